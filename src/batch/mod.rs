@@ -1,0 +1,1 @@
+//! Record batches in Kafka's v2 format. No I/O.

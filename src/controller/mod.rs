@@ -1,0 +1,1 @@
+//! Cluster decisions and the quorum.

@@ -1,0 +1,29 @@
+//! Bobbin: a Kafka-compatible broker that flushes before every acknowledgement.
+//!
+//! The modules are listed from the bottom up; each imports only from the groups before it.
+
+pub mod metrics;
+pub mod model;
+
+pub mod batch;
+pub mod config;
+pub mod protocol;
+
+#[allow(unsafe_code)]
+pub mod runtime;
+
+pub mod metadata;
+pub mod storage;
+
+pub mod controller;
+pub mod partition;
+
+pub mod shard;
+
+pub mod api;
+
+pub mod server;
+
+pub mod client;
+
+pub mod cli;

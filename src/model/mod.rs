@@ -1,0 +1,28 @@
+//! The kinds of number that the broker handles, each with a type of its own.
+
+mod ids;
+mod positions;
+
+pub use ids::{
+    BrokerId, ClusterId, CoreIndex, DirectoryId, NodeId, PartitionId, ProducerId, TopicId,
+};
+pub use positions::{LeaderEpoch, Offset, Timestamp};
+
+/// Defines a transparent wrapper around an integer.
+macro_rules! number {
+    ($(#[$doc:meta])* $name:ident($inner:ty)) => {
+        $(#[$doc])*
+        #[derive(
+            Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash,
+            serde::Serialize, serde::Deserialize,
+        )]
+        pub struct $name(pub $inner);
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+use number;

@@ -1,0 +1,1 @@
+//! Kafka's wire format. No I/O.

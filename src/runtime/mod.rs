@@ -1,0 +1,1 @@
+//! Executor, ring, buffers, files and sockets.
