@@ -1,0 +1,220 @@
+//! The cluster's metadata at one point of its log.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use imbl::ordmap::DiffItem;
+use uuid::Uuid;
+
+use super::{Node, Partition, Record, Removal, Replica, Topic};
+use crate::model::{ClusterId, NodeId, PartitionId, ProducerId, TopicId};
+
+/// A clone shares everything with its original, and [`Image::apply`] copies only what it touches.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Image {
+    cluster_id: Option<ClusterId>,
+    nodes: OrdMap<NodeId, Arc<Node>>,
+    topics: OrdMap<TopicId, Arc<Topic>>,
+    removals: OrdMap<(NodeId, TopicId), Arc<Removal>>,
+    next_producer_id: ProducerId,
+
+    // The rest follows from `topics`.
+    by_name: OrdMap<String, TopicId>,
+    /// The topics with a '.' in their name, under that name with '_' in its place.
+    by_undotted_name: OrdMap<String, TopicId>,
+    /// How many replicas each pair of core and directory holds; no entry is 0.
+    load: OrdMap<Replica, usize>,
+}
+
+/// A record that cannot follow the ones before it.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Misfit {
+    #[error("a metadata record creates the topic {0:?}, which exists")]
+    TopicExists(String),
+    #[error("a metadata record names the topic id {0}, which does not exist")]
+    UnknownTopic(TopicId),
+    #[error("a metadata record names partition {} of topic id {}, which does not exist", .0.index, .0.topic)]
+    UnknownPartition(PartitionId),
+}
+
+impl Image {
+    pub fn is_formed(&self) -> bool {
+        self.cluster_id.is_some()
+    }
+
+    /// All zeros before the cluster has formed; the controller hands out no such image.
+    pub fn cluster_id(&self) -> ClusterId {
+        self.cluster_id.unwrap_or(ClusterId(Uuid::nil()))
+    }
+
+    pub fn node(&self, id: NodeId) -> Option<&Arc<Node>> {
+        self.nodes.get(&id)
+    }
+
+    /// In the order of their ids.
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = &Arc<Node>> {
+        self.nodes.values()
+    }
+
+    pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.topics.get(self.by_name.get(name)?)
+    }
+
+    pub fn topic_by_id(&self, id: TopicId) -> Option<&Arc<Topic>> {
+        self.topics.get(&id)
+    }
+
+    /// In the order of their ids.
+    pub fn topics(&self) -> impl ExactSizeIterator<Item = &Arc<Topic>> {
+        self.topics.values()
+    }
+
+    /// The topics that are new or differ since `older`. Parts that both share are skipped.
+    pub fn topics_changed_since<'a>(
+        &'a self,
+        older: &'a Image,
+    ) -> impl Iterator<Item = &'a Arc<Topic>> {
+        older
+            .topics
+            .diff(&self.topics)
+            .filter_map(|item| match item {
+                DiffItem::Add(_, topic)
+                | DiffItem::Update {
+                    new: (_, topic), ..
+                } => Some(topic),
+                DiffItem::Remove(..) => None,
+            })
+    }
+
+    /// The topic whose name equals this one when '.' and '_' count as the same.
+    pub fn colliding_topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        let name = Topic::undotted(name);
+        let dotted = self.by_undotted_name.get(&name);
+        self.topics.get(dotted.or_else(|| self.by_name.get(&name))?)
+    }
+
+    pub fn partition(&self, id: PartitionId) -> Option<&Arc<Partition>> {
+        self.topic_by_id(id.topic)?.partition(id.index)
+    }
+
+    pub fn is_online(&self, replica: &Replica) -> bool {
+        self.node(replica.node)
+            .is_some_and(|node| node.directories.contains(&replica.directory))
+    }
+
+    /// Each place that holds replicas, with their number.
+    pub fn load(&self) -> impl Iterator<Item = (Replica, usize)> {
+        self.load.iter().map(|(&place, &count)| (place, count))
+    }
+
+    /// What the node can remove now. Replicas in a directory that is offline are left out, so
+    /// that a lost disk holds nothing up; they appear when it returns.
+    pub fn removals(&self, node: NodeId) -> impl Iterator<Item = Removal> {
+        let online = self.node(node).map_or(&[][..], |node| &node.directories);
+        self.all_removals(node).filter_map(move |removal| {
+            let mut removal = Removal::clone(removal);
+            removal.replicas.retain(|r| online.contains(&r.directory));
+            (!removal.replicas.is_empty()).then_some(removal)
+        })
+    }
+
+    /// As [`Image::removals`], with the replicas in offline directories.
+    pub fn all_removals(&self, node: NodeId) -> impl Iterator<Item = &Arc<Removal>> {
+        let keys = (node, TopicId(Uuid::nil()))..=(node, TopicId(Uuid::max()));
+        self.removals.range(keys).map(|(_, removal)| removal)
+    }
+
+    /// One of [`Image::all_removals`].
+    pub fn removal(&self, node: NodeId, topic: TopicId) -> Option<&Arc<Removal>> {
+        self.removals.get(&(node, topic))
+    }
+
+    pub fn next_producer_id(&self) -> ProducerId {
+        self.next_producer_id
+    }
+
+    /// The only way an image changes: live, at start-up and from a snapshot.
+    pub fn apply(&mut self, record: Record) -> Result<(), Misfit> {
+        match record {
+            Record::ClusterFormed(id) => self.cluster_id = Some(id),
+            Record::Node(node) => {
+                self.nodes.insert(node.id, node);
+            }
+            Record::TopicCreated(topic) => self.add_topic(topic)?,
+            Record::Partition(id, partition) => self.replace_partition(id, partition)?,
+            Record::TopicDeleted(id) => self.remove_topic(id)?,
+            Record::Removal(node, removal) if removal.replicas.is_empty() => {
+                self.removals.remove(&(node, removal.topic));
+            }
+            Record::Removal(node, removal) => {
+                self.removals.insert((node, removal.topic), removal);
+            }
+            Record::NextProducerId(id) => self.next_producer_id = id,
+        }
+        Ok(())
+    }
+
+    /// The records that build this image from an empty one.
+    pub fn to_records(&self) -> Vec<Record> {
+        let removals = self.removals.iter();
+        (self.cluster_id.map(Record::ClusterFormed).into_iter())
+            .chain(self.nodes().cloned().map(Record::Node))
+            .chain(self.topics().cloned().map(Record::TopicCreated))
+            .chain(removals.map(|(&(node, _), removal)| Record::Removal(node, removal.clone())))
+            .chain([Record::NextProducerId(self.next_producer_id)])
+            .collect()
+    }
+
+    fn add_topic(&mut self, topic: Arc<Topic>) -> Result<(), Misfit> {
+        if self.by_name.contains_key(&topic.name) || self.topics.contains_key(&topic.id) {
+            return Err(Misfit::TopicExists(topic.name.clone()));
+        }
+        self.by_name.insert(topic.name.clone(), topic.id);
+        if topic.name.contains('.') {
+            self.by_undotted_name
+                .insert(Topic::undotted(&topic.name), topic.id);
+        }
+        topic.partitions.iter().for_each(|p| self.add_load(p));
+        self.topics.insert(topic.id, topic);
+        Ok(())
+    }
+
+    fn replace_partition(&mut self, id: PartitionId, new: Arc<Partition>) -> Result<(), Misfit> {
+        let slot = (self.topics.get_mut(&id.topic))
+            .zip(usize::try_from(id.index).ok())
+            .and_then(|(topic, index)| Arc::make_mut(topic).partitions.get_mut(index))
+            .ok_or(Misfit::UnknownPartition(id))?;
+        let old = std::mem::replace(slot, new.clone());
+        if old.replicas != new.replicas {
+            self.remove_load(&old);
+            self.add_load(&new);
+        }
+        Ok(())
+    }
+
+    fn remove_topic(&mut self, id: TopicId) -> Result<(), Misfit> {
+        let topic = self.topics.remove(&id).ok_or(Misfit::UnknownTopic(id))?;
+        self.by_name.remove(&topic.name);
+        if topic.name.contains('.') {
+            self.by_undotted_name.remove(&Topic::undotted(&topic.name));
+        }
+        topic.partitions.iter().for_each(|p| self.remove_load(p));
+        Ok(())
+    }
+
+    fn add_load(&mut self, partition: &Partition) {
+        for &replica in &partition.replicas {
+            *self.load.entry(replica).or_default() += 1;
+        }
+    }
+
+    fn remove_load(&mut self, partition: &Partition) {
+        for replica in &partition.replicas {
+            let count = self.load.get_mut(replica).expect("replicas are counted");
+            *count -= 1;
+            if *count == 0 {
+                self.load.remove(replica);
+            }
+        }
+    }
+}
