@@ -1,0 +1,75 @@
+//! The ways in which a batch's records can be compressed, and their encoders.
+
+use std::{fmt, io, io::Write, str::FromStr};
+
+use flate2::{Compression, write::GzEncoder};
+use lz4_flex::frame::{BlockSize, FrameEncoder, FrameInfo};
+
+/// The discriminant is the id in a batch's attributes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Codec {
+    #[default]
+    None = 0,
+    Gzip = 1,
+    Snappy = 2,
+    Lz4 = 3,
+    Zstd = 4,
+}
+
+impl Codec {
+    pub const ALL: [Self; 5] = [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
+
+    /// As in a producer's `compression.type`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Gzip => "gzip",
+            Self::Snappy => "snappy",
+            Self::Lz4 => "lz4",
+            Self::Zstd => "zstd",
+        }
+    }
+
+    #[inline]
+    pub(super) fn from_id(id: u8) -> Option<Self> {
+        Self::ALL.get(usize::from(id)).copied()
+    }
+
+    /// Appends the compressed form of `records`, at the codec's default level.
+    pub(super) fn compress(self, records: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
+        match self {
+            Self::None => out.extend_from_slice(records),
+            Self::Gzip => {
+                let mut encoder = GzEncoder::new(out, Compression::default());
+                encoder.write_all(records)?;
+                encoder.finish()?;
+            }
+            Self::Snappy => out.extend(snap::raw::Encoder::new().compress_vec(records)?),
+            Self::Lz4 => {
+                let frame = FrameInfo::new().block_size(BlockSize::Max64KB);
+                let mut encoder = FrameEncoder::with_frame_info(frame, out);
+                encoder.write_all(records)?;
+                encoder.finish()?;
+            }
+            Self::Zstd => out.extend(zstd::bulk::compress(records, 0)?),
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Codec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Codec {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Self::ALL
+            .into_iter()
+            .find(|codec| codec.name().eq_ignore_ascii_case(name.trim()))
+            .ok_or("expected none, gzip, snappy, lz4 or zstd")
+    }
+}
