@@ -1,1 +1,81 @@
 //! Per-core counters and histograms.
+//!
+//! A core writes its own [`CoreMetrics`] and nothing else does; the HTTP thread reads them all
+//! through an [`Exporter`].
+
+mod cell;
+mod export;
+mod histogram;
+
+use std::time::Duration;
+
+pub use cell::{Counter, Gauge};
+pub use export::Exporter;
+use histogram::Histogram;
+
+/// One counter or gauge, as the exporter finds it in every core.
+struct Series<T> {
+    name: &'static str,
+    help: &'static str,
+    of: fn(&CoreMetrics) -> &T,
+}
+
+/// Turns each line into a field of [`CoreMetrics`] and a series named `bobbin_<field>`.
+macro_rules! core_metrics {
+    (
+        counters { $($counter:ident: $counter_help:literal,)* }
+        gauges { $($gauge:ident: $gauge_help:literal,)* }
+    ) => {
+        /// What one core has done. Only that core may write to it.
+        // Two cache lines, because the prefetcher loads them in pairs.
+        #[repr(align(128))]
+        #[derive(Debug, Default)]
+        pub struct CoreMetrics {
+            $(#[doc = $counter_help] pub $counter: Counter,)*
+            $(#[doc = $gauge_help] pub $gauge: Gauge,)*
+            requests: Box<[(&'static str, Histogram)]>,
+        }
+
+        const COUNTERS: &[Series<Counter>] = &[
+            $(Series { name: stringify!($counter), help: $counter_help, of: |m| &m.$counter },)*
+        ];
+        const GAUGES: &[Series<Gauge>] = &[
+            $(Series { name: stringify!($gauge), help: $gauge_help, of: |m| &m.$gauge },)*
+        ];
+    };
+}
+
+core_metrics! {
+    counters {
+        bytes_in: "Bytes of record batches appended for producers.",
+        bytes_out: "Bytes of record batches sent to consumers.",
+        messages_in: "Records appended for producers.",
+        messages_out: "Records sent to consumers.",
+        journal_commits: "Group commits to the journals.",
+        journal_bytes: "Bytes written to the journals.",
+        segment_bytes: "Bytes written to segments.",
+        checkpoints: "Checkpoints completed.",
+        ring_enters: "System calls into the core's io_uring.",
+    }
+    gauges {
+        connections: "Open client connections.",
+        memory_bytes: "Bytes of the memory budget in use.",
+        offline_directories: "Data directories that the core no longer uses after a failure.",
+    }
+}
+
+impl CoreMetrics {
+    /// `apis` are the values of the `api` label.
+    pub fn new(apis: &[&'static str]) -> Self {
+        Self {
+            requests: apis.iter().map(|&api| (api, Histogram::new())).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Counts one request. `api_index` is the API's place in the list given to [`Self::new`].
+    #[inline]
+    pub fn record_request(&self, api_index: usize, duration: Duration) {
+        self.requests[api_index].1.record(duration);
+    }
+}

@@ -1,0 +1,157 @@
+//! All cores' metrics as OpenMetrics text. Runs on the HTTP thread and only reads.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::{Registry, Unit};
+
+use super::histogram::Totals;
+use super::{COUNTERS, CoreMetrics, GAUGES};
+
+/// Dashboards and alerts expect these from the start. Other APIs appear with their first request.
+const ALWAYS_LISTED: [&str; 2] = ["Produce", "Fetch"];
+
+/// Renders the metrics of a node.
+#[derive(Debug)]
+pub struct Exporter(Registry);
+
+impl Exporter {
+    /// The media type of [`Self::render`]'s text.
+    pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+    /// A core's place in `cores` is its `core` label.
+    pub fn new(cores: Vec<Arc<CoreMetrics>>) -> Self {
+        let mut registry = Registry::with_prefix("bobbin");
+        registry.register_collector(Box::new(Cores(cores)));
+        Self(registry)
+    }
+
+    pub fn render(&self) -> String {
+        let mut page = String::new();
+        text::encode(&mut page, &self.0).expect("writing to a string cannot fail");
+        page
+    }
+}
+
+#[derive(Debug)]
+struct Cores(Vec<Arc<CoreMetrics>>);
+
+impl Collector for Cores {
+    fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
+        self.encode_requests(&mut out)?;
+        for series in COUNTERS {
+            let kind = MetricType::Counter;
+            let mut family = out.encode_descriptor(series.name, series.help, None, kind)?;
+            for (index, core) in self.0.iter().enumerate() {
+                family
+                    .encode_family(&[("core", index)])?
+                    .encode_counter::<NoLabelSet, _, u64>(&(series.of)(core).get(), None)?;
+            }
+        }
+        for series in GAUGES {
+            let kind = MetricType::Gauge;
+            let mut family = out.encode_descriptor(series.name, series.help, None, kind)?;
+            for (index, core) in self.0.iter().enumerate() {
+                family
+                    .encode_family(&[("core", index)])?
+                    .encode_gauge(&(series.of)(core).get())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Cores {
+    fn encode_requests(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        let mut apis = BTreeMap::new();
+        for (api, histogram) in self.0.iter().flat_map(|core| &core.requests) {
+            apis.entry(*api).or_insert_with(Totals::new).add(histogram);
+        }
+        let mut family = out.encode_descriptor(
+            "request_duration",
+            "Time that the broker took over a request.",
+            Some(&Unit::Seconds),
+            MetricType::Histogram,
+        )?;
+        for (api, totals) in apis {
+            let count = totals.count();
+            if count > 0 || ALWAYS_LISTED.contains(&api) {
+                family
+                    .encode_family(&[("api", api)])?
+                    .encode_histogram::<NoLabelSet>(totals.seconds, count, &totals.buckets, None)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn two_cores() -> ([Arc<CoreMetrics>; 2], Exporter) {
+        let apis = ["Produce", "Fetch", "Metadata"];
+        let cores = [(); 2].map(|()| Arc::new(CoreMetrics::new(&apis)));
+        (cores.clone(), Exporter::new(cores.into()))
+    }
+
+    #[track_caller]
+    fn assert_lines(page: &str, expected: &[&str]) {
+        for line in expected {
+            assert!(page.lines().any(|l| l == *line), "no {line} in\n{page}");
+        }
+    }
+
+    #[test]
+    fn request_durations_are_summed_over_cores() {
+        let (cores, exporter) = two_cores();
+        cores[0].record_request(0, Duration::from_millis(250));
+        cores[1].record_request(0, Duration::from_secs(60));
+        assert_lines(
+            &exporter.render(),
+            &[
+                "# TYPE bobbin_request_duration_seconds histogram",
+                r#"bobbin_request_duration_seconds_sum{api="Produce"} 60.25"#,
+                r#"bobbin_request_duration_seconds_count{api="Produce"} 2"#,
+                r#"bobbin_request_duration_seconds_bucket{le="0.196608",api="Produce"} 0"#,
+                r#"bobbin_request_duration_seconds_bucket{le="0.262144",api="Produce"} 1"#,
+                r#"bobbin_request_duration_seconds_bucket{le="33.554432",api="Produce"} 1"#,
+                r#"bobbin_request_duration_seconds_bucket{le="+Inf",api="Produce"} 2"#,
+            ],
+        );
+    }
+
+    #[test]
+    fn only_produce_and_fetch_are_listed_before_their_first_request() {
+        let (cores, exporter) = two_cores();
+        let page = exporter.render();
+        assert!(page.contains(r#"api="Produce""#) && page.contains(r#"api="Fetch""#));
+        assert!(!page.contains(r#"api="Metadata""#));
+        cores[1].record_request(2, Duration::ZERO);
+        assert!(exporter.render().contains(r#"api="Metadata""#));
+    }
+
+    #[test]
+    fn counters_add_up_and_gauges_keep_the_last_value_for_each_core() {
+        let (cores, exporter) = two_cores();
+        for amount in [3, 4] {
+            cores[1].bytes_in.add(amount);
+            cores[0].connections.set(amount);
+        }
+        assert_lines(
+            &exporter.render(),
+            &[
+                r#"bobbin_bytes_in_total{core="0"} 0"#,
+                r#"bobbin_bytes_in_total{core="1"} 7"#,
+                r#"bobbin_connections{core="0"} 4"#,
+                "# EOF",
+            ],
+        );
+    }
+}
