@@ -1,0 +1,90 @@
+//! Requests and replies as the `kafka-protocol` crate's types.
+
+use std::ops::Range;
+
+use bytes::{Buf, Bytes};
+use kafka_protocol::protocol::{
+    Decodable, Encodable, HeaderVersion,
+    buf::{ByteBuf, NotEnoughBytesError},
+};
+
+use super::{Malformed, writer::Writer};
+
+/// A request with more fields is malformed. A field of one byte can take about a hundred once it
+/// is decoded, so the frame's size alone is too weak a bound. A Fetch has up to 7 per partition.
+pub const MAX_REQUEST_FIELDS: usize = 1 << 20;
+
+/// Bytes after the end of the request are ignored. Strings are copied, so the result does not
+/// keep the frame alive.
+pub fn decode_request<R: Decodable>(body: &[u8], version: i16) -> Result<R, Malformed> {
+    let mut input = Metered {
+        rest: body,
+        fields_left: MAX_REQUEST_FIELDS,
+    };
+    R::decode(&mut input, version).map_err(|error| {
+        // What failed may be the last field, of up to 16 bytes, that the allowance had no room for.
+        if input.fields_left < size_of::<u128>() {
+            Malformed::TooMany {
+                what: "fields",
+                limit: MAX_REQUEST_FIELDS,
+            }
+        } else {
+            Malformed::Body(error.to_string().trim_end().into())
+        }
+    })
+}
+
+/// Appends the whole frame to `out`, or nothing if `response` sets a field that `version` lacks
+/// and that a client may not ignore.
+pub fn encode_response<R: Encodable + HeaderVersion>(
+    out: &mut Vec<u8>,
+    correlation_id: i32,
+    version: i16,
+    response: &R,
+) -> anyhow::Result<()> {
+    let start = out.len();
+    let mut writer = Writer::reply(out, correlation_id, R::header_version(version) >= 1);
+    let result = response.encode(writer.buffer(), version);
+    match result {
+        Ok(()) => writer.finish(0),
+        Err(_) => out.truncate(start),
+    }
+    result
+}
+
+/// A body that runs dry after a number of reads. The crate reserves room for an array only if it
+/// has no more elements than `remaining` bytes, so that bounds its reservations too.
+struct Metered<'a> {
+    rest: &'a [u8],
+    fields_left: usize,
+}
+
+impl Buf for Metered<'_> {
+    fn remaining(&self) -> usize {
+        self.rest.len().min(self.fields_left)
+    }
+
+    fn chunk(&self) -> &[u8] {
+        &self.rest[..self.remaining()]
+    }
+
+    fn advance(&mut self, count: usize) {
+        self.rest.advance(count);
+        self.fields_left = self.fields_left.saturating_sub(1);
+    }
+}
+
+impl ByteBuf for Metered<'_> {
+    fn peek_bytes(&mut self, range: Range<usize>) -> Bytes {
+        self.rest.peek_bytes(range)
+    }
+
+    fn get_bytes(&mut self, size: usize) -> Bytes {
+        self.rest.get_bytes(size)
+    }
+
+    // A string's length has been charged for, and its bytes take no more room than in the frame.
+    fn try_get_bytes(&mut self, size: usize) -> Result<Bytes, NotEnoughBytesError> {
+        self.rest.try_get_bytes(size)
+    }
+}
