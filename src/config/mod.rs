@@ -1,1 +1,126 @@
-//! Settings.
+//! The settings of a node and of its topics.
+//!
+//! `table/` lists every key with its type, range and default. A [`Config`] exists only once all
+//! its values were checked, alone and against each other, and never changes afterwards.
+
+mod directories;
+mod error;
+mod kind;
+mod listeners;
+mod machine;
+mod quorum;
+mod source;
+mod table;
+mod topic;
+mod values;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+pub use error::ConfigError;
+pub use listeners::Listener;
+pub use table::reference;
+pub use topic::{CleanupPolicy, ConfigSource, DescribedSetting, TimestampType, TopicConfig};
+
+use crate::model::NodeId;
+use listeners::Listeners;
+use machine::Machine;
+use source::Entry;
+use topic::TopicDefaults;
+use values::Values;
+
+/// The active settings of a node. `docs/configuration.md` describes each. It holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Config {
+    pub node_id: NodeId,
+    pub broker_rack: Option<String>,
+    /// The CPU of each core. Never empty; a CPU may repeat.
+    pub cores: Vec<usize>,
+    pub core_port_stride: u16,
+    /// For all cores together.
+    pub memory_bytes: u64,
+    /// For each core in each directory. `None` leaves the choice to storage.
+    pub journal_bytes: Option<u64>,
+    /// Never empty.
+    pub log_dirs: Vec<PathBuf>,
+    /// One of `log_dirs`, or a directory of its own.
+    pub metadata_log_dir: PathBuf,
+    /// Those that serve clients. Never empty.
+    pub listeners: Vec<Listener>,
+    pub controller_listeners: Vec<Listener>,
+    pub metrics_listener: Option<SocketAddr>,
+    pub auto_create_topics_enable: bool,
+    pub delete_topic_enable: bool,
+    pub num_partitions: i32,
+    /// `None` means 3, or the number of nodes if fewer.
+    pub default_replication_factor: Option<i16>,
+    pub socket_request_max_bytes: usize,
+    pub socket_listen_backlog_size: i32,
+    /// For all cores together.
+    pub max_connections: usize,
+    /// `i64::MAX` where the setting is negative, which means never.
+    pub connections_max_idle_ms: u64,
+    pub fetch_max_bytes: usize,
+    pub max_incremental_fetch_session_cache_slots: usize,
+    pub producer_id_expiration_ms: i64,
+    /// The keys that were given and have no effect, sorted, and safe to log.
+    pub inactive: Vec<String>,
+    topic_defaults: TopicDefaults,
+}
+
+impl Config {
+    /// Reads a properties file, and then `overrides`, each of which is `KEY=VALUE`.
+    pub fn load(file: Option<&Path>, overrides: &[String]) -> Result<Self, ConfigError> {
+        let mut entries = file.map(Entry::from_file).transpose()?.unwrap_or_default();
+        for argument in overrides {
+            entries.push(Entry::from_argument(argument)?);
+        }
+        Self::new(&entries, &Machine::probe()?)
+    }
+
+    /// Like [`Self::load`], from keys and values.
+    pub fn from_pairs<K: AsRef<str>, V: AsRef<str>>(
+        pairs: impl IntoIterator<Item = (K, V)>,
+    ) -> Result<Self, ConfigError> {
+        let entry = |(key, value): (K, V)| Entry::new(key.as_ref(), value.as_ref());
+        let entries: Vec<_> = pairs.into_iter().map(entry).collect();
+        Self::new(&entries, &Machine::probe()?)
+    }
+
+    fn new(entries: &[Entry], machine: &Machine) -> Result<Self, ConfigError> {
+        let mut values = Values::check(entries)?;
+        let node_id = quorum::node_id(&values)?;
+        let (cores, memory_bytes) = machine.share(&values)?;
+        let (log_dirs, metadata_log_dir) = directories::directories(&mut values)?;
+        let listeners = Listeners::new(&values, cores.len(), &machine.host_name)?;
+        quorum::check_alone(&values, node_id, &listeners, &machine.host_name)?;
+        let max_idle_ms: i64 = values.get("connections.max.idle.ms");
+        Ok(Self {
+            node_id,
+            broker_rack: values.optional("broker.rack"),
+            cores,
+            core_port_stride: values.get("core.port.stride"),
+            memory_bytes,
+            journal_bytes: values.optional("journal.bytes"),
+            log_dirs,
+            metadata_log_dir,
+            listeners: listeners.clients,
+            controller_listeners: listeners.controllers,
+            metrics_listener: listeners.metrics,
+            auto_create_topics_enable: values.get("auto.create.topics.enable"),
+            delete_topic_enable: values.get("delete.topic.enable"),
+            num_partitions: values.get("num.partitions"),
+            default_replication_factor: values.optional("default.replication.factor"),
+            socket_request_max_bytes: values.get("socket.request.max.bytes"),
+            socket_listen_backlog_size: values.get("socket.listen.backlog.size"),
+            max_connections: values.get("max.connections"),
+            connections_max_idle_ms: max_idle_ms.try_into().unwrap_or(i64::MAX as u64),
+            fetch_max_bytes: values.get("fetch.max.bytes"),
+            max_incremental_fetch_session_cache_slots: values
+                .get("max.incremental.fetch.session.cache.slots"),
+            producer_id_expiration_ms: values.get("producer.id.expiration.ms"),
+            topic_defaults: TopicDefaults::new(&values)?,
+            inactive: values.inactive.into_iter().collect(),
+        })
+    }
+}

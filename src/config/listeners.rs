@@ -1,0 +1,310 @@
+//! Where a node listens, what it tells clients, and the check that no two ports collide.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use super::ConfigError;
+use super::error::Shown;
+use super::kind::items;
+use super::values::Values;
+use crate::model::CoreIndex;
+
+const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
+const PROTOCOL_MAP: &str = "listener.security.protocol.map";
+/// No name in the DNS is longer, so a longer host stops the start.
+const MAX_HOST_BYTES: usize = 253;
+
+/// One entry of `listeners`, with its entry of `advertised.listeners`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listener {
+    /// In upper case.
+    pub name: String,
+    /// A name or an address, without brackets. Empty means all interfaces.
+    pub bind_host: String,
+    /// The first core's.
+    pub port: u16,
+    /// Never empty.
+    pub advertised_host: String,
+    /// The first core's.
+    pub advertised_port: u16,
+    /// Zero for a controller listener, which has one port.
+    stride: u16,
+}
+
+impl Listener {
+    /// The port that one of the configured cores binds.
+    pub fn port_of(&self, core: CoreIndex) -> u16 {
+        self.port + core.0 * self.stride
+    }
+
+    /// The port that clients are told for one of the configured cores.
+    pub fn advertised_port_of(&self, core: CoreIndex) -> u16 {
+        self.advertised_port + core.0 * self.stride
+    }
+}
+
+/// Everything that a node listens on.
+pub(super) struct Listeners {
+    pub clients: Vec<Listener>,
+    pub controllers: Vec<Listener>,
+    pub metrics: Option<SocketAddr>,
+}
+
+struct Endpoint<'a> {
+    name: String,
+    host: &'a str,
+    port: u16,
+}
+
+impl Listeners {
+    pub fn new(values: &Values, cores: usize, host_name: &str) -> Result<Self, ConfigError> {
+        let bound = endpoints(values, "listeners")?;
+        let advertised = endpoints(values, "advertised.listeners")?;
+        let controller_names = names(values, "controller.listener.names");
+        check_protocols(values, &bound, &controller_names)?;
+        check_listed(
+            values,
+            "controller.listener.names",
+            &controller_names,
+            &bound,
+        )?;
+        let advertised_names = advertised.iter().map(|endpoint| &endpoint.name);
+        check_listed(values, "advertised.listeners", advertised_names, &bound)?;
+
+        let mut listeners = Self {
+            clients: Vec::new(),
+            controllers: Vec::new(),
+            metrics: metrics_address(values.text("metrics.listener"))
+                .map_err(|reason| values.invalid("metrics.listener", reason))?,
+        };
+        for endpoint in &bound {
+            let is_controller = controller_names.contains(&endpoint.name);
+            let told = advertised.iter().find(|told| told.name == endpoint.name);
+            // Kafka advertises no others, so it lets them have any address.
+            let must_route = told.is_some() || (advertised.is_empty() && !is_controller);
+            let told = told.unwrap_or(endpoint);
+            let is_wildcard = told
+                .host
+                .parse()
+                .is_ok_and(|ip: IpAddr| ip.is_unspecified());
+            if is_wildcard && must_route {
+                return Err(ConfigError::Conflict(format!(
+                    "Listener {} would be advertised as {}, which no client can connect to. \
+                     Give advertised.listeners a host name or a routable address",
+                    told.name, told.host
+                )));
+            }
+            let (list, stride) = match is_controller {
+                true => (&mut listeners.controllers, 0),
+                false => (&mut listeners.clients, values.get("core.port.stride")),
+            };
+            let is_nameless = is_wildcard || told.host.is_empty();
+            list.push(Listener {
+                name: endpoint.name.clone(),
+                bind_host: endpoint.host.into(),
+                port: endpoint.port,
+                advertised_host: if is_nameless { host_name } else { told.host }.into(),
+                advertised_port: told.port,
+                stride,
+            });
+        }
+        listeners.check_clients(values)?;
+        listeners.check_overflow(cores)?;
+        listeners.check_overlap(cores)?;
+        Ok(listeners)
+    }
+
+    fn check_clients(&self, values: &Values) -> Result<(), ConfigError> {
+        if self.clients.is_empty() {
+            let reason = "Clients need a listener that is not in controller.listener.names";
+            return Err(values.invalid("listeners", reason));
+        }
+        let key = "inter.broker.listener.name";
+        let name = values.text(key).to_uppercase();
+        if !name.is_empty() && !self.clients.iter().any(|listener| listener.name == name) {
+            let reason = "It must name one of listeners that is not in controller.listener.names";
+            return Err(values.invalid(key, reason));
+        }
+        Ok(())
+    }
+
+    fn check_overflow(&self, cores: usize) -> Result<(), ConfigError> {
+        for listener in &self.clients {
+            let first = usize::from(listener.port.max(listener.advertised_port));
+            let last = first + (cores - 1) * usize::from(listener.stride);
+            if last > usize::from(u16::MAX) {
+                return Err(ConfigError::Conflict(format!(
+                    "The last of {cores} cores would get port {last} for listener {}, and ports \
+                     end at 65535. Choose a port below {first}, or lower core.port.stride",
+                    listener.name
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_overlap(&self, cores: usize) -> Result<(), ConfigError> {
+        let mut sockets = Vec::new();
+        for listener in &self.clients {
+            for core in (0..cores as u16).map(CoreIndex) {
+                let user = format!("listener {} of core {core}", listener.name);
+                sockets.push((
+                    listener.port_of(core),
+                    listener.bind_host.parse().ok(),
+                    user,
+                ));
+            }
+        }
+        for listener in &self.controllers {
+            let user = format!("listener {}", listener.name);
+            sockets.push((listener.port, listener.bind_host.parse().ok(), user));
+        }
+        sockets.extend(
+            self.metrics
+                .map(|a| (a.port(), Some(a.ip()), "metrics.listener".into())),
+        );
+
+        let mut taken: BTreeMap<u16, Vec<(Option<IpAddr>, String)>> = BTreeMap::new();
+        for (port, ip, user) in sockets {
+            let others = taken.entry(port).or_default();
+            if let Some((_, other)) = others.iter().find(|(other, _)| !are_apart(ip, *other)) {
+                return Err(ConfigError::Conflict(format!(
+                    "Port {port} is wanted by both {other} and {user}. \
+                     Move one of them, or change core.port.stride"
+                )));
+            }
+            others.push((ip, user));
+        }
+        Ok(())
+    }
+}
+
+/// Whether two sockets can have the same port. `None` is a name or all interfaces.
+fn are_apart(a: Option<IpAddr>, b: Option<IpAddr>) -> bool {
+    a.zip(b).is_some_and(|(a, b)| {
+        a.is_ipv4() != b.is_ipv4() || (a != b && !a.is_unspecified() && !b.is_unspecified())
+    })
+}
+
+fn names(values: &Values, key: &str) -> Vec<String> {
+    items(values.text(key)).map(str::to_uppercase).collect()
+}
+
+fn check_listed<'a>(
+    values: &Values,
+    key: &str,
+    names: impl IntoIterator<Item = &'a String>,
+    bound: &[Endpoint],
+) -> Result<(), ConfigError> {
+    for name in names {
+        if !bound.iter().any(|endpoint| endpoint.name == *name) {
+            let reason = format!(
+                "listeners has no {}. Add it there or remove it here",
+                Shown(name)
+            );
+            return Err(values.invalid(key, reason));
+        }
+    }
+    Ok(())
+}
+
+fn check_protocols(
+    values: &Values,
+    bound: &[Endpoint],
+    controller_names: &[String],
+) -> Result<(), ConfigError> {
+    let entries = names(values, PROTOCOL_MAP);
+    let mut map = BTreeMap::new();
+    for entry in &entries {
+        let (name, protocol) = entry.split_once(':').unwrap_or((entry, ""));
+        let (name, protocol) = (name.trim(), protocol.trim());
+        if !PROTOCOLS.contains(&protocol) || map.insert(name, protocol).is_some() {
+            let protocols = PROTOCOLS.join(", ");
+            let reason =
+                format!("Expected NAME:PROTOCOL once for each name, with one of {protocols}");
+            return Err(values.invalid(PROTOCOL_MAP, reason));
+        }
+    }
+    for Endpoint { name, .. } in bound {
+        let protocol = match map.get(name.as_str()) {
+            Some(protocol) => protocol,
+            None if PROTOCOLS.contains(&name.as_str()) => name.as_str(),
+            None if map.is_empty() && controller_names.contains(name) => "PLAINTEXT",
+            None => {
+                let reason =
+                    format!("{name} has no protocol. Add {name}:PLAINTEXT to {PROTOCOL_MAP}");
+                return Err(values.invalid("listeners", reason));
+            }
+        };
+        if protocol != "PLAINTEXT" {
+            let reason = format!(
+                "Listener {name} asks for {protocol}, and there is no TLS or SASL. \
+                 Remove it, or use PLAINTEXT on a network that you trust"
+            );
+            return Err(values.refused("listeners", reason));
+        }
+    }
+    Ok(())
+}
+
+fn endpoints<'a>(values: &'a Values, key: &str) -> Result<Vec<Endpoint<'a>>, ConfigError> {
+    let mut endpoints: Vec<Endpoint> = Vec::new();
+    for item in items(values.text(key)) {
+        let Some((name, address)) = item.split_once("://").filter(|(name, _)| is_name(name)) else {
+            let reason = "Expected NAME://host:port, such as PLAINTEXT://localhost:9092";
+            return Err(values.invalid(key, reason));
+        };
+        let (host, port) = host_and_port(address).map_err(|why| values.invalid(key, why))?;
+        let name = name.to_uppercase();
+        if endpoints.iter().any(|other| other.name == name) {
+            return Err(values.invalid(key, format!("Two listeners are named {name}")));
+        }
+        endpoints.push(Endpoint { name, host, port });
+    }
+    Ok(endpoints)
+}
+
+fn is_name(text: &str) -> bool {
+    !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+}
+
+/// Parses `host:port`, where the host may be empty or an IPv6 address in brackets.
+pub(super) fn host_and_port(address: &str) -> Result<(&str, u16), &'static str> {
+    let (host, port) = address
+        .rsplit_once(':')
+        .ok_or("An address needs a port after a colon")?;
+    let host = match host
+        .strip_prefix('[')
+        .and_then(|host| host.strip_suffix(']'))
+    {
+        Some(ip) if ip.parse::<Ipv6Addr>().is_ok() => ip,
+        None if host.is_empty() || (is_name(host) && host.len() <= MAX_HOST_BYTES) => host,
+        _ => return Err("A host is a name, an IPv4 address, or an IPv6 address in brackets"),
+    };
+    match port.parse() {
+        Ok(0) => Err(
+            "Port 0 lets the kernel choose, but ports must be known beforehand, to be \
+                      derived for each core and checked for overlap. Name a free port",
+        ),
+        Ok(port) => Ok((host, port)),
+        Err(_) => Err("A port is a number from 1 to 65535"),
+    }
+}
+
+fn metrics_address(text: &str) -> Result<Option<SocketAddr>, &'static str> {
+    if text.is_empty() {
+        return Ok(None);
+    }
+    let (host, port) = host_and_port(text)?;
+    let ip = match host.to_lowercase().as_str() {
+        "" => Ipv4Addr::UNSPECIFIED.into(),
+        "localhost" => Ipv4Addr::LOCALHOST.into(),
+        ip => ip
+            .parse()
+            .map_err(|_| "The host must be an IP address or localhost")?,
+    };
+    Ok(Some(SocketAddr::new(ip, port)))
+}

@@ -1,0 +1,215 @@
+//! The keys of a Kafka 4.4 broker that are accepted and have no effect.
+
+use super::InactiveGroup;
+
+pub const INACTIVE: &[InactiveGroup] = &[
+    InactiveGroup {
+        reason: "The kernel sizes socket buffers.",
+        names: "
+            socket.receive.buffer.bytes socket.send.buffer.bytes",
+    },
+    InactiveGroup {
+        reason: "Each core does its own work on one thread, within `memory.bytes`.",
+        names: "
+            background.threads fetch.purgatory.purge.interval.requests num.io.threads
+            num.network.threads num.recovery.threads.per.data.dir
+            producer.purgatory.purge.interval.requests queued.max.request.bytes
+            queued.max.requests",
+    },
+    InactiveGroup {
+        reason: "There are no share groups.",
+        names: "
+            errors.deadletterqueue.auto.create.topics.enable
+            errors.deadletterqueue.topic.name.prefix group.share.assignment.interval.ms
+            group.share.assignor.offload.enable group.share.assignors
+            group.share.delivery.count.limit group.share.dlq.manager.class.name
+            group.share.heartbeat.interval.ms group.share.initialize.retry.interval.ms
+            group.share.max.assignment.interval.ms group.share.max.delivery.count.limit
+            group.share.max.heartbeat.interval.ms group.share.max.partition.max.record.locks
+            group.share.max.record.lock.duration.ms group.share.max.session.timeout.ms
+            group.share.max.share.sessions group.share.max.size
+            group.share.min.assignment.interval.ms group.share.min.delivery.count.limit
+            group.share.min.heartbeat.interval.ms group.share.min.partition.max.record.locks
+            group.share.min.record.lock.duration.ms group.share.min.session.timeout.ms
+            group.share.partition.max.record.locks group.share.persister.class.name
+            group.share.record.lock.duration.ms group.share.session.timeout.ms
+            share.coordinator.append.linger.ms share.coordinator.cached.buffer.max.bytes
+            share.coordinator.cold.partition.snapshot.interval.ms
+            share.coordinator.load.buffer.size
+            share.coordinator.snapshot.update.records.per.snapshot
+            share.coordinator.state.topic.compression.codec share.coordinator.state.topic.min.isr
+            share.coordinator.state.topic.num.partitions
+            share.coordinator.state.topic.prune.interval.ms
+            share.coordinator.state.topic.replication.factor
+            share.coordinator.state.topic.segment.bytes share.coordinator.threads
+            share.coordinator.write.timeout.ms share.fetch.purgatory.purge.interval.requests",
+    },
+    InactiveGroup {
+        reason: "There are no streams groups.",
+        names: "
+            group.streams.acceptable.recovery.lag group.streams.assignment.interval.ms
+            group.streams.assignor.offload.enable group.streams.assignors
+            group.streams.heartbeat.interval.ms group.streams.initial.rebalance.delay.ms
+            group.streams.max.assignment.interval.ms group.streams.max.heartbeat.interval.ms
+            group.streams.max.session.timeout.ms group.streams.max.size
+            group.streams.max.standby.replicas group.streams.max.warmup.replicas
+            group.streams.min.assignment.interval.ms group.streams.min.heartbeat.interval.ms
+            group.streams.min.session.timeout.ms group.streams.min.task.offset.interval.ms
+            group.streams.num.standby.replicas group.streams.num.warmup.replicas
+            group.streams.rack.aware.assignment.tags group.streams.session.timeout.ms
+            group.streams.task.offset.interval.ms group.streams.topology.description.plugin.class",
+    },
+    InactiveGroup {
+        reason: "There are no consumer groups.",
+        names: "
+            group.consumer.assignment.interval.ms group.consumer.assignor.offload.enable
+            group.consumer.assignors group.consumer.heartbeat.interval.ms
+            group.consumer.max.assignment.interval.ms group.consumer.max.heartbeat.interval.ms
+            group.consumer.max.session.timeout.ms group.consumer.max.size
+            group.consumer.migration.policy group.consumer.min.assignment.interval.ms
+            group.consumer.min.heartbeat.interval.ms group.consumer.min.session.timeout.ms
+            group.consumer.regex.refresh.interval.ms group.consumer.session.timeout.ms
+            group.coordinator.append.linger.ms group.coordinator.background.threads
+            group.coordinator.cached.buffer.max.bytes group.coordinator.rebalance.protocols
+            group.coordinator.threads group.initial.rebalance.delay.ms
+            group.max.session.timeout.ms group.max.size group.min.session.timeout.ms
+            offset.metadata.max.bytes offsets.commit.timeout.ms offsets.load.buffer.size
+            offsets.retention.check.interval.ms offsets.retention.minutes
+            offsets.topic.compression.codec offsets.topic.num.partitions
+            offsets.topic.segment.bytes",
+    },
+    InactiveGroup {
+        reason: "There are no transactions.",
+        names: "
+            add.partitions.to.txn.retry.backoff.max.ms add.partitions.to.txn.retry.backoff.ms
+            transaction.abort.timed.out.transaction.cleanup.interval.ms transaction.max.timeout.ms
+            transaction.partition.verification.enable
+            transaction.remove.expired.transaction.cleanup.interval.ms
+            transaction.state.log.load.buffer.size transaction.state.log.num.partitions
+            transaction.state.log.segment.bytes transaction.two.phase.commit.enable
+            transactional.id.expiration.ms",
+    },
+    InactiveGroup {
+        reason: "There is no tiered storage.",
+        names: "
+            follower.fetch.last.tiered.offset.enable remote.fetch.max.wait.ms
+            remote.list.offsets.request.timeout.ms remote.log.index.file.cache.total.size.bytes
+            remote.log.index.file.cache.ttl.ms remote.log.manager.copier.thread.pool.size
+            remote.log.manager.copy.max.bytes.per.second remote.log.manager.copy.quota.window.num
+            remote.log.manager.copy.quota.window.size.seconds
+            remote.log.manager.expiration.thread.pool.size
+            remote.log.manager.fetch.max.bytes.per.second
+            remote.log.manager.fetch.quota.window.num
+            remote.log.manager.fetch.quota.window.size.seconds
+            remote.log.manager.follower.thread.pool.size remote.log.manager.task.interval.ms
+            remote.log.manager.task.retry.backoff.max.ms remote.log.manager.task.retry.backoff.ms
+            remote.log.manager.task.retry.jitter remote.log.manager.thread.pool.size
+            remote.log.metadata.* remote.log.reader.max.pending.tasks remote.log.reader.threads
+            remote.log.storage.manager.class.name remote.log.storage.manager.class.path
+            remote.log.storage.manager.impl.prefix remote.log.storage.system.enable rlmm.config.*
+            rsm.config.*",
+    },
+    InactiveGroup {
+        reason: "There is no TLS, SASL or authorization, and a listener that asks for them stops the start.",
+        names: "
+            allow.everyone.if.no.acl.found connection.failed.authentication.delay.ms
+            connections.max.reauth.ms delegation.token.expiry.check.interval.ms
+            delegation.token.expiry.time.ms delegation.token.max.lifetime.ms
+            delegation.token.secret.key principal.builder.class sasl.client.callback.handler.class
+            sasl.jaas.config sasl.kerberos.kinit.cmd sasl.kerberos.min.time.before.relogin
+            sasl.kerberos.principal.to.local.rules sasl.kerberos.service.name
+            sasl.kerberos.ticket.renew.jitter sasl.kerberos.ticket.renew.window.factor
+            sasl.login.callback.handler.class sasl.login.class sasl.login.connect.timeout.ms
+            sasl.login.read.timeout.ms sasl.login.refresh.buffer.seconds
+            sasl.login.refresh.min.period.seconds sasl.login.refresh.window.factor
+            sasl.login.refresh.window.jitter sasl.login.retry.backoff.max.ms
+            sasl.login.retry.backoff.ms sasl.mechanism.controller.protocol
+            sasl.mechanism.inter.broker.protocol sasl.oauthbearer.allow.unverified.audience
+            sasl.oauthbearer.allow.unverified.issuer sasl.oauthbearer.assertion.algorithm
+            sasl.oauthbearer.assertion.claim.aud sasl.oauthbearer.assertion.claim.exp.seconds
+            sasl.oauthbearer.assertion.claim.iss sasl.oauthbearer.assertion.claim.jti.include
+            sasl.oauthbearer.assertion.claim.nbf.seconds sasl.oauthbearer.assertion.claim.sub
+            sasl.oauthbearer.assertion.file sasl.oauthbearer.assertion.private.key.file
+            sasl.oauthbearer.assertion.private.key.passphrase
+            sasl.oauthbearer.assertion.template.file sasl.oauthbearer.client.credentials.client.id
+            sasl.oauthbearer.client.credentials.client.secret sasl.oauthbearer.clock.skew.seconds
+            sasl.oauthbearer.expected.audience sasl.oauthbearer.expected.issuer
+            sasl.oauthbearer.jwks.endpoint.refresh.ms
+            sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms
+            sasl.oauthbearer.jwks.endpoint.retry.backoff.ms sasl.oauthbearer.jwks.endpoint.url
+            sasl.oauthbearer.jwt.retriever.class sasl.oauthbearer.jwt.validator.class
+            sasl.oauthbearer.scope sasl.oauthbearer.scope.claim.name
+            sasl.oauthbearer.sub.claim.name sasl.oauthbearer.token.endpoint.url
+            sasl.server.callback.handler.class sasl.server.max.receive.size security.providers
+            ssl.allow.dn.changes ssl.allow.san.changes ssl.cipher.suites ssl.enabled.protocols
+            ssl.endpoint.identification.algorithm ssl.engine.factory.class ssl.key.password
+            ssl.keymanager.algorithm ssl.keystore.certificate.chain ssl.keystore.key
+            ssl.keystore.location ssl.keystore.password ssl.keystore.type
+            ssl.principal.mapping.rules ssl.protocol ssl.provider ssl.secure.random.implementation
+            ssl.trustmanager.algorithm ssl.truststore.certificates ssl.truststore.location
+            ssl.truststore.password ssl.truststore.type super.users",
+    },
+    InactiveGroup {
+        reason: "There are no quotas, and no limits for single addresses.",
+        names: "
+            alter.log.dirs.replication.quota.window.num
+            alter.log.dirs.replication.quota.window.size.seconds client.quota.callback.class
+            controller.quota.window.num controller.quota.window.size.seconds
+            max.connection.creation.rate max.connections.per.ip max.connections.per.ip.overrides
+            quota.window.num quota.window.size.seconds replication.quota.window.num
+            replication.quota.window.size.seconds",
+    },
+    InactiveGroup {
+        reason: "Old records are not deleted, and logs are not compacted.",
+        names: "
+            delete.records.purgatory.purge.interval.requests log.cleaner.backoff.ms
+            log.cleaner.dedupe.buffer.size log.cleaner.enable log.cleaner.io.buffer.load.factor
+            log.cleaner.io.buffer.size log.cleaner.io.max.bytes.per.second log.cleaner.threads
+            log.initial.task.delay.ms log.retention.check.interval.ms",
+    },
+    InactiveGroup {
+        reason: "A node runs alone: it has no peers to replicate, elect or talk to.",
+        names: "
+            auto.leader.rebalance.enable broker.heartbeat.interval.ms broker.session.timeout.ms
+            controlled.shutdown.enable controller.performance.always.log.threshold.ms
+            controller.performance.sample.period.ms controller.quorum.append.linger.ms
+            controller.quorum.auto.join.enable controller.quorum.election.backoff.max.ms
+            controller.quorum.election.timeout.ms controller.quorum.fetch.max.bytes
+            controller.quorum.fetch.snapshot.max.bytes controller.quorum.fetch.timeout.ms
+            controller.quorum.request.timeout.ms controller.quorum.retry.backoff.ms
+            controller.socket.timeout.ms early.start.listeners
+            initial.broker.registration.timeout.ms leader.imbalance.check.interval.seconds
+            num.replica.alter.log.dirs.threads num.replica.fetchers replica.fetch.backoff.ms
+            replica.fetch.max.bytes replica.fetch.min.bytes replica.fetch.response.max.bytes
+            replica.fetch.wait.max.ms replica.high.watermark.checkpoint.interval.ms
+            replica.lag.time.max.ms replica.selector.class replica.socket.receive.buffer.bytes
+            replica.socket.timeout.ms request.timeout.ms socket.connection.setup.timeout.max.ms
+            socket.connection.setup.timeout.ms unclean.leader.election.interval.ms",
+    },
+    InactiveGroup {
+        reason: "Storage and the metadata log keep their own sizes and schedules.",
+        names: "
+            internal.metadata.delete.delay.millis internal.metadata.log.segment.bytes
+            internal.metadata.max.batch.size.in.bytes log.dir.failure.timeout.ms
+            log.flush.offset.checkpoint.interval.ms log.flush.start.offset.checkpoint.interval.ms
+            metadata.log.max.record.bytes.between.snapshots metadata.log.max.snapshot.interval.ms
+            metadata.log.segment.bytes metadata.log.segment.ms metadata.max.idle.interval.ms
+            metadata.max.retention.bytes metadata.max.retention.ms
+            producer.id.expiration.check.interval.ms",
+    },
+    InactiveGroup {
+        reason: "Java plug-ins cannot run here; metrics are served on `metrics.listener`.",
+        names: "
+            config.providers config.providers.* kafka.csv.metrics.dir
+            kafka.csv.metrics.reporter.enabled kafka.metrics.polling.interval.secs
+            kafka.metrics.reporters metric.reporters metrics.context.* metrics.jmx.exclude
+            metrics.jmx.include metrics.num.samples metrics.recording.level
+            metrics.sample.window.ms",
+    },
+    InactiveGroup {
+        reason: "They tune requests or start-up steps that are not offered.",
+        names: "
+            max.request.partition.size.limit server.max.startup.time.ms telemetry.max.bytes
+            unstable.api.versions.enable unstable.feature.versions.enable",
+    },
+];

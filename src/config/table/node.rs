@@ -1,0 +1,120 @@
+//! The settings of a node that are read, or checked for what they ask.
+
+use super::Fallback::{self, Derived, Value};
+use super::Kind::{AnyOf, Bool, Int, Long, OneOf, Text};
+use super::Setting;
+use crate::model::BrokerId;
+
+const MAX: i32 = i32::MAX;
+const NONE: Fallback = Derived("none");
+
+const ONE_COPY: &str = "One node holds one copy of a partition. Set it to 1 or remove it";
+const NO_POLICY: &str = "Java plug-ins cannot run here, so the policy would not be enforced. \
+    Remove it to run without";
+
+/// A key that changes nothing, and stops the start with any value but those in `unless`.
+const fn guard(
+    name: &'static str,
+    kind: super::Kind,
+    unless: &'static [&'static str],
+    reason: &'static str,
+) -> Setting {
+    Setting::inactive(name, kind, NONE, "").only(unless, reason)
+}
+
+#[rustfmt::skip]
+pub const NODE: &[Setting] = &[
+    Setting::active("node.id", Int(0, BrokerId::CORE_STRIDE - 1), Value("1"),
+        "This machine. Its n-th core, from 0, is broker `node.id + 10000 × n`."),
+    Setting::active("broker.id", Int(-1, BrokerId::CORE_STRIDE - 1), Value("-1"),
+        "Older name of `node.id`; -1 means not set. If both are set, they must agree."),
+    Setting::active("broker.rack", Text("text"), NONE,
+        "The rack that clients are told for every core of this node."),
+    Setting::active("cores", Text("CPU list"),
+        Derived("up to 8 physical cores"),
+        "The CPUs to run on, as `taskset` takes them: `0`, `0-7`, `2,4,6`, `0-14:2`. \
+         A repeated CPU runs several cores, which is of use in tests."),
+    Setting::active("core.port.stride", Int(1, u16::MAX as i32), Value("100"),
+        "The n-th core listens on each listener's port plus n times this."),
+    Setting::active("memory.bytes", Long(1),
+        Derived("a quarter of RAM or of the cgroup limit"),
+        "Budget for buffers and cache, touched only when needed. At least 32 MiB per core."),
+    Setting::active("log.dirs", Text("list of paths"), Value("./bobbin-data"),
+        "The data directories."),
+    Setting::active("log.dir", Text("list of paths"), NONE,
+        "Used when `log.dirs` is not set."),
+    Setting::active("metadata.log.dir", Text("path"), Derived("the first data directory"),
+        "Where the metadata log is kept."),
+    Setting::active("journal.bytes", Long(8 << 20),
+        Derived("256 MiB, less on small file systems"),
+        "Size of each core's journal in each data directory."),
+    Setting::active("listeners", Text("list of `NAME://host:port`"),
+        Value("PLAINTEXT://127.0.0.1:9092"),
+        "Where the first core listens. An empty host means all interfaces."),
+    Setting::active("advertised.listeners", Text("list of `NAME://host:port`"),
+        Derived("`listeners`"),
+        "Where clients are told to find the first core. An empty host means the host name."),
+    Setting::active("listener.security.protocol.map", Text("list of `NAME:PROTOCOL`"),
+        Derived("a listener's name is its protocol; `PLAINTEXT` for the controller's"),
+        "Each listener's protocol. All that are in `listeners` must have `PLAINTEXT`."),
+    Setting::active("controller.listener.names", Text("list of names"), NONE,
+        "The listeners that are kept for the metadata quorum. Clients are not served on them."),
+    Setting::active("inter.broker.listener.name", Text("name"), NONE,
+        "The listener for replication. It must be one that serves clients."),
+    Setting::active("controller.quorum.voters", Text("list of `id@host:port`"), NONE,
+        "The members of the metadata quorum. Any node but this one stops the start."),
+    Setting::active("controller.quorum.bootstrap.servers", Text("list of `host:port`"), NONE,
+        "Where the quorum is found. Any host but this one stops the start."),
+    Setting::active("process.roles", AnyOf(&["broker", "controller"]), Value("broker,controller"),
+        "A node has both roles; anything less stops the start."),
+    Setting::active("metrics.listener", Text("`address:port`"), Value("127.0.0.1:9644"),
+        "Serves [`/metrics` and `/ready`](metrics.md); empty turns it off. \
+         The address is an IP address, `localhost`, or empty for all IPv4 interfaces."),
+    Setting::active("auto.create.topics.enable", Bool, Value("true"),
+        "Creates a topic when a client asks for its metadata and allows that."),
+    Setting::active("delete.topic.enable", Bool, Value("true"),
+        "Lets clients delete topics."),
+    Setting::active("num.partitions", Int(1, MAX), Value("1"),
+        "Partitions of a topic that is created without a number."),
+    Setting::active("default.replication.factor", Int(1, i16::MAX as i32),
+        Derived("3, or the number of nodes if fewer"),
+        "Replicas of a topic that is created without a number.")
+        .only(&["1"], ONE_COPY),
+    Setting::active("min.insync.replicas", Int(1, MAX), Derived("half the replicas, rounded up"),
+        "The default of the topic setting.")
+        .only(&["1"], ONE_COPY),
+    Setting::active("socket.request.max.bytes", Int(1, MAX), Value("104857600"),
+        "A larger request closes its connection."),
+    Setting::active("socket.listen.backlog.size", Int(1, MAX), Value("1024"),
+        "Connections that the kernel queues on each port until they are accepted. \
+         Kafka's default is 50."),
+    Setting::active("max.connections", Int(0, MAX), Value("2147483647"),
+        "Most client connections of the whole node."),
+    Setting::active("connections.max.idle.ms", Long(i64::MIN), Value("600000"),
+        "A connection that is idle for this long is closed; negative means never."),
+    Setting::active("fetch.max.bytes", Int(1024, MAX), Value("57671680"),
+        "Most record bytes in one Fetch reply. A larger first batch is still sent."),
+    Setting::active("max.incremental.fetch.session.cache.slots", Int(0, MAX), Value("1000"),
+        "Most incremental fetch sessions that are kept."),
+    Setting::active("producer.id.expiration.ms", Int(1, MAX), Value("86400000"),
+        "A partition forgets an idempotent producer that has not written for this long."),
+
+    guard("authorizer.class.name", Text("class"), &[""],
+        "There is no authorization, so every client could do everything. \
+         Remove it to run without access control"),
+    guard("security.inter.broker.protocol",
+        OneOf(&["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]), &["PLAINTEXT"],
+        "There is no TLS or SASL. Remove it to run without"),
+    guard("ssl.client.auth", OneOf(&["required", "requested", "none"]), &["none"],
+        "There is no TLS, so no client's certificate would be checked. Remove it to run without"),
+    // GSSAPI is Kafka's default, so a file that spells it out asks for nothing.
+    guard("sasl.enabled.mechanisms", Text("list"), &["", "GSSAPI"],
+        "There is no SASL, so no client would be authenticated. Remove it to run without"),
+    guard("create.topic.policy.class.name", Text("class"), &[""], NO_POLICY),
+    guard("alter.config.policy.class.name", Text("class"), &[""], NO_POLICY),
+    guard("cordoned.log.dirs", Text("list of paths"), &[""],
+        "New partitions would still be placed in these directories. Remove it"),
+    guard("offsets.topic.replication.factor", Int(1, i16::MAX as i32), &["1"], ONE_COPY),
+    guard("transaction.state.log.replication.factor", Int(1, i16::MAX as i32), &["1"], ONE_COPY),
+    guard("transaction.state.log.min.isr", Int(1, MAX), &["1"], ONE_COPY),
+];

@@ -1,0 +1,128 @@
+//! Writes the table out as the reference part of `docs/configuration.md`.
+
+use super::{Fallback, INACTIVE, Kind, NODE, Setting, TOPIC};
+
+/// Every setting, in Markdown.
+pub fn reference() -> String {
+    let active = |settings: &'static [Setting]| settings.iter().filter(|s| s.active);
+    let node = table(
+        ["Key", "Values", "Default", "Meaning"],
+        active(NODE).map(|s| [code(s.name), values(s.kind), default(s), s.doc.into()]),
+    );
+    let topic = |active, last_column| {
+        let row = |s: &Setting| {
+            let synonyms = codes(s.synonyms.iter().map(|synonym| synonym.name));
+            [
+                code(s.name),
+                synonyms,
+                values(s.kind),
+                default(s),
+                s.doc.into(),
+            ]
+        };
+        table(
+            [
+                "Topic setting",
+                "Node's keys",
+                "Values",
+                "Default",
+                last_column,
+            ],
+            TOPIC.iter().filter(|s| s.active == active).map(row),
+        )
+    };
+    let (active_topic, inactive_topic) =
+        (topic(true, "Meaning"), topic(false, "Why it is inactive"));
+    let refused = table(
+        ["Key", "Accepted values", "Any other gets this reason"],
+        NODE.iter().chain(TOPIC).filter_map(|s| {
+            let refusal = s.refusal?;
+            Some([
+                code(s.name),
+                codes(refusal.unless.iter().copied()),
+                format!("{}.", refusal.reason),
+            ])
+        }),
+    );
+    let inactive = table(
+        ["Why they are inactive", "Keys"],
+        INACTIVE
+            .iter()
+            .map(|group| [group.reason.into(), codes(group.names())]),
+    );
+    format!(
+        "## Node settings\n\n{node}\n\
+         ## Topic settings\n\n\
+         Where a topic does not set one, the first of the node's keys that is set counts.\n\n\
+         {active_topic}\n\
+         ## Inactive topic settings\n\n\
+         These are checked, stored and reported, and have no effect.\n\n\
+         {inactive_topic}\n\
+         ## Refused values\n\n{refused}\n\
+         ## Inactive node settings\n\n\
+         Their values are not looked at. Keys with a `listener.name.NAME.` prefix are inactive \
+         as well, though a refused value is refused there too.\n\n\
+         {inactive}"
+    )
+}
+
+fn table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let mut text = format!("| {} |\n|{}\n", head.join(" | "), "---|".repeat(N));
+    text.extend(rows.map(|row| format!("| {} |\n", row.join(" | "))));
+    text
+}
+
+fn code(text: &str) -> String {
+    match text {
+        "" => "empty".into(),
+        _ => format!("`{text}`"),
+    }
+}
+
+fn codes<'a>(texts: impl Iterator<Item = &'a str>) -> String {
+    texts.map(code).collect::<Vec<_>>().join(", ")
+}
+
+fn default(setting: &Setting) -> String {
+    match setting.default {
+        Fallback::Value(value) => code(value),
+        Fallback::Derived(text) => text.into(),
+    }
+}
+
+fn values(kind: Kind) -> String {
+    match kind {
+        Kind::Bool => "`true`, `false`".into(),
+        Kind::Int(min, i32::MAX) => format!("int, from {min}"),
+        Kind::Int(min, max) => format!("{min} to {max}"),
+        Kind::Long(i64::MIN) => "long".into(),
+        Kind::Long(min) => format!("long, from {min}"),
+        Kind::Ratio => "0.0 to 1.0".into(),
+        Kind::OneOf(words) => codes(words.iter().copied()),
+        Kind::AnyOf(words) => format!("list of {}", codes(words.iter().copied())),
+        Kind::GzipLevel => "1 to 9, or -1".into(),
+        Kind::Replicas => "`*`, or list of `partition:broker`".into(),
+        Kind::Text(label) => label.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{env, fs};
+
+    const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/configuration.md");
+    const MARKER: &str = "<!-- The rest of this page is generated from src/config/table/. -->\n\n";
+
+    #[test]
+    fn the_reference_page_matches_the_table() {
+        let page = fs::read_to_string(PAGE).unwrap();
+        let (prose, generated) = page.split_once(MARKER).expect("the page has its marker");
+        if env::var_os("UPDATE_DOCS").is_some() {
+            return fs::write(PAGE, [prose, MARKER, &super::reference()].concat()).unwrap();
+        }
+        assert!(
+            generated == super::reference(),
+            "docs/configuration.md is stale; run `UPDATE_DOCS=1 cargo test --lib reference_page`"
+        );
+    }
+}

@@ -1,0 +1,137 @@
+//! The settings of a topic: all of Kafka 4.4's, with its types and ranges, and `write.behind`.
+//!
+//! To put an inactive one to work, make its row active and read it in `TopicConfig::resolve`.
+
+use super::Fallback::{self, Derived, Value};
+use super::Kind::{AnyOf, Bool, GzipLevel, Int, Long, OneOf, Ratio, Replicas};
+use super::{Setting, Synonym};
+
+const MAX: i32 = i32::MAX;
+const UNLIMITED: Fallback = Value("9223372036854775807");
+const WEEK: Fallback = Value("604800000");
+
+const NO_RETENTION: &str = "Old records are not deleted.";
+const NO_COMPACTION: &str = "Logs are not compacted.";
+const NO_RECOMPRESSION: &str = "Batches are stored as the producer compressed them.";
+const NO_REPLICATION: &str = "A partition has one replica.";
+const NO_TIERS: &str = "There is no tiered storage.";
+
+const fn key(name: &'static str) -> Synonym {
+    Synonym {
+        name,
+        unit_ms: None,
+    }
+}
+
+const fn minutes(name: &'static str) -> Synonym {
+    Synonym {
+        name,
+        unit_ms: Some(60_000),
+    }
+}
+
+const fn hours(name: &'static str) -> Synonym {
+    Synonym {
+        name,
+        unit_ms: Some(3_600_000),
+    }
+}
+
+#[rustfmt::skip]
+pub const TOPIC: &[Setting] = &[
+    Setting::active("segment.bytes", Int(1 << 20, MAX), Value("1073741824"),
+        "A new segment starts before the current one would exceed this size.")
+        .or(&[key("log.segment.bytes")]),
+    Setting::active("internal.segment.bytes", Int(1, MAX), Derived("none"),
+        "Replaces `segment.bytes` and may be smaller than its minimum. For tests."),
+    Setting::active("segment.ms", Long(1), WEEK,
+        "A new segment starts when the current one is this old.")
+        .or(&[key("log.roll.ms"), hours("log.roll.hours")]),
+    Setting::active("segment.jitter.ms", Long(0), Value("0"),
+        "A random time up to this is taken off `segment.ms` for each segment.")
+        .or(&[key("log.roll.jitter.ms"), hours("log.roll.jitter.hours")]),
+    Setting::active("segment.index.bytes", Int(4, MAX), Value("10485760"),
+        "A new segment starts when an index of the current one reaches this size.")
+        .or(&[key("log.index.size.max.bytes")]),
+    Setting::active("index.interval.bytes", Int(0, MAX), Value("4096"),
+        "Bytes of batches between two index entries.")
+        .or(&[key("log.index.interval.bytes")]),
+    Setting::active("max.message.bytes", Int(0, MAX), Value("1048588"),
+        "A batch that is larger, as the producer compressed it, is refused.")
+        .or(&[key("message.max.bytes")]),
+    Setting::active("message.timestamp.type", OneOf(&["CreateTime", "LogAppendTime"]),
+        Value("CreateTime"),
+        "Whether records carry the producer's time or the broker's.")
+        .or(&[key("log.message.timestamp.type")]),
+    Setting::active("message.timestamp.before.max.ms", Long(0), UNLIMITED,
+        "With `CreateTime`, a record dated further in the past is refused.")
+        .or(&[key("log.message.timestamp.before.max.ms")]),
+    Setting::active("message.timestamp.after.max.ms", Long(0), Value("3600000"),
+        "With `CreateTime`, a record dated further in the future is refused.")
+        .or(&[key("log.message.timestamp.after.max.ms")]),
+    Setting::active("cleanup.policy", AnyOf(&["compact", "delete"]), Value("delete"),
+        "With `compact`, records without a key are refused. Neither policy removes records.")
+        .or(&[key("log.cleanup.policy")]),
+    Setting::active("min.insync.replicas", Int(1, MAX), Derived("half the replicas, rounded up"),
+        "In-sync replicas that a write with `acks=all` needs.")
+        .or(&[key("min.insync.replicas")]),
+    Setting::active("write.behind", Bool, Value("false"),
+        "Acknowledges before the flush, as Kafka does. Acknowledged records then survive a \
+         killed process, but not a power loss.")
+        .or(&[key("write.behind")]),
+    Setting::active("flush.ms", Long(0), UNLIMITED,
+        "With `write.behind`, the longest that a record stays unflushed. \
+         Without it, every acknowledged record is flushed already.")
+        .or(&[key("flush.ms"), key("log.flush.interval.ms"), key("log.flush.scheduler.interval.ms")]),
+    Setting::active("flush.messages", Long(1), UNLIMITED,
+        "With `write.behind`, this many unflushed records in a partition force a flush.")
+        .or(&[key("flush.messages"), key("log.flush.interval.messages")]),
+
+    Setting::inactive("retention.ms", Long(-1), WEEK, NO_RETENTION)
+        .or(&[key("log.retention.ms"), minutes("log.retention.minutes"), hours("log.retention.hours")]),
+    Setting::inactive("retention.bytes", Long(i64::MIN), Value("-1"), NO_RETENTION)
+        .or(&[key("log.retention.bytes")]),
+    Setting::inactive("file.delete.delay.ms", Long(0), Value("60000"), NO_RETENTION)
+        .or(&[key("log.segment.delete.delay.ms")]),
+    Setting::inactive("delete.retention.ms", Long(0), Value("86400000"), NO_COMPACTION)
+        .or(&[key("log.cleaner.delete.retention.ms")]),
+    Setting::inactive("min.compaction.lag.ms", Long(0), Value("0"), NO_COMPACTION)
+        .or(&[key("log.cleaner.min.compaction.lag.ms")]),
+    Setting::inactive("max.compaction.lag.ms", Long(1), UNLIMITED, NO_COMPACTION)
+        .or(&[key("log.cleaner.max.compaction.lag.ms")]),
+    Setting::inactive("min.cleanable.dirty.ratio", Ratio, Value("0.5"), NO_COMPACTION)
+        .or(&[key("log.cleaner.min.cleanable.ratio")]),
+    Setting::inactive("compression.type",
+        OneOf(&["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"]),
+        Value("producer"), NO_RECOMPRESSION)
+        .or(&[key("compression.type")]),
+    Setting::inactive("compression.gzip.level", GzipLevel, Value("-1"), NO_RECOMPRESSION)
+        .or(&[key("compression.gzip.level")]),
+    Setting::inactive("compression.lz4.level", Int(1, 17), Value("9"), NO_RECOMPRESSION)
+        .or(&[key("compression.lz4.level")]),
+    Setting::inactive("compression.zstd.level", Int(-131_072, 22), Value("3"), NO_RECOMPRESSION)
+        .or(&[key("compression.zstd.level")]),
+    Setting::inactive("max.decompressed.message.bytes", Int(1, MAX - 8), Value("2147483639"),
+        "Decompression is capped for a batch, not for each record.")
+        .or(&[key("max.decompressed.message.bytes")]),
+    Setting::inactive("preallocate", Bool, Value("false"), "Storage decides what it preallocates.")
+        .or(&[key("log.preallocate")]),
+    Setting::inactive("unclean.leader.election.enable", Bool, Value("false"), NO_REPLICATION)
+        .or(&[key("unclean.leader.election.enable")]),
+    Setting::inactive("leader.replication.throttled.replicas", Replicas, Value(""), NO_REPLICATION),
+    Setting::inactive("follower.replication.throttled.replicas", Replicas, Value(""), NO_REPLICATION),
+    Setting::inactive("errors.deadletterqueue.group.enable", Bool, Value("false"),
+        "There are no share groups."),
+    Setting::inactive("remote.storage.enable", Bool, Value("false"), NO_TIERS)
+        .only(&["false"], "There is no tiered storage, so no remote copy would be made. Remove it"),
+    Setting::inactive("remote.log.copy.disable", Bool, Value("false"), NO_TIERS),
+    Setting::inactive("remote.log.delete.on.disable", Bool, Value("false"), NO_TIERS),
+    Setting::inactive("remote.copy.lag.ms", Long(-1), Value("0"), NO_TIERS)
+        .or(&[key("log.remote.copy.lag.ms")]),
+    Setting::inactive("remote.copy.lag.bytes", Long(-1), Value("-1"), NO_TIERS)
+        .or(&[key("log.remote.copy.lag.bytes")]),
+    Setting::inactive("local.retention.ms", Long(-2), Value("-2"), NO_TIERS)
+        .or(&[key("log.local.retention.ms")]),
+    Setting::inactive("local.retention.bytes", Long(-2), Value("-2"), NO_TIERS)
+        .or(&[key("log.local.retention.bytes")]),
+];
