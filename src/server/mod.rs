@@ -1,1 +1,3 @@
 //! Start-up, connections and shutdown.
+
+pub mod http;
