@@ -11,6 +11,8 @@ mod machine;
 mod quorum;
 mod source;
 mod table;
+#[cfg(test)]
+mod tests;
 mod topic;
 mod values;
 
@@ -89,6 +91,8 @@ impl Config {
 
     fn new(entries: &[Entry], machine: &Machine) -> Result<Self, ConfigError> {
         let mut values = Values::check(entries)?;
+        // A file for one role has odd listeners too, but its roles are the cause.
+        quorum::check_roles(&values)?;
         let node_id = quorum::node_id(&values)?;
         let (cores, memory_bytes) = machine.share(&values)?;
         let (log_dirs, metadata_log_dir) = directories::directories(&mut values)?;

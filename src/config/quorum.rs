@@ -27,18 +27,21 @@ pub(super) fn node_id(values: &Values) -> Result<NodeId, ConfigError> {
     }
 }
 
+pub(super) fn check_roles(values: &Values) -> Result<(), ConfigError> {
+    let has_role = |role| items(values.text("process.roles")).any(|given| given == role);
+    if !has_role("broker") || !has_role("controller") {
+        let reason = "A node runs alone, so it needs both roles. Set it to broker,controller";
+        return Err(values.refused("process.roles", reason));
+    }
+    Ok(())
+}
+
 pub(super) fn check_alone(
     values: &Values,
     node: NodeId,
     listeners: &Listeners,
     host_name: &str,
 ) -> Result<(), ConfigError> {
-    let has_role = |role| items(values.text("process.roles")).any(|given| given == role);
-    if !has_role("broker") || !has_role("controller") {
-        let reason = "A node runs alone, so it needs both roles. Set it to broker,controller";
-        return Err(values.refused("process.roles", reason));
-    }
-
     if let Some(voter) = sole_member(values, VOTERS)? {
         let (id, address) = voter
             .split_once('@')

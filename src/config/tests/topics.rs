@@ -1,0 +1,148 @@
+use std::collections::BTreeMap;
+
+use super::*;
+
+fn overrides(settings: &str) -> BTreeMap<String, String> {
+    let pairs = settings
+        .split_whitespace()
+        .map(|pair| pair.split_once('=').unwrap());
+    pairs
+        .map(|(key, value)| (key.into(), value.into()))
+        .collect()
+}
+
+#[track_caller]
+fn topic(node: &str, own: &str) -> TopicConfig {
+    TopicConfig::resolve(&config(node), &overrides(own)).unwrap()
+}
+
+#[test]
+fn each_setting_and_its_node_key_fill_the_same_field() {
+    let expected = TopicConfig {
+        segment_bytes: 2_000_000,
+        segment_ms: 2,
+        segment_jitter_ms: 3,
+        segment_index_bytes: 4,
+        index_interval_bytes: 5,
+        max_message_bytes: 6,
+        message_timestamp_type: TimestampType::LogAppendTime,
+        message_timestamp_before_max_ms: 7,
+        message_timestamp_after_max_ms: 8,
+        cleanup_policy: CleanupPolicy {
+            compact: true,
+            delete: false,
+        },
+        min_insync_replicas: Some(1),
+        write_behind: true,
+        flush_ms: 9,
+        flush_messages: 10,
+    };
+    let own = "segment.bytes=2000000 segment.ms=2 segment.jitter.ms=3 segment.index.bytes=4
+        index.interval.bytes=5 max.message.bytes=6 message.timestamp.type=LogAppendTime
+        message.timestamp.before.max.ms=7 message.timestamp.after.max.ms=8 cleanup.policy=compact
+        min.insync.replicas=1 write.behind=TRUE flush.ms=9 flush.messages=10";
+    let node = "log.segment.bytes=2000000 log.roll.ms=2 log.roll.jitter.ms=3
+        log.index.size.max.bytes=4 log.index.interval.bytes=5 message.max.bytes=6
+        log.message.timestamp.type=logappendtime log.message.timestamp.before.max.ms=7
+        log.message.timestamp.after.max.ms=8 log.cleanup.policy=Compact min.insync.replicas=1
+        write.behind=true flush.ms=9 log.flush.interval.messages=10";
+    assert_eq!(topic("", own), expected);
+    assert_eq!(topic(node, ""), expected);
+    assert_eq!(topic("", "internal.segment.bytes=100").segment_bytes, 100);
+}
+
+#[test]
+fn the_topic_wins_over_the_node_and_milliseconds_over_hours() {
+    assert_eq!(topic("", "").segment_ms, 604_800_000);
+    assert_eq!(topic("log.roll.hours=2", "").segment_ms, 7_200_000);
+    assert_eq!(topic("log.roll.ms=5 log.roll.hours=2", "").segment_ms, 5);
+    assert_eq!(topic("log.roll.ms=5", "segment.ms=6").segment_ms, 6);
+    assert!(!topic("write.behind=true", "write.behind=false").write_behind);
+}
+
+#[test]
+fn flush_settings_alone_relax_nothing() {
+    assert!(!topic("log.flush.interval.ms=1000", "flush.messages=1000").write_behind);
+}
+
+#[test]
+fn half_the_replicas_rounded_up_must_be_in_sync_unless_set() {
+    let default = topic("", "");
+    assert_eq!([1, 2, 3, 5].map(|n| default.min_insync_of(n)), [1, 1, 2, 3]);
+    assert_eq!(topic("", "min.insync.replicas=3").min_insync_of(3), 3);
+}
+
+#[test]
+fn a_bad_override_is_refused_in_kafkas_words() {
+    for (own, words) in [
+        (
+            "log.segment.bytes=1",
+            "Unknown topic config name: log.segment.bytes",
+        ),
+        (
+            "segment.bytes=1",
+            "Invalid value 1 for configuration segment.bytes: Value must be at least 1048576",
+        ),
+        ("segment.bytes=3000000000", "Not a number of type INT"),
+        ("retention.ms=-2", "Value must be at least -1"),
+        (
+            "cleanup.policy=Delete",
+            "String must be one of: compact, delete",
+        ),
+        ("cleanup.policy=delete,", "String must be one of"),
+        ("compression.gzip.level=0", "between 1 and 9 or equal to -1"),
+        ("min.cleanable.dirty.ratio=1.5", "no more than 1"),
+        (
+            "leader.replication.throttled.replicas=*,0:1",
+            "partitionId:brokerId",
+        ),
+        (
+            "min.compaction.lag.ms=5 max.compaction.lag.ms=4",
+            "(5) > max.compaction.lag.ms (4)",
+        ),
+        ("remote.storage.enable=True", "no tiered storage"),
+    ] {
+        let error = TopicConfig::resolve(&config(""), &overrides(own)).expect_err(own);
+        assert!(error.to_string().contains(words), "{error}");
+    }
+}
+
+#[test]
+fn overrides_without_effect_are_listed() {
+    let own = overrides("retention.ms=1 segment.ms=1 compression.type=lz4");
+    assert_eq!(
+        TopicConfig::inactive(&own),
+        ["compression.type", "retention.ms"]
+    );
+}
+
+#[test]
+fn a_description_says_where_each_value_comes_from() {
+    let node = config("log.retention.hours=-1 log.roll.hours=1");
+    let described = TopicConfig::describe(&node, &overrides("preallocate=TRUE"), 3).unwrap();
+    let find = |name| {
+        described
+            .iter()
+            .find(|s| s.name == name)
+            .map(|s| (&*s.value, s.source as i8))
+    };
+    assert_eq!(find("preallocate"), Some(("TRUE", 1)));
+    assert_eq!(find("segment.ms"), Some(("3600000", 4)));
+    assert_eq!(find("retention.ms"), Some(("-1", 4)));
+    assert_eq!(find("min.insync.replicas"), Some(("2", 5)));
+    assert_eq!(find("internal.segment.bytes"), None);
+    assert!(described.is_sorted_by_key(|setting| setting.name));
+}
+
+#[test]
+fn all_that_is_described_can_be_written_back() {
+    let node = config("log.retention.minutes=-1 log.cleanup.policy=DELETE,compact");
+    let described = TopicConfig::describe(&node, &overrides(""), 1).unwrap();
+    let own = described
+        .into_iter()
+        .map(|s| (s.name.into(), s.value))
+        .collect();
+    let copy = TopicConfig::resolve(&config(""), &own).unwrap();
+    let original = TopicConfig::resolve(&node, &overrides("min.insync.replicas=1")).unwrap();
+    assert_eq!(copy, original);
+}
