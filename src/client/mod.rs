@@ -1,1 +1,22 @@
-//! A client for any Kafka-protocol broker.
+//! A client for any Kafka-protocol broker. It uses none of the broker's parts.
+//!
+//! [`Session`] and the [`produce`] and [`fetch`] formats do no I/O, so they serve under any
+//! runtime. [`Connection`] and [`Cluster`] drive them over blocking sockets.
+
+mod address;
+mod cluster;
+mod connection;
+mod error;
+pub mod fetch;
+mod fields;
+pub mod produce;
+mod session;
+
+pub use address::{Address, AddressError};
+pub use cluster::{Cluster, Leader, LogEdge, Topic};
+pub use connection::Connection;
+pub use error::{Error, MalformedReply, Refusal};
+pub use session::{Session, frame_len};
+
+#[cfg(test)]
+mod tests;

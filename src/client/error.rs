@@ -1,0 +1,103 @@
+//! What can go wrong between a client and a broker.
+
+use std::{fmt, io, time::Duration};
+
+use kafka_protocol::{ResponseError, protocol::VersionRange};
+
+use super::Address;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot connect to {0}")]
+    Connect(Address, #[source] io::Error),
+    #[error("the connection to {0} failed")]
+    Io(Address, #[source] io::Error),
+    #[error("{0} closed the connection")]
+    Closed(Address),
+    #[error("{0} did not answer within {1:?}")]
+    Timeout(Address, Duration),
+    #[error("{0} did not answer as a plaintext Kafka listener does")]
+    Malformed(Address, #[source] MalformedReply),
+    #[error("{address} serves none of versions {wanted} of {api}")]
+    Unsupported {
+        address: Address,
+        api: String,
+        wanted: VersionRange,
+    },
+    #[error("the request cannot be encoded: {0}")]
+    Unencodable(String),
+    #[error("cannot {action}")]
+    Refused {
+        action: String,
+        #[source]
+        refusal: Refusal,
+    },
+}
+
+impl Error {
+    /// The broker's error code, if it answered with one.
+    pub fn code(&self) -> Option<ResponseError> {
+        match self {
+            Self::Refused { refusal, .. } => Some(refusal.code),
+            _ => None,
+        }
+    }
+}
+
+/// Bytes that are not the reply that was due.
+#[derive(Debug, thiserror::Error)]
+pub enum MalformedReply {
+    #[error("a reply claims to be {0} bytes long")]
+    Length(i32),
+    #[error("a reply ends in the middle of a field")]
+    Truncated,
+    #[error("the reply to request {found} came where that to request {expected} was due")]
+    OutOfOrder { expected: i32, found: i32 },
+    #[error("a reply does not cover what was asked")]
+    Mismatched,
+    #[error("a reply cannot be decoded: {0}")]
+    Undecodable(String),
+}
+
+/// An error code in a reply, with the broker's explanation if it gave one.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct Refusal {
+    pub code: ResponseError,
+    pub message: Option<String>,
+}
+
+impl Refusal {
+    /// Fails unless `code` is 0.
+    pub fn check(code: i16, message: Option<&str>) -> Result<(), Self> {
+        match ResponseError::try_from_code(code) {
+            None => Ok(()),
+            Some(code) => Err(Self {
+                code,
+                message: message.filter(|text| !text.is_empty()).map(str::to_owned),
+            }),
+        }
+    }
+
+    /// Names what was refused, as in "create topic x".
+    pub fn of(self, action: impl Into<String>) -> Error {
+        Error::Refused {
+            action: action.into(),
+            refusal: self,
+        }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "the broker answered {} (error {})",
+            self.code,
+            self.code.code()
+        )?;
+        match &self.message {
+            Some(message) => write!(f, ": {message}"),
+            None => Ok(()),
+        }
+    }
+}

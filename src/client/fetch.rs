@@ -1,0 +1,160 @@
+//! Fetch requests to one topic, and their replies, without allocation or copies. No I/O.
+//!
+//! Each request names all its partitions: no fetch session is opened.
+
+use bytes::BufMut;
+use kafka_protocol::{messages::FetchRequest, protocol::VersionRange};
+
+use super::{
+    Error, MalformedReply, Refusal, Session, Topic,
+    fields::{Reader, Writer, versions_for},
+};
+use crate::model::{LeaderEpoch, Offset};
+
+const VERSIONS: VersionRange = VersionRange { min: 4, max: 18 };
+const FLEXIBLE_SINCE: i16 = 12;
+
+/// How long a broker may wait for records, and how many it may send.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub max_wait_ms: i32,
+    pub min_bytes: i32,
+    pub max_bytes: i32,
+    pub partition_max_bytes: i32,
+}
+
+/// What all requests of one connection have in common.
+#[derive(Debug)]
+pub struct Format {
+    version: i16,
+    writer: Writer,
+    topic: String,
+    partition_max_bytes: i32,
+    /// The body up to the array of partitions.
+    front: Vec<u8>,
+}
+
+type Fetched<'a> = (i32, Result<&'a [u8], Refusal>);
+
+impl Format {
+    pub fn negotiate(session: &Session, topic: &Topic, limits: Limits) -> Result<Self, Error> {
+        let version = session.version::<FetchRequest>(versions_for(topic, VERSIONS))?;
+        let writer = Writer {
+            flexible: version >= FLEXIBLE_SINCE,
+        };
+        let (not_a_replica, read_uncommitted, no_session, no_session_epoch) = (-1, 0, 0, -1);
+        let mut front = Vec::new();
+        if version < 15 {
+            front.put_i32(not_a_replica);
+        }
+        front.put_i32(limits.max_wait_ms);
+        front.put_i32(limits.min_bytes);
+        front.put_i32(limits.max_bytes);
+        front.put_i8(read_uncommitted);
+        if version >= 7 {
+            front.put_i32(no_session);
+            front.put_i32(no_session_epoch);
+        }
+        writer.one_topic(topic, version, &mut front);
+        Ok(Self {
+            version,
+            writer,
+            topic: topic.name.clone(),
+            partition_max_bytes: limits.partition_max_bytes,
+            front,
+        })
+    }
+
+    /// Appends a request. The broker fills the reply from the `positions` in their order.
+    pub fn write(
+        &self,
+        session: &mut Session,
+        positions: impl ExactSizeIterator<Item = (i32, Offset)>,
+        out: &mut Vec<u8>,
+    ) {
+        let (version, writer) = (self.version, self.writer);
+        let start = out.len();
+        session.write_header::<FetchRequest>(version, 0, out);
+        out.put_slice(&self.front);
+        writer.len(positions.len(), out);
+        for (partition, offset) in positions {
+            let (current_epoch, last_fetched_epoch) = (LeaderEpoch::NONE, LeaderEpoch::NONE);
+            let log_start = Offset::NONE;
+            out.put_i32(partition);
+            if version >= 9 {
+                out.put_i32(current_epoch.0);
+            }
+            out.put_i64(offset.0);
+            if version >= 12 {
+                out.put_i32(last_fetched_epoch.0);
+            }
+            if version >= 5 {
+                out.put_i64(log_start.0);
+            }
+            out.put_i32(self.partition_max_bytes);
+            writer.no_tags(out);
+        }
+        writer.no_tags(out);
+        if version >= 7 {
+            let forgotten_topics = 0;
+            writer.len(forgotten_topics, out);
+        }
+        if version >= 11 {
+            let rack = Some("");
+            writer.string(rack, out);
+        }
+        writer.no_tags(out);
+
+        let (prefix, rest) = out[start..].split_at_mut(4);
+        prefix.copy_from_slice(&(rest.len() as i32).to_be_bytes());
+    }
+
+    /// Shows `visit` each partition and its batches, of which the last may be cut short, and
+    /// fails at the first refusal.
+    pub fn read<'a, E: From<Error>>(
+        &self,
+        session: &mut Session,
+        frame: &'a [u8],
+        mut visit: impl FnMut(i32, &'a [u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let body = session.read_header::<FetchRequest>(self.version, frame);
+        let blame = |cause| session.blame(cause);
+        let mut reader = Reader::new(body.map_err(blame)?, self.writer.flexible);
+        Refusal::check(self.read_code(&mut reader).map_err(blame)?, None)
+            .map_err(|refusal| refusal.of(format!("fetch from {}", self.topic)))?;
+        for _ in 0..reader.one_topic(self.version).map_err(blame)? {
+            let (partition, outcome) = self.read_partition(&mut reader).map_err(blame)?;
+            let refused =
+                |refusal: Refusal| refusal.of(format!("fetch from {}-{partition}", self.topic));
+            visit(partition, outcome.map_err(refused)?)?;
+        }
+        Ok(())
+    }
+
+    fn read_code(&self, reader: &mut Reader) -> Result<i16, MalformedReply> {
+        let _throttle_time = reader.i32()?;
+        if self.version < 7 {
+            return Ok(0);
+        }
+        let (code, _session) = (reader.i16()?, reader.i32()?);
+        Ok(code)
+    }
+
+    fn read_partition<'a>(&self, reader: &mut Reader<'a>) -> Result<Fetched<'a>, MalformedReply> {
+        let (partition, code) = (reader.i32()?, reader.i16()?);
+        let (_high_watermark, _last_stable_offset) = (reader.i64()?, reader.i64()?);
+        if self.version >= 5 {
+            let _log_start_offset = reader.i64()?;
+        }
+        for _aborted_transaction in 0..reader.len()? {
+            let (_producer, _first_offset) = (reader.i64()?, reader.i64()?);
+            reader.skip_tags()?;
+        }
+        if self.version >= 11 {
+            let _preferred_replica = reader.i32()?;
+        }
+        let records = reader.bytes()?;
+        reader.skip_tags()?;
+        Ok((partition, Refusal::check(code, None).map(|()| records)))
+    }
+}

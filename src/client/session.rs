@@ -1,0 +1,165 @@
+//! The state of one connection, without its socket: versions, frames and correlation ids.
+
+use std::collections::BTreeMap;
+
+use bytes::BufMut;
+use kafka_protocol::{
+    messages::{ApiKey, ApiVersionsResponse},
+    protocol::{HeaderVersion, Request, VersionRange},
+};
+
+use super::{Address, Error, MalformedReply, fields::Reader};
+
+/// A longer reply fails the connection. The first bytes of an HTTP or TLS reply read as more.
+const MAX_REPLY_BYTES: i32 = 256 << 20;
+
+const CLIENT_ID: &str = "bobbin";
+
+/// The length of the reply that starts with `prefix`, the prefix included.
+pub fn frame_len(prefix: [u8; 4]) -> Result<usize, MalformedReply> {
+    match i32::from_be_bytes(prefix) {
+        len @ 4..=MAX_REPLY_BYTES => Ok(prefix.len() + len as usize),
+        len => Err(MalformedReply::Length(len)),
+    }
+}
+
+/// Numbers the requests of one connection, and checks that replies come in the same order.
+#[derive(Debug)]
+pub struct Session {
+    address: Address,
+    served: BTreeMap<i16, VersionRange>,
+    next_request: i32,
+    next_reply: i32,
+}
+
+impl Session {
+    pub fn new(address: Address) -> Self {
+        Self {
+            address,
+            served: BTreeMap::new(),
+            next_request: 0,
+            next_reply: 0,
+        }
+    }
+
+    pub fn address(&self) -> &Address {
+        &self.address
+    }
+
+    /// Notes which versions the broker serves.
+    pub fn learn_versions(&mut self, reply: &ApiVersionsResponse) {
+        let apis = reply.api_keys.iter();
+        self.served = apis
+            .map(|api| {
+                let (min, max) = (api.min_version, api.max_version);
+                (api.api_key, VersionRange { min, max })
+            })
+            .collect();
+    }
+
+    /// The newest of the `wanted` versions of `R` that the broker serves.
+    pub fn version<R: Request>(&self, wanted: VersionRange) -> Result<i16, Error> {
+        let common = self
+            .served
+            .get(&R::KEY)
+            .map(|served| served.intersect(&wanted));
+        match common {
+            Some(common) if !common.is_empty() => Ok(common.max),
+            _ => Err(Error::Unsupported {
+                address: self.address.clone(),
+                api: ApiKey::try_from(R::KEY).map_or(R::KEY.to_string(), |key| format!("{key:?}")),
+                wanted,
+            }),
+        }
+    }
+
+    /// Appends the start of a request whose body of `body_len` bytes the caller sends next.
+    pub fn write_header<R: Request>(&mut self, version: i16, body_len: usize, out: &mut Vec<u8>) {
+        let tagged = R::header_version(version) >= 2;
+        let header_len = 2 + 2 + 4 + 2 + CLIENT_ID.len() + usize::from(tagged);
+        out.put_i32((header_len + body_len) as i32);
+        out.put_i16(R::KEY);
+        out.put_i16(version);
+        out.put_i32(self.next_request);
+        out.put_i16(CLIENT_ID.len() as i16);
+        out.put_slice(CLIENT_ID.as_bytes());
+        if tagged {
+            out.put_u8(0);
+        }
+        self.next_request = self.next_request.wrapping_add(1);
+    }
+
+    /// Takes the whole frame that answers the oldest unanswered request, and returns its body.
+    pub fn read_header<'a, R: Request>(
+        &mut self,
+        version: i16,
+        frame: &'a [u8],
+    ) -> Result<&'a [u8], MalformedReply> {
+        let mut reader = Reader::new(frame, R::Response::header_version(version) >= 1);
+        reader.skip(4)?;
+        let (expected, found) = (self.next_reply, reader.i32()?);
+        if found != expected {
+            return Err(MalformedReply::OutOfOrder { expected, found });
+        }
+        self.next_reply = expected.wrapping_add(1);
+        reader.skip_tags()?;
+        Ok(reader.rest())
+    }
+
+    /// Names this session's broker as the sender of a malformed reply.
+    pub fn blame(&self, cause: MalformedReply) -> Error {
+        Error::Malformed(self.address.clone(), cause)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kafka_protocol::messages::{
+        FetchRequest, ProduceRequest, api_versions_response::ApiVersion,
+    };
+
+    use super::*;
+
+    fn session() -> Session {
+        Session::new("localhost:1".parse().unwrap())
+    }
+
+    #[test]
+    fn the_newest_common_version_is_chosen() {
+        let mut session = session();
+        let produce = ApiVersion::default()
+            .with_min_version(3)
+            .with_max_version(7);
+        session.learn_versions(&ApiVersionsResponse::default().with_api_keys(vec![produce]));
+        let range = |min, max| VersionRange { min, max };
+
+        assert_eq!(session.version::<ProduceRequest>(range(3, 13)).unwrap(), 7);
+        assert_eq!(session.version::<ProduceRequest>(range(0, 5)).unwrap(), 5);
+        assert!(session.version::<ProduceRequest>(range(8, 13)).is_err());
+        let error = session.version::<FetchRequest>(range(4, 18)).unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "localhost:1 serves none of versions 4..18 of Fetch"
+        );
+    }
+
+    #[test]
+    fn a_reply_out_of_order_is_refused() {
+        let reply = session().read_header::<ProduceRequest>(3, &[0, 0, 0, 4, 0, 0, 0, 1]);
+        assert!(matches!(
+            reply,
+            Err(MalformedReply::OutOfOrder {
+                expected: 0,
+                found: 1
+            })
+        ));
+    }
+
+    #[test]
+    fn other_protocols_are_not_taken_for_long_replies() {
+        let tls_alert = [0x15, 3, 3, 0];
+        assert!(frame_len(*b"HTTP").is_err());
+        assert!(frame_len(tls_alert).is_err());
+        assert_eq!(frame_len([0, 0, 0, 9]).unwrap(), 13);
+    }
+}
