@@ -1,5 +1,7 @@
 //! The command line: parses the arguments, runs one command and reports its failure.
 
+mod bench;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -12,11 +14,17 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Put load on any Kafka-protocol broker, and measure it
+    #[command(subcommand)]
+    Bench(bench::Bench),
+}
 
 impl Command {
     fn run(self) -> anyhow::Result<()> {
-        match self {}
+        match self {
+            Self::Bench(bench) => bench.run(),
+        }
     }
 }
 
@@ -24,13 +32,12 @@ impl Command {
 ///
 /// The status is 1 if the command fails, and 2 if the arguments are wrong.
 pub fn main() -> ExitCode {
-    match Cli::try_parse().map(|cli| cli.command.run()) {
-        Ok(Ok(())) => ExitCode::SUCCESS,
-        Ok(Err(error)) => {
+    match Cli::parse().command.run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
             // The alternate form appends each cause, on the same line.
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
         }
-        Err(usage) => usage.exit(),
     }
 }

@@ -1,0 +1,206 @@
+//! What the brokers acknowledged, and the check that their logs hold it.
+//!
+//! A partition's account is a sum of hashes, so its size does not depend on the run's length.
+
+use std::{
+    collections::HashSet,
+    hash::BuildHasher,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, bail, ensure};
+use foldhash::quality::FixedState;
+
+use super::stock::{Stock, fingerprint};
+use crate::{
+    batch,
+    client::{Cluster, Connection, LogEdge, Topic, fetch::Limits},
+    model::Offset,
+};
+
+const READ_BACK: Limits = Limits {
+    max_wait_ms: 100,
+    min_bytes: 1,
+    max_bytes: 4 << 20,
+    partition_max_bytes: 4 << 20,
+};
+
+const CATCH_UP_POLL: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy)]
+struct Account {
+    /// The end of the log before the run.
+    start: Offset,
+    records: i64,
+    /// The end of the highest acknowledged batch.
+    acknowledged_end: Offset,
+    sum: u64,
+}
+
+impl Account {
+    fn end(&self) -> Offset {
+        Offset(self.start.0 + self.records)
+    }
+}
+
+pub struct Ledger {
+    accounts: Vec<Account>,
+    records_per_batch: i64,
+    /// With `acks=0` there are none, so batches are matched without their places.
+    has_offsets: bool,
+}
+
+impl Ledger {
+    /// `starts` has the end of each partition's log before the run.
+    pub fn new(starts: &[Offset], records_per_batch: u32, has_offsets: bool) -> Self {
+        let account = |&start| Account {
+            start,
+            records: 0,
+            acknowledged_end: start,
+            sum: 0,
+        };
+        Self {
+            accounts: starts.iter().map(account).collect(),
+            records_per_batch: records_per_batch.into(),
+            has_offsets,
+        }
+    }
+
+    /// Notes a batch that was acknowledged at `offset`, or with `acks=0` just sent.
+    pub fn enter(&mut self, partition: i32, offset: Offset, fingerprint: u64) {
+        let entry = self.entry(offset, fingerprint);
+        let end = Offset(offset.0.saturating_add(self.records_per_batch));
+        let account = &mut self.accounts[partition as usize];
+        account.records += self.records_per_batch;
+        account.acknowledged_end = account.acknowledged_end.max(end);
+        account.sum = account.sum.wrapping_add(entry);
+    }
+
+    /// Reads back all that the run added to the topic, and returns the number of records.
+    /// `progress` hears the number so far.
+    pub fn verify(
+        &self,
+        cluster: &Cluster,
+        topic: &Topic,
+        stock: &Stock,
+        timeout: Duration,
+        mut progress: impl FnMut(u64),
+    ) -> anyhow::Result<u64> {
+        let ends = self.await_ends(cluster, topic, timeout)?;
+        let sent = stock
+            .batches
+            .iter()
+            .map(|batch| batch.fingerprint)
+            .collect();
+        let mut records = 0;
+        for leader in &topic.leaders {
+            let mut connection = cluster.open(&leader.address)?;
+            for &partition in &leader.partitions {
+                let advance = |count| {
+                    records += count;
+                    progress(records);
+                };
+                self.check_offsets(partition, ends[partition as usize])
+                    .and_then(|()| {
+                        self.read_back(&mut connection, topic, partition, &sent, advance)
+                    })
+                    .with_context(|| format!("in {}-{partition}", topic.name))?;
+            }
+        }
+        Ok(records)
+    }
+
+    /// Unless `acks` is all, a record may become readable some time after it counts as sent.
+    fn await_ends(
+        &self,
+        cluster: &Cluster,
+        topic: &Topic,
+        timeout: Duration,
+    ) -> anyhow::Result<Vec<Offset>> {
+        let started = Instant::now();
+        loop {
+            let ends = cluster.offsets(topic, LogEdge::End)?;
+            let behind = self
+                .accounts
+                .iter()
+                .zip(&ends)
+                .any(|(account, &end)| end < account.end());
+            if !behind || started.elapsed() >= timeout {
+                return Ok(ends);
+            }
+            thread::sleep(CATCH_UP_POLL);
+        }
+    }
+
+    fn check_offsets(&self, partition: i32, log_end: Offset) -> anyhow::Result<()> {
+        let account = self.accounts[partition as usize];
+        let Account {
+            start,
+            records,
+            acknowledged_end,
+            ..
+        } = account;
+        let end = account.end();
+        ensure!(
+            log_end >= end,
+            "records are missing: {records} were written from offset {start}, but the log ends at {log_end}"
+        );
+        ensure!(
+            log_end == end,
+            "{records} records were written from offset {start}, but the log ends at {log_end}; is another producer writing to it?"
+        );
+        ensure!(
+            !self.has_offsets || acknowledged_end == end,
+            "{records} records were written from offset {start}, but the acknowledged offsets end at {acknowledged_end}"
+        );
+        Ok(())
+    }
+
+    fn read_back(
+        &self,
+        connection: &mut Connection,
+        topic: &Topic,
+        partition: i32,
+        sent: &HashSet<u64>,
+        mut advance: impl FnMut(u64),
+    ) -> anyhow::Result<()> {
+        let account = self.accounts[partition as usize];
+        let (mut next, mut sum) = (account.start, 0_u64);
+        while next < account.end() {
+            let asked = next;
+            for batch in batch::split(connection.fetch(topic, READ_BACK, partition, asked)?) {
+                let damaged = || format!("the batch at offset {next} is damaged");
+                let (header, bytes) = batch.with_context(damaged)?;
+                let content = batch::verify(bytes).and_then(|_| fingerprint(bytes));
+                let content = content.with_context(damaged)?;
+                let (first, last) = (header.base_offset(), header.last_offset());
+                let end = Offset(next.0 + self.records_per_batch);
+                ensure!(
+                    first == next && last.next() == end,
+                    "a batch of {} records is missing at offset {next}; the log has offsets {first} to {last} instead",
+                    self.records_per_batch
+                );
+                ensure!(
+                    sent.contains(&content),
+                    "the batch at offset {next} differs from every batch that was sent"
+                );
+                sum = sum.wrapping_add(self.entry(next, content));
+                next = end;
+            }
+            if next == asked {
+                bail!("records are missing: a fetch at offset {next} returns none");
+            }
+            advance((next.0 - asked.0) as u64);
+        }
+        ensure!(
+            sum == account.sum,
+            "the log has batches that were sent, but not each at the offset where it was acknowledged"
+        );
+        Ok(())
+    }
+
+    fn entry(&self, offset: Offset, fingerprint: u64) -> u64 {
+        FixedState::default().hash_one((self.has_offsets.then_some(offset), fingerprint))
+    }
+}

@@ -1,0 +1,208 @@
+//! The event loop: one thread drives every connection through warm-up, measurement and drain.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{bail, ensure};
+use rustix::time::{ClockId, clock_gettime};
+
+use super::{
+    consumers::Consumers, poller::Poller, producers::Producers, progress::Progress, tally::Counts,
+    transit::Transit,
+};
+use crate::{client::Error, model::Timestamp};
+
+/// How often progress is shown and stalls are looked for.
+const TICK: Duration = Duration::from_millis(200);
+
+/// Producers, consumers, or both with the batches in transit between them.
+#[derive(Default)]
+pub struct Load {
+    pub producers: Option<Producers>,
+    pub consumers: Option<Consumers>,
+    pub transit: Option<Transit>,
+}
+
+pub struct Timing {
+    pub warm_up: Duration,
+    /// Without one, the load runs until its records run out.
+    pub duration: Option<Duration>,
+    pub timeout: Duration,
+}
+
+/// The clocks and counters at one moment.
+pub struct Snapshot {
+    pub at: Instant,
+    pub wall: SystemTime,
+    /// Of this process, in user and kernel mode.
+    pub cpu: Duration,
+    pub produced: Counts,
+    pub consumed: Counts,
+}
+
+pub struct Outcome {
+    /// The start and end of the measured time.
+    pub window: [Snapshot; 2],
+    /// The start of the warm-up and the end of the drain.
+    pub whole: [Snapshot; 2],
+    /// Due by the end of the window, but never sent.
+    pub unsent_records: u64,
+}
+
+impl Load {
+    pub fn run(&mut self, timing: &Timing, progress: &mut Progress) -> anyhow::Result<Outcome> {
+        let mut poller = Poller::new()?;
+        let producing = self.producers.iter().flat_map(Producers::links);
+        let consuming = self.consumers.iter().flat_map(Consumers::links);
+        for (token, link) in producing.chain(consuming).enumerate() {
+            poller.watch(link, token)?;
+        }
+        let mut drive = |load: &mut Self, phase, length: Option<Duration>| {
+            progress.begin(phase);
+            let until = length.map(|length| Instant::now() + length);
+            load.drive(&mut poller, until, timing.timeout, progress)
+        };
+
+        let first = self.snapshot();
+        if let Some(producers) = &mut self.producers {
+            producers.pace.start(first.at, Timestamp::now());
+        }
+        if !timing.warm_up.is_zero() {
+            drive(self, "warming up", Some(timing.warm_up))?;
+            ensure!(!self.is_done(), "the records ran out during the warm-up");
+            self.forget_latencies();
+        }
+
+        let start = self.snapshot();
+        drive(self, "measuring", timing.duration)?;
+        let end = self.snapshot();
+
+        let mut unsent_records = 0;
+        if let Some(producers) = &mut self.producers {
+            unsent_records = producers.pace.stop(end.at) * producers.records_per_request();
+            // Latencies still count, or a stall at the end of the window would go unseen.
+            drive(self, "draining", None)?;
+        }
+        Ok(Outcome {
+            window: [start, end],
+            whole: [first, self.snapshot()],
+            unsent_records,
+        })
+    }
+
+    /// Returns at `until`, or when nothing is left to do.
+    fn drive(
+        &mut self,
+        poller: &mut Poller,
+        until: Option<Instant>,
+        timeout: Duration,
+        progress: &mut Progress,
+    ) -> anyhow::Result<()> {
+        let first_consumer = self.producers.as_ref().map_or(0, |all| all.links().len());
+        let mut next_tick = Instant::now() + TICK;
+        loop {
+            let now = Instant::now();
+            if until.is_some_and(|until| now >= until) {
+                return Ok(());
+            }
+            if now >= next_tick {
+                next_tick = now + TICK;
+                self.check_stalls(now, timeout)?;
+                let Snapshot {
+                    produced, consumed, ..
+                } = self.snapshot();
+                progress.show_load(if self.producers.is_some() {
+                    produced
+                } else {
+                    consumed
+                });
+            }
+            let next_due = match &mut self.producers {
+                Some(producers) => producers.send_all(now, self.transit.as_mut())?,
+                None => None,
+            };
+            if self.is_done() {
+                return Ok(());
+            }
+
+            let deadline = next_due
+                .into_iter()
+                .chain(until)
+                .fold(next_tick, Instant::min);
+            for (token, readiness) in poller.wait(deadline)? {
+                let transit = self.transit.as_mut();
+                match (
+                    token.checked_sub(first_consumer),
+                    &mut self.producers,
+                    &mut self.consumers,
+                ) {
+                    (None, Some(producers), _) => producers.serve(token, readiness, transit)?,
+                    (Some(index), _, Some(consumers)) => {
+                        consumers.serve(index, readiness, transit)?
+                    }
+                    _ => unreachable!("every token is a link's"),
+                }
+            }
+        }
+    }
+
+    fn is_done(&self) -> bool {
+        match &self.producers {
+            Some(producers) => {
+                producers.is_done() && self.transit.as_ref().and_then(Transit::oldest).is_none()
+            }
+            None => self.consumers.as_ref().is_none_or(Consumers::is_done),
+        }
+    }
+
+    fn check_stalls(&self, now: Instant, timeout: Duration) -> anyhow::Result<()> {
+        if let Some((sent, address)) = self.producers.as_ref().and_then(Producers::oldest) {
+            ensure!(
+                now - sent < timeout,
+                Error::Timeout(address.clone(), timeout)
+            );
+        }
+        // Consumers that follow a slow producer are rightly left waiting.
+        if let Some(transit) = &self.transit {
+            if let Some((sent, partition)) = transit.oldest()
+                && now - sent >= timeout
+            {
+                bail!("a batch sent to partition {partition} was not fetched within {timeout:?}");
+            }
+        } else if let Some((since, address)) = self.consumers.as_ref().and_then(Consumers::oldest) {
+            ensure!(
+                now - since < timeout,
+                "{address} sent no records within {timeout:?}"
+            );
+        }
+        Ok(())
+    }
+
+    fn forget_latencies(&mut self) {
+        let produce = self.producers.as_mut().map(|all| &mut all.tally.latencies);
+        let fetch = self.consumers.as_mut().map(|all| &mut all.tally.latencies);
+        let transit = self.transit.as_mut().map(|all| &mut all.latencies);
+        for latencies in [produce, fetch, transit].into_iter().flatten() {
+            latencies.reset();
+        }
+    }
+
+    fn snapshot(&self) -> Snapshot {
+        Snapshot {
+            at: Instant::now(),
+            wall: SystemTime::now(),
+            cpu: clock_gettime(ClockId::ProcessCPUTime)
+                .try_into()
+                .unwrap_or_default(),
+            produced: self
+                .producers
+                .as_ref()
+                .map(|all| all.tally.counts)
+                .unwrap_or_default(),
+            consumed: self
+                .consumers
+                .as_ref()
+                .map(|all| all.tally.counts)
+                .unwrap_or_default(),
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! `bobbin bench`: a load generator for any Kafka-protocol broker, on one thread.
+//!
+//! This file takes a run through its steps: find the topic, connect, load, verify, report.
+
+mod consumers;
+mod ledger;
+mod link;
+mod load;
+mod options;
+mod outbox;
+mod pace;
+mod poller;
+mod producers;
+mod progress;
+mod report;
+mod routes;
+mod stock;
+mod tally;
+mod transit;
+
+use std::{
+    fs::File,
+    io::{self, Write},
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+
+pub use self::options::Bench;
+use self::{
+    consumers::{AtEnd, Consumers},
+    load::{Load, Timing},
+    options::{Common, DEFAULT_PARTITIONS, Produce},
+    producers::Producers,
+    progress::Progress,
+    report::Report,
+    routes::{Surplus, routes},
+    transit::Transit,
+};
+use crate::client::{Cluster, LogEdge, Topic};
+
+const DEFAULT_DURATION: Duration = Duration::from_secs(10);
+
+impl Bench {
+    pub fn run(&self) -> anyhow::Result<()> {
+        let (common, produce) = match self {
+            Self::Produce { common, produce }
+            | Self::E2e {
+                common, produce, ..
+            } => {
+                producers::check(produce)?;
+                (common, Some(produce))
+            }
+            Self::Consume { common, .. } => (common, None),
+        };
+        // Opened first, so that a bad path does not cost a run, nor a failed run leave old results.
+        let json = common.json.as_ref().map(|path| {
+            File::create(path).with_context(|| format!("cannot write {}", path.display()))
+        });
+        let json = json.transpose()?;
+
+        let mut progress = Progress::new();
+        progress.begin("connecting");
+        let (first, others) =
+            (common.bootstrap_server.split_first()).context("no bootstrap server")?;
+        let mut cluster = Cluster::connect(first, others, common.timeout)?;
+        let topic = match produce {
+            Some(produce) => topic_to_write(&mut cluster, common, produce)?,
+            None => (cluster.find_topic(&common.topic)?).with_context(|| {
+                format!(
+                    "topic {:?} does not exist; fill it with `bobbin bench produce`",
+                    common.topic
+                )
+            })?,
+        };
+        let mut load = self.connect(&mut cluster, &topic)?;
+
+        let timing = Timing {
+            warm_up: common.warm_up,
+            duration: common
+                .duration
+                .or(self.is_endless().then_some(DEFAULT_DURATION)),
+            timeout: common.timeout,
+        };
+        let outcome = load.run(&timing, &mut progress)?;
+        let mut report = Report::new(&topic, &load, &outcome);
+
+        if let Some(producers) = &load.producers
+            && produce.is_some_and(|produce| !produce.no_verify)
+        {
+            progress.begin("verifying");
+            let Producers {
+                ledger,
+                stock,
+                tally,
+                ..
+            } = producers;
+            let show = |records| progress.show_share(records, tally.counts.records);
+            let verified = ledger.verify(&cluster, &topic, stock, common.timeout, show);
+            report.verified_records = Some(verified.context("verification failed")?);
+        }
+        drop((progress, load));
+
+        if let Some(mut file) = json {
+            let text = serde_json::to_string_pretty(&report)?;
+            writeln!(file, "{text}").context("cannot write the JSON file")?;
+        }
+        writeln!(io::stdout(), "{report}").context("cannot print the results")?;
+        if common.delete_topic {
+            // A broker closes a connection that has been idle for as long as a run can take.
+            Cluster::connect(first, others, common.timeout)?.delete_topic(&topic.name)?;
+        }
+        Ok(())
+    }
+
+    fn is_endless(&self) -> bool {
+        match self {
+            Self::Produce { produce, .. } | Self::E2e { produce, .. } => produce.records.is_none(),
+            Self::Consume { repeat, .. } => *repeat,
+        }
+    }
+
+    fn connect(&self, cluster: &mut Cluster, topic: &Topic) -> anyhow::Result<Load> {
+        let ends = cluster.offsets(topic, LogEdge::End)?;
+        let mut load = Load::default();
+        match self {
+            Self::Produce { common, produce } => {
+                let routes = routes(topic, common.connections, Surplus::SharePartitions);
+                load.producers = Some(Producers::connect(
+                    cluster,
+                    topic,
+                    &routes,
+                    &ends,
+                    produce,
+                    common.timeout,
+                )?);
+            }
+            Self::Consume {
+                common,
+                repeat,
+                fetch,
+            } => {
+                let starts = cluster.offsets(topic, LogEdge::Start)?;
+                ensure!(
+                    starts != ends,
+                    "topic {:?} is empty; fill it with `bobbin bench produce`",
+                    topic.name
+                );
+                let routes = routes(topic, common.connections, Surplus::FewerConnections);
+                let at_end = if *repeat { AtEnd::Repeat } else { AtEnd::Stop };
+                load.consumers = Some(Consumers::connect(
+                    cluster,
+                    topic,
+                    &routes,
+                    (&starts, &ends),
+                    fetch.limits(),
+                    at_end,
+                )?);
+            }
+            Self::E2e {
+                common,
+                produce,
+                fetch,
+            } => {
+                let routes = routes(topic, common.connections, Surplus::FewerConnections);
+                load.producers = Some(Producers::connect(
+                    cluster,
+                    topic,
+                    &routes,
+                    &ends,
+                    produce,
+                    common.timeout,
+                )?);
+                load.consumers = Some(Consumers::connect(
+                    cluster,
+                    topic,
+                    &routes,
+                    (&ends, &ends),
+                    fetch.limits(),
+                    AtEnd::Follow,
+                )?);
+                load.transit = Some(Transit::new(topic.partition_count()));
+            }
+        }
+        Ok(load)
+    }
+}
+
+fn topic_to_write(
+    cluster: &mut Cluster,
+    common: &Common,
+    produce: &Produce,
+) -> anyhow::Result<Topic> {
+    let name = &common.topic;
+    let Some(topic) = cluster.find_topic(name)? else {
+        return Ok(cluster.create_topic(name, produce.partitions.unwrap_or(DEFAULT_PARTITIONS))?);
+    };
+    let count = topic.partition_count();
+    ensure!(
+        produce
+            .partitions
+            .is_none_or(|wanted| wanted as usize == count),
+        "topic {name:?} exists and has {count} partitions; leave out --partitions or choose another --topic"
+    );
+    Ok(topic)
+}

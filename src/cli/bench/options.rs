@@ -1,0 +1,174 @@
+//! The arguments of `bobbin bench`. Their doc comments are its help.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{Args, Subcommand, value_parser};
+
+use crate::{
+    batch::Codec,
+    client::{Address, fetch::Limits, produce::Acks},
+};
+
+pub const DEFAULT_PARTITIONS: i32 = 16;
+
+/// Kafka's default limit on a whole request is 100 MiB.
+const MAX_SIZE: i64 = 100 << 20;
+
+/// A year, which keeps sums of times far from overflow.
+const MAX_SECONDS: f64 = 365.0 * 86_400.0;
+
+#[derive(Subcommand)]
+pub enum Bench {
+    /// Write records, then check that the log holds them
+    Produce {
+        #[command(flatten)]
+        common: Common,
+        #[command(flatten)]
+        produce: Produce,
+    },
+    /// Read a topic from its start to its end
+    Consume {
+        #[command(flatten)]
+        common: Common,
+        /// Start again at the end of each partition, until the duration is over
+        #[arg(long)]
+        repeat: bool,
+        #[command(flatten)]
+        fetch: Fetch,
+    },
+    /// Write and read at once, and time each record from producer to consumer
+    E2e {
+        #[command(flatten)]
+        common: Common,
+        #[command(flatten)]
+        produce: Produce,
+        #[command(flatten)]
+        fetch: Fetch,
+    },
+}
+
+#[derive(Args)]
+pub struct Common {
+    /// Brokers to ask first, separated by commas
+    #[arg(
+        long,
+        value_name = "HOST:PORT",
+        value_delimiter = ',',
+        default_value = "localhost:9092"
+    )]
+    pub bootstrap_server: Vec<Address>,
+    /// The topic; producers create it if it is missing
+    #[arg(long, value_name = "NAME", default_value = "bobbin-bench")]
+    pub topic: String,
+    /// Connections to each broker that leads a partition
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u16).range(1..))]
+    pub connections: u16,
+    /// How long to measure [default: 10, or until the records run out]
+    #[arg(long, value_name = "SECONDS", value_parser = positive_seconds)]
+    pub duration: Option<Duration>,
+    /// How long to run before measuring
+    #[arg(long, value_name = "SECONDS", default_value = "0", value_parser = seconds)]
+    pub warm_up: Duration,
+    /// Fail when a broker keeps us waiting for this long
+    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = positive_seconds)]
+    pub timeout: Duration,
+    /// Also write the results to this file
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Delete the topic and all its records after a successful run
+    #[arg(long)]
+    pub delete_topic: bool,
+}
+
+#[derive(Args)]
+#[group(skip)]
+#[command(next_help_heading = "Producing")]
+pub struct Produce {
+    /// Partitions of the topic [default: 16, or those of the existing topic]
+    #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(1..))]
+    pub partitions: Option<i32>,
+    /// The size of a record's value
+    #[arg(long, value_name = "BYTES", default_value_t = 1000, value_parser = value_parser!(u32).range(..=MAX_SIZE))]
+    pub record_size: u32,
+    /// The size of a record's random key; 0 sends no keys
+    #[arg(long, value_name = "BYTES", default_value_t = 0, value_parser = value_parser!(u32).range(..=MAX_SIZE))]
+    pub key_size: u32,
+    /// A batch has as many records as fit in this before compression, and at least one
+    #[arg(long, value_name = "BYTES", default_value_t = 16_384, value_parser = value_parser!(u32).range(..=MAX_SIZE))]
+    pub batch_size: u32,
+    /// Batches in a request, each for another partition
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
+    pub batches_per_request: u16,
+    /// Unanswered requests on a connection
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u16).range(1..=1024))]
+    pub in_flight: u16,
+    /// 0, 1 or all
+    #[arg(long, default_value = "all", value_parser = acks, allow_negative_numbers = true)]
+    pub acks: Acks,
+    /// none, gzip, snappy, lz4 or zstd
+    #[arg(long, default_value = "none")]
+    pub codec: Codec,
+    /// Give each connection a producer id, and number its batches
+    #[arg(long)]
+    pub idempotent: bool,
+    /// Records per second, on a fixed schedule [default: as fast as the brokers answer]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub rate: Option<u32>,
+    /// Stop after this many records, rounded up to whole requests
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    pub records: Option<u64>,
+    /// Do not read the log back afterwards
+    #[arg(long)]
+    pub no_verify: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Fetching")]
+pub struct Fetch {
+    /// The most that a reply may hold
+    #[arg(long, value_name = "BYTES", default_value_t = 1 << 20, value_parser = value_parser!(i32).range(1..=MAX_SIZE))]
+    fetch_max_bytes: i32,
+    /// The most that a reply may hold of one partition
+    #[arg(long, value_name = "BYTES", default_value_t = 1 << 20, value_parser = value_parser!(i32).range(1..=MAX_SIZE))]
+    partition_max_bytes: i32,
+    /// The broker waits until it has this much
+    #[arg(long, value_name = "BYTES", default_value_t = 1, value_parser = value_parser!(i32).range(0..=MAX_SIZE))]
+    fetch_min_bytes: i32,
+    /// The broker waits no longer than this
+    #[arg(long, value_name = "MS", default_value_t = 500, value_parser = value_parser!(i32).range(0..))]
+    fetch_max_wait_ms: i32,
+}
+
+impl Fetch {
+    pub fn limits(&self) -> Limits {
+        Limits {
+            max_wait_ms: self.fetch_max_wait_ms,
+            min_bytes: self.fetch_min_bytes,
+            max_bytes: self.fetch_max_bytes,
+            partition_max_bytes: self.partition_max_bytes,
+        }
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    match text.trim().parse() {
+        Ok(seconds @ 0.0..=MAX_SECONDS) => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err("expected seconds, such as 10 or 0.5, and at most a year"),
+    }
+}
+
+fn positive_seconds(text: &str) -> Result<Duration, &'static str> {
+    match seconds(text)? {
+        Duration::ZERO => Err("expected more than 0 seconds"),
+        duration => Ok(duration),
+    }
+}
+
+fn acks(text: &str) -> Result<Acks, &'static str> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "0" => Ok(Acks::None),
+        "1" => Ok(Acks::Leader),
+        "all" | "-1" => Ok(Acks::All),
+        _ => Err("expected 0, 1 or all"),
+    }
+}

@@ -1,0 +1,85 @@
+//! Live progress on standard error: one line that is redrawn on a terminal, plain lines elsewhere.
+
+use std::{
+    io::{self, Write},
+    time::{Duration, Instant},
+};
+
+use indicatif::{HumanCount, ProgressBar, ProgressFinish};
+
+use super::tally::Counts;
+
+const REFRESH: Duration = Duration::from_secs(1);
+
+pub struct Progress {
+    line: ProgressBar,
+    phase: &'static str,
+    began: Instant,
+    shown: Instant,
+    /// The load's counts when they were last shown.
+    earlier: Option<(Instant, Counts)>,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        let now = Instant::now();
+        Self {
+            line: ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear),
+            phase: "",
+            began: now,
+            shown: now,
+            earlier: None,
+        }
+    }
+
+    pub fn begin(&mut self, phase: &'static str) {
+        (self.phase, self.began) = (phase, Instant::now());
+        self.draw(phase.to_owned());
+    }
+
+    /// Shows the rates since the last time, if that was long enough ago.
+    pub fn show_load(&mut self, counts: Counts) {
+        let now = Instant::now();
+        let (then, earlier) = *self.earlier.get_or_insert((now, counts));
+        if self.is_stale() {
+            self.earlier = Some((now, counts));
+            let (seconds, added) = ((now - then).as_secs_f64(), counts - earlier);
+            self.show(format!(
+                "{} records/s, {:.1} MB/s, {} records so far",
+                HumanCount((added.records as f64 / seconds) as u64),
+                added.bytes as f64 / 1e6 / seconds,
+                HumanCount(counts.records)
+            ));
+        }
+    }
+
+    pub fn show_share(&mut self, records: u64, of: u64) {
+        if self.is_stale() {
+            self.show(format!(
+                "{} of {} records",
+                HumanCount(records),
+                HumanCount(of)
+            ));
+        }
+    }
+
+    fn is_stale(&self) -> bool {
+        self.shown.elapsed() >= REFRESH
+    }
+
+    fn show(&mut self, figures: String) {
+        let seconds = self.began.elapsed().as_secs_f64();
+        self.draw(format!("{} {seconds:.0} s: {figures}", self.phase));
+    }
+
+    fn draw(&mut self, text: String) {
+        self.shown = Instant::now();
+        if self.line.is_hidden() {
+            // A run is not given up because nobody reads its progress.
+            let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+        } else {
+            self.line.set_message(text);
+            self.line.tick();
+        }
+    }
+}

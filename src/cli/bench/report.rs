@@ -1,0 +1,178 @@
+//! A run's results, as text and as JSON.
+
+use std::{
+    fmt,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use indicatif::HumanCount;
+use serde::Serialize;
+
+use super::{
+    load::{Load, Outcome, Snapshot},
+    tally::{Counts, Percentiles},
+};
+use crate::client::Topic;
+
+/// Rises when a field of the JSON goes away or changes its meaning.
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Serialize)]
+pub struct Report {
+    version: u32,
+    arguments: Vec<String>,
+    topic: String,
+    partitions: usize,
+    leaders: usize,
+    window: Span,
+    whole_run: Span,
+    produce: Option<Side>,
+    consume: Option<Side>,
+    end_to_end_ms: Option<Percentiles>,
+    unsent_records: u64,
+    pub verified_records: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct Span {
+    start_unix_seconds: f64,
+    end_unix_seconds: f64,
+    seconds: f64,
+    client_cpu_seconds: f64,
+}
+
+/// The work of the producers or of the consumers.
+#[derive(Serialize)]
+struct Side {
+    connections: usize,
+    window: Counts,
+    whole_run: Counts,
+    requests_per_second: f64,
+    records_per_second: f64,
+    megabytes_per_second: f64,
+    latency_ms: Percentiles,
+}
+
+impl Span {
+    fn new([start, end]: &[Snapshot; 2]) -> Self {
+        let unix = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default();
+        Self {
+            start_unix_seconds: unix(start.wall).as_secs_f64(),
+            end_unix_seconds: unix(end.wall).as_secs_f64(),
+            seconds: (end.at - start.at).as_secs_f64(),
+            client_cpu_seconds: (end.cpu - start.cpu).as_secs_f64(),
+        }
+    }
+}
+
+impl Report {
+    pub fn new(topic: &Topic, load: &Load, outcome: &Outcome) -> Self {
+        let span = Span::new(&outcome.window);
+        let side = |connections, latency_ms, counts: fn(&Snapshot) -> Counts| {
+            let added = |[start, end]: &[Snapshot; 2]| counts(end) - counts(start);
+            let window = added(&outcome.window);
+            Side {
+                connections,
+                window,
+                whole_run: added(&outcome.whole),
+                requests_per_second: window.requests as f64 / span.seconds,
+                records_per_second: window.records as f64 / span.seconds,
+                megabytes_per_second: window.bytes as f64 / 1e6 / span.seconds,
+                latency_ms,
+            }
+        };
+        let arguments = std::env::args_os().skip(1);
+        Self {
+            version: FORMAT_VERSION,
+            arguments: arguments
+                .map(|word| word.to_string_lossy().into())
+                .collect(),
+            topic: topic.name.clone(),
+            partitions: topic.partition_count(),
+            leaders: topic.leaders.len(),
+            produce: load.producers.as_ref().map(|all| {
+                side(all.links().len(), all.tally.latencies.percentiles(), |at| {
+                    at.produced
+                })
+            }),
+            consume: load.consumers.as_ref().map(|all| {
+                side(all.links().len(), all.tally.latencies.percentiles(), |at| {
+                    at.consumed
+                })
+            }),
+            end_to_end_ms: load.transit.as_ref().map(|all| all.latencies.percentiles()),
+            window: span,
+            whole_run: Span::new(&outcome.whole),
+            unsent_records: outcome.unsent_records,
+            verified_records: None,
+        }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            topic,
+            partitions,
+            leaders,
+            window,
+            ..
+        } = self;
+        writeln!(
+            f,
+            "topic       {topic} (partitions: {partitions}, leaders: {leaders})"
+        )?;
+        writeln!(
+            f,
+            "measured    {:.2} s, in which this client used {:.0}% of a core",
+            window.seconds,
+            100.0 * window.client_cpu_seconds / window.seconds
+        )?;
+        for (name, side) in [("produced", &self.produce), ("consumed", &self.consume)] {
+            let Some(side) = side else { continue };
+            writeln!(
+                f,
+                "{name:12}{:.1} MB/s, {} records/s, {} requests/s (connections: {})",
+                side.megabytes_per_second,
+                HumanCount(side.records_per_second.round() as u64),
+                HumanCount(side.requests_per_second.round() as u64),
+                side.connections
+            )?;
+        }
+        if self.unsent_records > 0 {
+            let unsent = HumanCount(self.unsent_records);
+            writeln!(
+                f,
+                "behind      {unsent} records were due and not yet sent at the end"
+            )?;
+        }
+        if let Some(records) = self.verified_records {
+            writeln!(
+                f,
+                "verified    {} records, read back from the log",
+                HumanCount(records)
+            )?;
+        }
+
+        write!(f, "\nlatency, ms ")?;
+        for heading in ["mean", "p50", "p90", "p99", "p99.9", "max"] {
+            write!(f, "{heading:>10}")?;
+        }
+        let rows = [
+            (
+                "produce",
+                self.produce.as_ref().map(|side| &side.latency_ms),
+            ),
+            ("fetch", self.consume.as_ref().map(|side| &side.latency_ms)),
+            ("end to end", self.end_to_end_ms.as_ref()),
+        ];
+        for (name, row) in rows {
+            let Some(row) = row else { continue };
+            write!(f, "\n{name:12}")?;
+            for value in [row.mean, row.p50, row.p90, row.p99, row.p99_9, row.max] {
+                write!(f, "{value:>10.3}")?;
+            }
+        }
+        Ok(())
+    }
+}

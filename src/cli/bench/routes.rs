@@ -1,0 +1,77 @@
+//! Which connection serves which partitions.
+
+use crate::client::{Address, Topic};
+
+/// One connection to a leader. It has at least one partition.
+pub struct Route<'a> {
+    pub address: &'a Address,
+    pub partitions: Vec<i32>,
+}
+
+/// What happens when a leader has fewer partitions than it is to have connections.
+#[derive(Clone, Copy)]
+pub enum Surplus {
+    SharePartitions,
+    FewerConnections,
+}
+
+/// Deals each leader's partitions out to its `connections`.
+pub fn routes(topic: &Topic, connections: u16, surplus: Surplus) -> Vec<Route<'_>> {
+    let mut routes = Vec::new();
+    for leader in &topic.leaders {
+        let led = &leader.partitions;
+        let count = match surplus {
+            Surplus::SharePartitions => connections.into(),
+            Surplus::FewerConnections => led.len().min(connections.into()),
+        };
+        routes.extend((0..count).map(|index| {
+            Route {
+                address: &leader.address,
+                partitions: led[index % led.len()..]
+                    .iter()
+                    .copied()
+                    .step_by(count)
+                    .collect(),
+            }
+        }));
+    }
+    routes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{client::Leader, model::BrokerId};
+
+    fn dealt(connections: u16, surplus: Surplus) -> Vec<(u16, Vec<i32>)> {
+        let leader = |port, partitions: &[i32]| Leader {
+            id: BrokerId(0),
+            address: Address {
+                host: "localhost".into(),
+                port,
+            },
+            partitions: partitions.into(),
+        };
+        let topic = Topic {
+            name: "t".into(),
+            id: None,
+            leaders: vec![leader(1, &[0, 2, 3]), leader(2, &[1])],
+        };
+        let routes = routes(&topic, connections, surplus).into_iter();
+        routes
+            .map(|route| (route.address.port, route.partitions))
+            .collect()
+    }
+
+    #[test]
+    fn each_partition_goes_to_one_connection_of_its_leader() {
+        let expected = [(1, vec![0, 3]), (1, vec![2]), (2, vec![1])];
+        assert_eq!(dealt(2, Surplus::FewerConnections), expected);
+    }
+
+    #[test]
+    fn surplus_connections_can_share_partitions() {
+        let expected = [(1, vec![0, 3]), (1, vec![2]), (2, vec![1]), (2, vec![1])];
+        assert_eq!(dealt(2, Surplus::SharePartitions), expected);
+    }
+}
