@@ -12,6 +12,9 @@ pub const HEADER_BYTES: usize = 61;
 /// The only format that Kafka 4 takes from producers.
 pub(super) const MAGIC: u8 = 2;
 
+/// The length field of the smallest message in the oldest format.
+pub(super) const MIN_LENGTH_OF_ANY_FORMAT: i32 = 14;
+
 /// Where each field starts.
 pub(super) mod at {
     pub const BASE_OFFSET: usize = 0;

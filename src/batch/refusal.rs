@@ -3,7 +3,7 @@
 use kafka_protocol::ResponseError;
 use thiserror::Error;
 
-use super::{Codec, MAX_DECOMPRESSED_BYTES};
+use super::{Codec, MAX_DECOMPRESSED_BYTES, header::MIN_LENGTH_OF_ANY_FORMAT};
 use crate::model::{Offset, Timestamp};
 
 /// A refusal names this many of a batch's bad records, and only counts the rest.
@@ -89,11 +89,11 @@ impl Refusal {
     pub fn error(&self) -> ResponseError {
         match self {
             Self::Damaged(damage) => match damage {
-                Damage::Length(_) | Damage::Magic(3..) | Damage::Checksum { .. } => {
-                    ResponseError::CorruptMessage
-                }
+                Damage::Length(..MIN_LENGTH_OF_ANY_FORMAT)
+                | Damage::Magic(3..)
+                | Damage::Checksum { .. } => ResponseError::CorruptMessage,
                 // Kafka has no code for these: its decoders' exceptions reach the client unmapped.
-                Damage::UnknownCodec(_) | Damage::Compression(_) => {
+                Damage::Length(_) | Damage::UnknownCodec(_) | Damage::Compression(_) => {
                     ResponseError::UnknownServerError
                 }
                 Damage::Expansion => ResponseError::MessageTooLarge,

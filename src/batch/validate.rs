@@ -1,21 +1,18 @@
 //! The checks on what a producer sends for one partition.
 //!
 //! They run in Kafka's order, so that a batch with several faults gets Kafka's error too. Kafka
-//! lets three lies pass or repairs them, and these are refused here: bytes after the batch, offset
-//! deltas that do not count up from 0, and a producer's claim of log-append time.
+//! lets some lies pass or repairs them, and these are refused here: bytes after the batch or after
+//! its gzip stream, offset deltas that do not count up from 0, and a claim of log-append time.
 
 use super::{
     BadRecord, Codec, Damage, HEADER_BYTES, Header, MAX_RECORD_ERRORS, RecordFault, Refusal,
-    header::{MAGIC, at},
+    header::{MAGIC, MIN_LENGTH_OF_ANY_FORMAT, at},
     record::{self, Fields, Inspect},
     stored::check_crc,
 };
 use crate::model::{Offset, Timestamp};
 
 const FIRST_PRODUCE_VERSION_WITH_ZSTD: i16 = 7;
-
-/// The length field of the smallest message in the oldest format.
-const MIN_LENGTH_OF_ANY_FORMAT: i32 = 14;
 
 /// What the topic's settings and the request's version allow.
 #[derive(Clone, Copy, Debug)]

@@ -156,7 +156,7 @@ impl<'a> Decoder<'a> {
         Some(match codec {
             Codec::None => unreachable!("uncompressed records are read in place"),
             Codec::Gzip => Self::Gzip(Box::new(MultiGzDecoder::new(body))),
-            Codec::Snappy => Self::Snappy(snappy::Blocks::new(body)),
+            Codec::Snappy => Self::Snappy(snappy::Blocks::new(body)?),
             Codec::Lz4 => Self::Lz4(lz4::Frame::new(body)?),
             Codec::Zstd => {
                 let context = zstd.get_or_insert_with(DCtx::create);

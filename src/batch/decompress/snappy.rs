@@ -17,11 +17,11 @@ pub(super) struct Blocks<'a> {
 }
 
 impl<'a> Blocks<'a> {
-    pub fn new(body: &'a [u8]) -> Self {
-        Self {
+    pub fn new(body: &'a [u8]) -> Option<Self> {
+        (!body.is_empty()).then_some(Self {
             rest: body,
             framed: body.starts_with(XERIAL_MAGIC),
-        }
+        })
     }
 
     pub fn decode(&mut self, chunk: &mut Vec<u8>) -> Option<Step> {

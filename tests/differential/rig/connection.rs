@@ -1,0 +1,80 @@
+//! A blocking connection that sends any bytes and reads whole frames.
+
+use std::{
+    io::{self, ErrorKind, Read, Write},
+    net::TcpStream,
+};
+
+use bytes::{Buf, Bytes};
+use kafka_protocol::{
+    messages::{RequestHeader, ResponseHeader},
+    protocol::{Decodable, Encodable, HeaderVersion, Request},
+};
+
+use super::{PATIENCE, text};
+
+pub struct Connection(TcpStream);
+
+/// A request's bytes, length first.
+pub fn frame<R: Request>(request: &R, version: i16, correlation_id: i32) -> Vec<u8> {
+    let mut frame = vec![0; 4];
+    RequestHeader::default()
+        .with_request_api_key(R::KEY)
+        .with_request_api_version(version)
+        .with_correlation_id(correlation_id)
+        .with_client_id(Some(text("differential")))
+        .encode(&mut frame, R::header_version(version))
+        .unwrap();
+    request.encode(&mut frame, version).unwrap();
+    let length = frame.len() as i32 - 4;
+    frame[..4].copy_from_slice(&length.to_be_bytes());
+    frame
+}
+
+impl Connection {
+    pub fn open(address: &str) -> Self {
+        let stream = TcpStream::connect(address);
+        let stream = stream.unwrap_or_else(|error| panic!("cannot reach {address}: {error}"));
+        stream.set_nodelay(true).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_write_timeout(Some(PATIENCE)).unwrap();
+        Self(stream)
+    }
+
+    pub fn port(&self) -> u16 {
+        self.0.peer_addr().unwrap().port()
+    }
+
+    /// If the broker has closed the connection, the next read says so.
+    pub fn write(&mut self, bytes: &[u8]) {
+        unless_closed(self.0.write_all(bytes));
+    }
+
+    /// The next frame without its length, or `None` if the broker closes the connection.
+    pub fn read_frame(&mut self) -> Option<Bytes> {
+        let mut length = [0; 4];
+        unless_closed(self.0.read_exact(&mut length))?;
+        let mut frame = vec![0; u32::from_be_bytes(length) as usize];
+        self.0.read_exact(&mut frame).expect("a whole frame");
+        Some(frame.into())
+    }
+
+    /// The next reply, which must have this correlation id and no bytes to spare.
+    pub fn read<R: Decodable + HeaderVersion>(&mut self, version: i16, id: i32) -> Option<R> {
+        let mut frame = self.read_frame()?;
+        let header = ResponseHeader::decode(&mut frame, R::header_version(version)).unwrap();
+        assert_eq!(header.correlation_id, id, "a reply is out of order");
+        let reply = R::decode(&mut frame, version).unwrap();
+        assert_eq!(frame.remaining(), 0, "bytes follow the reply");
+        Some(reply)
+    }
+}
+
+fn unless_closed(result: io::Result<()>) -> Option<()> {
+    use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+    match result {
+        Ok(()) => Some(()),
+        Err(error) if matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof) => None,
+        Err(error) => panic!("the broker neither answers nor closes the connection: {error}"),
+    }
+}
