@@ -57,7 +57,7 @@ fn a_malformed_frame_closes_only_its_connection() {
                 "an array longer than its frame",
                 raw(3, 1, &[0x7f, 0xff, 0xff, 0xff]),
             ),
-            ("an endless varint", raw(3, 9, &[0xff; 20])),
+            ("endless tags", raw(3, 9, &[0xff; 20])),
             (
                 "unknown tags",
                 raw(3, 12, &[1, 7, 1, 9, 1, 0, 0, 1, 8, 2, 9, 9]),
