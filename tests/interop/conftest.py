@@ -1,0 +1,78 @@
+"""Chooses the broker under test, and ends the brokers that tests start."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.harness import TARGET, Bobbin, Kafka
+from tests.harness.tools import QUICK_START_FLAGS
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--bobbin", type=Path, default=TARGET / "debug" / "bobbin", help="the binary to test"
+    )
+    parser.addoption(
+        "--against-kafka",
+        action="store_true",
+        help="run the tests against Apache Kafka, to check the tests themselves",
+    )
+
+
+class Brokers:
+    """Makes brokers in fresh directories. None is started."""
+
+    def __init__(self, config, directories):
+        self._config = config
+        self._directories = directories
+        self._made = []
+
+    def under_test(self, **options):
+        """A two-core Bobbin, or Kafka in its place."""
+        if self._config.getoption("against_kafka"):
+            return self.kafka(**options)
+        return self.bobbin(**options)
+
+    def bobbin(self, cores=2, **options):
+        if self._config.getoption("against_kafka"):
+            pytest.skip("needs Bobbin")
+        binary, directory = self._config.getoption("bobbin"), self._directories.mktemp("bobbin")
+        self._made.append(Bobbin(binary, directory, cores=self.cpu_list(cores), **options))
+        return self._made[-1]
+
+    def kafka(self, **options):
+        directory = self._directories.mktemp("kafka")
+        self._made.append(Kafka(directory, heap="512m", jvm_flags=QUICK_START_FLAGS, **options))
+        return self._made[-1]
+
+    @staticmethod
+    def cpu_list(cores):
+        """A value for `cores` on the CPUs that this process may use, repeated if too few."""
+        cpus = sorted(os.sched_getaffinity(0))
+        return ",".join(str(cpus[core % len(cpus)]) for core in range(cores))
+
+    def close(self):
+        """Removes the data and keeps the logs."""
+        for broker in self._made:
+            broker.kill()
+            shutil.rmtree(broker.directory / "data", ignore_errors=True)
+
+
+def _brokers(pytestconfig, tmp_path_factory):
+    brokers = Brokers(pytestconfig, tmp_path_factory)
+    yield brokers
+    brokers.close()
+
+
+brokers = pytest.fixture(_brokers, name="brokers")
+module_brokers = pytest.fixture(_brokers, name="module_brokers", scope="module")
+
+
+@pytest.fixture(scope="module")
+def broker(module_brokers):
+    """A running broker that a module's tests share."""
+    with module_brokers.under_test() as broker:
+        yield broker
+        broker.stop()
