@@ -7,7 +7,7 @@ use imbl::ordmap::DiffItem;
 use uuid::Uuid;
 
 use super::{Node, Partition, Record, Removal, Replica, Topic};
-use crate::model::{ClusterId, NodeId, PartitionId, ProducerId, TopicId};
+use crate::model::{BrokerId, ClusterId, CoreIndex, NodeId, PartitionId, ProducerId, TopicId};
 
 /// A clone shares everything with its original, and [`Image::apply`] copies only what it touches.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -56,6 +56,13 @@ impl Image {
         self.nodes.values()
     }
 
+    /// The node and core that have this id now.
+    pub fn broker(&self, id: BrokerId) -> Option<(&Arc<Node>, CoreIndex)> {
+        let (node, core) = id.split()?;
+        let node = self.node(node)?;
+        (core.0 < node.core_count).then_some((node, core))
+    }
+
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
         self.topics.get(self.by_name.get(name)?)
     }
@@ -95,6 +102,15 @@ impl Image {
 
     pub fn partition(&self, id: PartitionId) -> Option<&Arc<Partition>> {
         self.topic_by_id(id.topic)?.partition(id.index)
+    }
+
+    /// Each partition that has a replica on the node.
+    pub fn partitions_on(
+        &self,
+        node: NodeId,
+    ) -> impl Iterator<Item = (PartitionId, &Arc<Partition>)> {
+        let all = self.topics().flat_map(|topic| topic.partitions_with_ids());
+        all.filter(move |(_, partition)| partition.replica_on(node).is_some())
     }
 
     pub fn is_online(&self, replica: &Replica) -> bool {

@@ -1,0 +1,263 @@
+//! Creating topics. The checks run in Kafka's order, so that a request with several faults gets
+//! the same error code.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::names::{InvalidName, check_name};
+use super::placement::Placer;
+use super::{Decider, Decision};
+use crate::config::{ConfigError, TopicConfig};
+use crate::controller::METADATA_DIRECTORY;
+use crate::metadata::{Partition, Record, Replica, Topic};
+use crate::model::{BrokerId, LeaderEpoch, NodeId, TopicId};
+
+/// A request for more is refused as a whole, as in Kafka.
+pub const MAX_PARTITIONS_PER_REQUEST: usize = 10_000;
+
+/// A topic that would take a node past this is refused. Replicas that wait for removal count.
+pub(super) const MAX_REPLICAS_PER_NODE: usize = 100_000;
+
+/// A longer value is refused: older protocol versions could not carry it back.
+const MAX_SETTING_BYTES: usize = i16::MAX as usize;
+
+/// Where `default.replication.factor` is not set and there are this many nodes.
+const PREFERRED_REPLICATION_FACTOR: usize = 3;
+
+/// A topic as a client asks for it; nothing is checked yet.
+#[derive(Clone, Debug, Default)]
+pub struct NewTopic {
+    pub name: String,
+    /// `None` is the default, as for the replication factor.
+    pub partitions: Option<i32>,
+    pub replication_factor: Option<i16>,
+    /// Partition indexes with their brokers. Empty leaves the choice to the controller.
+    pub assignments: Vec<(i32, Vec<BrokerId>)>,
+    pub configs: Vec<(String, Option<String>)>,
+}
+
+impl NewTopic {
+    /// With every default.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
+    }
+}
+
+/// The outcome for each topic of a request, unless it was refused as a whole.
+pub type Created = Result<Vec<Result<Arc<Topic>, CreateError>>, TooManyPartitions>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "The request asks for {0} partitions, and one request may create {MAX_PARTITIONS_PER_REQUEST}."
+)]
+pub struct TooManyPartitions(usize);
+
+#[derive(Debug, thiserror::Error)]
+pub enum CreateError {
+    #[error("The name {METADATA_DIRECTORY} is reserved for the cluster's metadata.")]
+    Reserved,
+    #[error(transparent)]
+    Name(#[from] InvalidName),
+    // Tools search the message for these words.
+    #[error("Topic '{0}' already exists.")]
+    Exists(String),
+    #[error("The name collides with the topic '{0}': metric names do not tell '.' from '_'.")]
+    Collides(String),
+    #[error("The setting '{0:.100}' has a null value.")]
+    NullSetting(String),
+    #[error("The value of '{0:.100}' is longer than {MAX_SETTING_BYTES} bytes.")]
+    LongSetting(String),
+    #[error(transparent)]
+    Setting(#[from] ConfigError),
+    #[error("With a manual assignment, the partition count and the replication factor must be -1.")]
+    CountsWithAssignment,
+    #[error(transparent)]
+    Assignment(#[from] InvalidAssignment),
+    #[error("The partition count is {0}; give at least 1, or -1 for the default.")]
+    PartitionCount(i32),
+    #[error("The replication factor is {0}; give at least 1, or -1 for the default.")]
+    ReplicationFactor(i16),
+    #[error(
+        "A replication factor of {wanted} needs as many nodes with a data directory online, and \
+         the cluster has {nodes}. The brokers of one node are its cores, and they fail together."
+    )]
+    TooFewNodes { wanted: usize, nodes: usize },
+    #[error("Node {0} would hold more than {MAX_REPLICAS_PER_NODE} replicas.")]
+    NodeFull(NodeId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidAssignment {
+    #[error("The assignment must list each partition from 0 to {last} exactly once.")]
+    Indexes { last: usize },
+    #[error("The assignment gives partition {0} no replica.")]
+    NoReplica(i32),
+    #[error("The assignment gives partition {0} another number of replicas than the first.")]
+    Uneven(i32),
+    #[error("The assignment names broker {0}, which is not registered.")]
+    UnknownBroker(BrokerId),
+    #[error("The assignment names broker {0}, whose node has no data directory online.")]
+    Offline(BrokerId),
+    #[error(
+        "The assignment puts two replicas of partition {0} on node {1}. The brokers of one node \
+         are its cores, and they fail together."
+    )]
+    SameNode(i32, NodeId),
+}
+
+/// The replicas of each partition.
+type Layout = Vec<Vec<Replica>>;
+
+impl Decider<'_> {
+    pub fn create_topics(
+        &self,
+        topics: Vec<NewTopic>,
+        mut new_id: impl FnMut() -> TopicId,
+    ) -> Decision<Created> {
+        let mut records = Vec::new();
+        let asked = topics
+            .iter()
+            .map(|topic| self.partitions_asked(topic))
+            .sum();
+        if asked > MAX_PARTITIONS_PER_REQUEST {
+            let reply = Err(TooManyPartitions(asked));
+            return Decision { records, reply };
+        }
+
+        let mut placer = Placer::new(self.image);
+        // The names that this request has taken so far, under their undotted form.
+        let mut taken = HashMap::new();
+        let create = |new: NewTopic| {
+            self.check_free(&new.name, &taken)?;
+            let configs = self.settings(&new.configs)?;
+            let mut trial = placer.for_next_topic();
+            let layout = match new.assignments.is_empty() {
+                true => self.spread(&new, &mut trial)?,
+                false => self.assigned(&new, &mut trial)?,
+            };
+            if let Some(node) = trial.node_with_more_than(MAX_REPLICAS_PER_NODE) {
+                return Err(CreateError::NodeFull(node));
+            }
+            placer = trial;
+            taken.insert(Topic::undotted(&new.name), new.name.clone());
+            let topic = Arc::new(Topic {
+                id: new_id(),
+                name: new.name,
+                configs,
+                partitions: layout.into_iter().map(new_partition).collect(),
+            });
+            records.push(Record::TopicCreated(topic.clone()));
+            Ok(topic)
+        };
+        let reply = Ok(topics.into_iter().map(create).collect());
+        Decision { records, reply }
+    }
+
+    fn partitions_asked(&self, topic: &NewTopic) -> usize {
+        let count = topic.partitions.unwrap_or(self.config.num_partitions);
+        match topic.assignments.len() {
+            0 => usize::try_from(count).unwrap_or(0),
+            assigned => assigned,
+        }
+    }
+
+    fn check_free(&self, name: &str, taken: &HashMap<String, String>) -> Result<(), CreateError> {
+        if name == METADATA_DIRECTORY {
+            return Err(CreateError::Reserved);
+        }
+        check_name(name)?;
+        let existing = self.image.colliding_topic(name).map(|topic| &topic.name);
+        match existing.or_else(|| taken.get(&Topic::undotted(name))) {
+            Some(other) if other == name => Err(CreateError::Exists(other.clone())),
+            Some(other) => Err(CreateError::Collides(other.clone())),
+            None => Ok(()),
+        }
+    }
+
+    fn settings(
+        &self,
+        given: &[(String, Option<String>)],
+    ) -> Result<BTreeMap<String, String>, CreateError> {
+        let mut settings = BTreeMap::new();
+        for (name, value) in given {
+            match value {
+                None => return Err(CreateError::NullSetting(name.clone())),
+                Some(value) if value.len() > MAX_SETTING_BYTES => {
+                    return Err(CreateError::LongSetting(name.clone()));
+                }
+                Some(value) => settings.insert(name.clone(), value.clone()),
+            };
+        }
+        TopicConfig::resolve(self.config, &settings)?;
+        Ok(settings)
+    }
+
+    fn spread(&self, topic: &NewTopic, placer: &mut Placer) -> Result<Layout, CreateError> {
+        let wanted = match (topic.replication_factor).or(self.config.default_replication_factor) {
+            Some(factor @ ..=0) => return Err(CreateError::ReplicationFactor(factor)),
+            Some(factor) => factor as usize,
+            None => (self.image.nodes().len()).clamp(1, PREFERRED_REPLICATION_FACTOR),
+        };
+        let partitions = topic.partitions.unwrap_or(self.config.num_partitions);
+        if partitions <= 0 {
+            return Err(CreateError::PartitionCount(partitions));
+        }
+        let nodes = placer.node_count();
+        if wanted > nodes {
+            return Err(CreateError::TooFewNodes { wanted, nodes });
+        }
+        Ok((0..partitions).map(|_| placer.place(wanted)).collect())
+    }
+
+    fn assigned(&self, topic: &NewTopic, placer: &mut Placer) -> Result<Layout, CreateError> {
+        if topic.partitions.is_some() || topic.replication_factor.is_some() {
+            return Err(CreateError::CountsWithAssignment);
+        }
+        let last = topic.assignments.len() - 1;
+        let mut layout = vec![Vec::new(); last + 1];
+        for (index, brokers) in &topic.assignments {
+            let slot = usize::try_from(*index).ok().and_then(|i| layout.get_mut(i));
+            let slot = slot.filter(|replicas| replicas.is_empty());
+            let slot = slot.ok_or(InvalidAssignment::Indexes { last })?;
+            *slot = self.replicas_on(*index, brokers, placer)?;
+            if brokers.len() != topic.assignments[0].1.len() {
+                return Err(InvalidAssignment::Uneven(*index).into());
+            }
+        }
+        Ok(layout)
+    }
+
+    fn replicas_on(
+        &self,
+        index: i32,
+        brokers: &[BrokerId],
+        placer: &mut Placer,
+    ) -> Result<Vec<Replica>, InvalidAssignment> {
+        if brokers.is_empty() {
+            return Err(InvalidAssignment::NoReplica(index));
+        }
+        let mut replicas: Vec<Replica> = Vec::new();
+        for &broker in brokers {
+            let found = self.image.broker(broker);
+            let (node, core) = found.ok_or(InvalidAssignment::UnknownBroker(broker))?;
+            if replicas.iter().any(|replica| replica.node == node.id) {
+                return Err(InvalidAssignment::SameNode(index, node.id));
+            }
+            let replica = placer.place_on(node.id, core);
+            replicas.push(replica.ok_or(InvalidAssignment::Offline(broker))?);
+        }
+        Ok(replicas)
+    }
+}
+
+fn new_partition(replicas: Vec<Replica>) -> Arc<Partition> {
+    Arc::new(Partition {
+        leader: Some(replicas[0].node),
+        leader_epoch: LeaderEpoch(0),
+        in_sync: replicas.iter().map(|replica| replica.node).collect(),
+        replicas,
+    })
+}

@@ -1,0 +1,311 @@
+//! The file format of the metadata log and its snapshot: a header, then checksummed frames.
+//!
+//! The header holds the length up to which the file has been acknowledged, and is advanced only
+//! after the frames are flushed. That is what tells a torn tail (past the length: cut) from
+//! damage (before it: reported), even in the last frame. Every call here blocks.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use bytes::{Buf, BufMut};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const MAGIC: [u8; 8] = *b"BOBBINMD";
+const VERSION: u32 = 1;
+/// Magic, version, acknowledged length, checksum. Within one sector, so never half written.
+const HEADER_BYTES: usize = 8 + 4 + 8 + 4;
+
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error(
+        "cannot use {path:?}: {cause}; check the disk, its free space and the permissions, or \
+         set metadata.log.dir to another directory"
+    )]
+    Io { path: PathBuf, cause: io::Error },
+    #[error(
+        "{path:?} is damaged at byte {position}: {what}. It was left as it is; restore its \
+         directory from a backup"
+    )]
+    Damaged {
+        path: PathBuf,
+        position: usize,
+        what: &'static str,
+    },
+    #[error(
+        "{path:?} has format version {version} and this Bobbin reads version {VERSION}; run the \
+         release that wrote it, or a later one"
+    )]
+    Version { path: PathBuf, version: u32 },
+    #[error(
+        "{path:?} is missing or older than the file beside it; restore its directory from a backup"
+    )]
+    Missing { path: PathBuf },
+}
+
+impl FileError {
+    pub fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io {
+            path: path.to_owned(),
+            cause,
+        }
+    }
+}
+
+/// An open file. Writing consumes it and a failure does not give it back: after a failed flush
+/// the kernel calls the pages clean, so a second flush would succeed and prove nothing.
+#[derive(Debug)]
+pub struct FrameFile {
+    file: File,
+    path: PathBuf,
+    length: u64,
+}
+
+impl FrameFile {
+    /// Puts a file with these frames at `path`. A crash leaves the old file or the new one.
+    pub fn replace<T: Serialize>(path: &Path, frames: &[T]) -> Result<Self, FileError> {
+        let replace = || {
+            let body = encode(frames)?;
+            let length = (HEADER_BYTES + body.len()) as u64;
+            let temporary = path.with_extension("tmp");
+            let file = File::create(&temporary)?;
+            file.write_all_at(&header(length), 0)?;
+            file.write_all_at(&body, HEADER_BYTES as u64)?;
+            file.sync_all()?;
+            fs::rename(&temporary, path)?;
+            flush_parent(path)?;
+            let path = path.to_owned();
+            Ok(Self { file, path, length })
+        };
+        replace().map_err(FileError::io(path))
+    }
+
+    /// Reads the acknowledged frames and cuts what follows them. `None` if there is no file.
+    pub fn open<T: DeserializeOwned>(path: &Path) -> Result<Option<(Self, Vec<T>)>, FileError> {
+        let mut file = match File::options().read(true).write(true).open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            opened => opened.map_err(FileError::io(path))?,
+        };
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).map_err(FileError::io(path))?;
+        let length = acknowledged_length(path, &bytes)?;
+        let frames = decode(path, &bytes[..length])?;
+        if length < bytes.len() {
+            let bytes = bytes.len() - length;
+            tracing::info!(?path, bytes, "cutting a write that was never acknowledged");
+        }
+
+        // Readable is not durable: the last process may have died before its flush.
+        let length = length as u64;
+        (file.set_len(length))
+            .and_then(|()| file.sync_all())
+            .and_then(|()| flush_parent(path))
+            .map_err(FileError::io(path))?;
+        let path = path.to_owned();
+        Ok(Some((Self { file, path, length }, frames)))
+    }
+
+    /// Adds all of the frames durably, or none.
+    pub fn append<T: Serialize>(mut self, frames: &[T]) -> Result<Self, FileError> {
+        let append = || {
+            let body = encode(frames)?;
+            let length = self.length + body.len() as u64;
+            self.file.write_all_at(&body, self.length)?;
+            self.file.sync_data()?;
+            self.file.write_all_at(&header(length), 0)?;
+            self.file.sync_data()?;
+            Ok(length)
+        };
+        self.length = append().map_err(FileError::io(&self.path))?;
+        Ok(self)
+    }
+
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+/// Creates the directory and those above it, so that they survive a power loss.
+pub fn create_directory(path: &Path) -> Result<(), FileError> {
+    let create = || {
+        let path = std::path::absolute(path)?;
+        let missing = path.ancestors().take_while(|dir| !dir.exists()).count();
+        fs::create_dir_all(&path)?;
+        // At least its own entry: the last process may have created it and died.
+        (path.ancestors().take(missing.max(1))).try_for_each(flush_parent)
+    };
+    create().map_err(FileError::io(path))
+}
+
+fn flush_parent(path: &Path) -> io::Result<()> {
+    File::open(path.parent().unwrap_or(path))?.sync_all()
+}
+
+fn checksum(bytes: &[u8]) -> u32 {
+    crc_fast::crc32_iscsi(bytes)
+}
+
+fn header(length: u64) -> Vec<u8> {
+    let mut header = MAGIC.to_vec();
+    header.put_u32(VERSION);
+    header.put_u64(length);
+    header.put_u32(checksum(&header));
+    header
+}
+
+fn encode<T: Serialize>(frames: &[T]) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    for frame in frames {
+        let start = bytes.len();
+        let payload = postcard::to_stdvec(frame).map_err(io::Error::other)?;
+        bytes.put_u32(payload.len().try_into().map_err(io::Error::other)?);
+        bytes.put_slice(&payload);
+        bytes.put_u32(checksum(&bytes[start..]));
+    }
+    Ok(bytes)
+}
+
+fn damaged(path: &Path, position: usize, what: &'static str) -> FileError {
+    FileError::Damaged {
+        path: path.to_owned(),
+        position,
+        what,
+    }
+}
+
+/// The first `length` bytes, if their checksum follows them.
+fn checked(bytes: &[u8], length: usize) -> Option<&[u8]> {
+    let (content, mut rest) = bytes.split_at_checked(length)?;
+    (rest.try_get_u32().ok()? == checksum(content)).then_some(content)
+}
+
+fn acknowledged_length(path: &Path, bytes: &[u8]) -> Result<usize, FileError> {
+    let mut fields = checked(bytes, HEADER_BYTES - 4)
+        .and_then(|header| header.strip_prefix(&MAGIC))
+        .ok_or_else(|| damaged(path, 0, "the header is not valid"))?;
+    let version = fields.get_u32();
+    if version != VERSION {
+        let path = path.to_owned();
+        return Err(FileError::Version { path, version });
+    }
+    usize::try_from(fields.get_u64())
+        .ok()
+        .filter(|length| (HEADER_BYTES..=bytes.len()).contains(length))
+        .ok_or_else(|| damaged(path, bytes.len(), "it ends inside acknowledged data"))
+}
+
+fn decode<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<Vec<T>, FileError> {
+    let mut frames = Vec::new();
+    let mut position = HEADER_BYTES;
+    while position < bytes.len() {
+        let rest = &bytes[position..];
+        let frame = (rest.first_chunk())
+            .and_then(|&length| checked(rest, 4 + u32::from_be_bytes(length) as usize))
+            .ok_or_else(|| damaged(path, position, "an acknowledged entry fails its checksum"))?;
+        let unknown = "an entry is of a kind that this release of Bobbin does not know";
+        frames
+            .push(postcard::from_bytes(&frame[4..]).map_err(|_| damaged(path, position, unknown))?);
+        position += frame.len() + 4;
+    }
+    Ok(frames)
+}
+
+#[cfg(test)]
+mod tests {
+    use tempfile::TempDir;
+
+    use super::*;
+
+    fn read(path: &Path) -> Result<Vec<String>, FileError> {
+        Ok(FrameFile::open(path)?.expect("the file exists").1)
+    }
+
+    /// A file's path, and its bytes before and after its last append.
+    fn small_file() -> (TempDir, PathBuf, Vec<u8>, Vec<u8>) {
+        let dir = TempDir::new().unwrap();
+        let path = dir.path().join("log");
+        let file = FrameFile::replace(&path, &["one"]).unwrap();
+        let file = file.append(&["two"]).unwrap();
+        let before = fs::read(&path).unwrap();
+        file.append(&["three", "four"]).unwrap();
+        let after = fs::read(&path).unwrap();
+        (dir, path, before, after)
+    }
+
+    fn assert_reported_and_kept(path: &Path, bytes: &[u8]) {
+        fs::write(path, bytes).unwrap();
+        let outcome = read(path);
+        assert!(
+            matches!(outcome, Err(FileError::Damaged { .. })),
+            "{outcome:?}"
+        );
+        assert_eq!(fs::read(path).unwrap(), bytes);
+    }
+
+    #[test]
+    fn appended_frames_are_read_back() {
+        let (_dir, path, ..) = small_file();
+        assert_eq!(read(&path).unwrap(), ["one", "two", "three", "four"]);
+    }
+
+    #[test]
+    fn an_append_torn_at_any_byte_is_cut_and_the_file_goes_on() {
+        let (_dir, path, before, after) = small_file();
+        for end in before.len()..=after.len() {
+            for filler in [0, after.len() - end] {
+                let torn = [&before, &after[before.len()..end], &vec![0; filler]].concat();
+                fs::write(&path, torn).unwrap();
+                let (file, _) = FrameFile::open::<String>(&path).unwrap().unwrap();
+                assert_eq!(fs::read(&path).unwrap(), before);
+                file.append(&["next"]).unwrap();
+                assert_eq!(read(&path).unwrap(), ["one", "two", "next"]);
+            }
+        }
+    }
+
+    #[test]
+    fn acknowledged_data_truncated_at_any_byte_is_reported() {
+        let (_dir, path, _, bytes) = small_file();
+        for end in 0..bytes.len() {
+            assert_reported_and_kept(&path, &bytes[..end]);
+        }
+    }
+
+    #[test]
+    fn any_flipped_bit_in_acknowledged_data_is_reported() {
+        let (_dir, path, _, bytes) = small_file();
+        for bit in 0..bytes.len() * 8 {
+            let mut bytes = bytes.clone();
+            bytes[bit / 8] ^= 1 << (bit % 8);
+            assert_reported_and_kept(&path, &bytes);
+        }
+    }
+
+    #[test]
+    fn a_later_format_is_refused_by_its_version() {
+        let (_dir, path, _, mut bytes) = small_file();
+        bytes[8..12].copy_from_slice(&2u32.to_be_bytes());
+        let sum = checksum(&bytes[..20]);
+        bytes[20..24].copy_from_slice(&sum.to_be_bytes());
+        fs::write(&path, bytes).unwrap();
+        assert!(matches!(
+            read(&path),
+            Err(FileError::Version { version: 2, .. })
+        ));
+    }
+
+    #[test]
+    fn a_replacement_that_was_cut_short_leaves_the_old_file() {
+        let (_dir, path, ..) = small_file();
+        fs::write(path.with_extension("tmp"), [7; 500]).unwrap();
+        assert_eq!(read(&path).unwrap().len(), 4);
+        FrameFile::replace(&path, &["new"]).unwrap();
+        assert_eq!(read(&path).unwrap(), ["new"]);
+    }
+}
