@@ -1,0 +1,129 @@
+//! What the control-plane handlers of one core and listener share. Lives on that core.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::protocol::StrBytes;
+use tokio::sync::Mutex;
+
+use crate::config::Config;
+use crate::controller::{ControllerHandle, Stopped};
+use crate::metadata::{Address, Image, Node};
+use crate::model::{BrokerId, CoreIndex, ProducerId};
+
+/// With no authorizer, everything is allowed. Each bit is one of Kafka's ACL operation codes:
+/// read 3, write 4, create 5, delete 6, alter 7, describe 8, describe and alter configs 10 and 11.
+pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+/// Create, alter, describe, cluster action 9, both for configs, and idempotent write 12.
+pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+
+/// Clients retry at once, so a further warning within this time is dropped.
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
+
+pub struct Cluster {
+    pub(super) config: Arc<Config>,
+    pub(super) controller: ControllerHandle,
+    core: CoreIndex,
+    listener: String,
+    /// Locked while the next block is fetched, so that a rush of producers takes only one.
+    producer_ids: Mutex<Range<i64>>,
+    last_warning: Cell<Option<Instant>>,
+}
+
+/// One core of one node, as a client of this listener reaches it.
+pub(super) struct Broker<'a> {
+    pub id: BrokerId,
+    node: &'a Node,
+    address: &'a Address,
+}
+
+impl Broker<'_> {
+    pub fn host(&self) -> StrBytes {
+        self.address.host.clone().into()
+    }
+
+    pub fn port(&self) -> i32 {
+        self.address.port.into()
+    }
+
+    pub fn rack(&self) -> StrBytes {
+        self.node.advertised_rack().into_owned().into()
+    }
+}
+
+impl Cluster {
+    pub fn new(
+        config: Arc<Config>,
+        controller: ControllerHandle,
+        core: CoreIndex,
+        listener_name: impl Into<String>,
+    ) -> Self {
+        Self {
+            config,
+            controller,
+            core,
+            listener: listener_name.into(),
+            producer_ids: Mutex::new(0..0),
+            last_warning: Cell::new(None),
+        }
+    }
+
+    /// Whom clients are told to send admin requests: any broker will do, so the one they asked.
+    pub(super) fn controller_id(&self) -> BrokerId {
+        BrokerId::of(self.config.node_id, self.core)
+    }
+
+    /// By node, then by core.
+    pub(super) fn brokers<'a>(&'a self, image: &'a Image) -> impl Iterator<Item = Broker<'a>> {
+        image.nodes().flat_map(move |node| {
+            node.cores().filter_map(move |core| {
+                let id = BrokerId::of(node.id, core);
+                let address = node.address(&self.listener, core)?;
+                Some(Broker { id, node, address })
+            })
+        })
+    }
+
+    /// For a refusal whose reply has no room for the cause.
+    pub(super) fn warn(&self, message: &str) {
+        let last = self.last_warning.get();
+        if last.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
+            self.last_warning.set(Some(Instant::now()));
+            tracing::warn!("{message}");
+        }
+    }
+
+    pub(super) async fn next_producer_id(&self) -> Result<ProducerId, Stopped> {
+        let mut block = self.producer_ids.lock().await;
+        if block.is_empty() {
+            *block = self.controller.allocate_producer_ids().await?;
+        }
+        Ok(ProducerId(block.next().expect("a block is not empty")))
+    }
+}
+
+/// An error code and the words that go with it.
+#[derive(Clone, Debug)]
+pub(super) struct Refusal {
+    pub code: i16,
+    pub message: StrBytes,
+}
+
+impl Refusal {
+    pub fn new(error: ResponseError, message: impl ToString) -> Self {
+        Self {
+            code: error.code(),
+            message: message.to_string().into(),
+        }
+    }
+}
+
+impl From<Stopped> for Refusal {
+    /// Clients look for the controller again, and retry.
+    fn from(_: Stopped) -> Self {
+        Self::new(ResponseError::NotController, "This node is stopping.")
+    }
+}

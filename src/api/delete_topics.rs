@@ -1,0 +1,111 @@
+//! DeleteTopics, v1 to v6. The reply waits for the commit; the files are removed after it.
+
+use indexmap::IndexMap;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
+use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
+use uuid::Uuid;
+
+use super::cluster::{Cluster, Refusal};
+use crate::controller::UnknownTopic;
+use crate::metadata::Image;
+use crate::model::TopicId;
+
+/// Older clients do not know the code for a disabled deletion.
+const FIRST_VERSION_WITH_DISABLED: i16 = 3;
+
+/// A topic as a request or a reply names it; a nil id is no id.
+type Target = (Option<TopicName>, Uuid);
+
+pub async fn handle(
+    cluster: &Cluster,
+    request: DeleteTopicsRequest,
+    version: i16,
+) -> DeleteTopicsResponse {
+    let named = (request.topic_names.into_iter()).map(|name| (Some(name), Uuid::nil()));
+    let targets = named.chain(request.topics.into_iter().map(|t| (t.name, t.topic_id)));
+    if !cluster.config.delete_topic_enable {
+        let error = match version {
+            ..FIRST_VERSION_WITH_DISABLED => ResponseError::InvalidRequest,
+            _ => ResponseError::TopicDeletionDisabled,
+        };
+        let refusal = Refusal::new(error, "delete.topic.enable is false.");
+        let results = targets.map(|target| result(target, Some(refusal.clone())));
+        return DeleteTopicsResponse::default().with_responses(results.collect());
+    }
+
+    let mut results = Vec::new();
+    let found = resolve(&cluster.controller.image(), targets, &mut results);
+    let ids = found.keys().copied().collect();
+    let outcomes = cluster.controller.delete_topics(ids).await;
+    for (position, (id, name)) in found.into_iter().enumerate() {
+        let refusal = match &outcomes {
+            Ok(outcomes) => outcomes[position].err().map(unknown_id),
+            Err(stopped) => Some(Refusal::from(*stopped)),
+        };
+        results.push(result((Some(name), id.0), refusal));
+    }
+    DeleteTopicsResponse::default().with_responses(results)
+}
+
+/// The topics to delete. One that is named twice, in whatever way, is refused and stays.
+fn resolve(
+    image: &Image,
+    targets: impl Iterator<Item = Target>,
+    refused: &mut Vec<DeletableTopicResult>,
+) -> IndexMap<TopicId, TopicName> {
+    let mut refuse = |target, refusal| refused.push(result(target, Some(refusal)));
+    let invalid = |message| Refusal::new(ResponseError::InvalidRequest, message);
+    let twice = invalid("The request names this topic more than once.");
+
+    let mut mentions = IndexMap::<Target, usize>::new();
+    for target in targets {
+        if target.0.is_some() == target.1.is_nil() {
+            *mentions.entry(target).or_default() += 1;
+        } else {
+            refuse(target, invalid("Give either a topic's name or its id."));
+        }
+    }
+
+    let mut found = IndexMap::new();
+    for (target, &count) in &mentions {
+        let topic = match &target.0 {
+            Some(name) => image.topic(name),
+            None => image.topic_by_id(TopicId(target.1)),
+        };
+        match topic {
+            _ if count > 1 => refuse(target.clone(), twice.clone()),
+            None if target.0.is_some() => {
+                let error = ResponseError::UnknownTopicOrPartition;
+                refuse(
+                    target.clone(),
+                    Refusal::new(error, "No topic has this name."),
+                );
+            }
+            None => refuse(target.clone(), unknown_id(UnknownTopic)),
+            Some(topic) => {
+                let name = TopicName(topic.name.clone().into());
+                let by_name = mentions.get(&(Some(name.clone()), Uuid::nil())) == Some(&1);
+                if !(by_name && mentions.contains_key(&(None, topic.id.0))) {
+                    found.insert(topic.id, name);
+                } else if target.0.is_some() {
+                    // One answer for both mentions.
+                    refuse((Some(name), topic.id.0), twice.clone());
+                }
+            }
+        }
+    }
+    found
+}
+
+fn unknown_id(error: UnknownTopic) -> Refusal {
+    Refusal::new(ResponseError::UnknownTopicId, error)
+}
+
+fn result((name, id): Target, refusal: Option<Refusal>) -> DeletableTopicResult {
+    DeletableTopicResult::default()
+        .with_name(name)
+        .with_topic_id(id)
+        .with_error_code(refusal.as_ref().map_or(0, |refusal| refusal.code))
+        .with_error_message(refusal.map(|refusal| refusal.message))
+}

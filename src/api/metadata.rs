@@ -1,0 +1,176 @@
+//! Metadata, v0 to v13.
+//!
+//! A topic that is created automatically is answered at once with its leaders; Kafka answers
+//! that it is unknown and lets the client ask again. Internal topics are not created here.
+
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::metadata_response::{
+    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+use kafka_protocol::messages::{self as wire, MetadataRequest, MetadataResponse, TopicName};
+
+use super::cluster::{CLUSTER_OPERATIONS, Cluster, TOPIC_OPERATIONS};
+use crate::controller::{CreateError, MAX_PARTITIONS_PER_REQUEST, NewTopic, check_name};
+use crate::metadata::{Image, Partition, Replica, Topic, is_internal_topic};
+use crate::model::{BrokerId, TopicId};
+
+/// Earlier versions have the field for an id, but Kafka refuses it there.
+const FIRST_VERSION_WITH_IDS: i16 = 12;
+
+pub async fn handle(cluster: &Cluster, request: MetadataRequest, version: i16) -> MetadataResponse {
+    let asked = request
+        .topics
+        .filter(|list| version > 0 || !list.is_empty());
+    let has_ids = asked.iter().flatten().any(|t| !t.topic_id.is_nil());
+    let lacks_names = asked.iter().flatten().any(|t| t.name.is_none());
+    let is_valid = match has_ids {
+        true => version >= FIRST_VERSION_WITH_IDS,
+        false => !lacks_names,
+    };
+
+    let mut image = cluster.controller.image();
+    let mut topics: Vec<_> = match asked {
+        None => image.topics().map(|t| describe(&image, t)).collect(),
+        Some(asked) if !is_valid => return invalid(asked),
+        // As in Kafka, one id makes the names in the request void.
+        Some(asked) if has_ids => {
+            let ids = asked.iter().map(|t| t.topic_id).filter(|id| !id.is_nil());
+            let ids: IndexSet<_> = ids.map(TopicId).collect();
+            ids.into_iter().map(|id| by_id(&image, id)).collect()
+        }
+        Some(asked) => {
+            let names: IndexSet<_> = asked.into_iter().filter_map(|t| t.name).collect();
+            if request.allow_auto_topic_creation && cluster.config.auto_create_topics_enable {
+                image = create_missing(cluster, image, &names).await;
+            }
+            names
+                .into_iter()
+                .map(|name| by_name(&image, name))
+                .collect()
+        }
+    };
+    if request.include_topic_authorized_operations {
+        for topic in topics.iter_mut().filter(|topic| topic.name.is_some()) {
+            topic.topic_authorized_operations = TOPIC_OPERATIONS;
+        }
+    }
+
+    let brokers = cluster.brokers(&image).map(|broker| {
+        MetadataResponseBroker::default()
+            .with_node_id(broker.id.0.into())
+            .with_host(broker.host())
+            .with_port(broker.port())
+            .with_rack(Some(broker.rack()))
+    });
+    let mut response = MetadataResponse::default()
+        .with_brokers(brokers.collect())
+        .with_cluster_id(Some(image.cluster_id().to_string().into()))
+        .with_controller_id(cluster.controller_id().0.into())
+        .with_topics(topics);
+    if request.include_cluster_authorized_operations {
+        response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+    }
+    response
+}
+
+/// Returns the image to answer from. Whatever was not created is then unknown, and the client
+/// asks again; so the topics beyond one request's worth come with its next request.
+async fn create_missing(
+    cluster: &Cluster,
+    image: Arc<Image>,
+    names: &IndexSet<TopicName>,
+) -> Arc<Image> {
+    let is_creatable = |name: &&str| {
+        image.topic(name).is_none() && check_name(name).is_ok() && !is_internal_topic(name)
+    };
+    let most = (MAX_PARTITIONS_PER_REQUEST / cluster.config.num_partitions as usize).max(1);
+    let missing = names.iter().map(|name| name.as_str()).filter(is_creatable);
+    let missing: Vec<_> = missing.take(most).map(NewTopic::named).collect();
+    if missing.is_empty() {
+        return image;
+    }
+    let cause = match cluster.controller.create_topics(missing, false).await {
+        Ok(Ok(results)) => (results.into_iter().filter_map(Result::err))
+            .find(|error| !matches!(error, CreateError::Exists(_)))
+            .map(|error| error.to_string()),
+        Ok(Err(too_many)) => Some(too_many.to_string()),
+        Err(_) => None,
+    };
+    if let Some(cause) = cause {
+        cluster.warn(&format!("a topic cannot be created automatically: {cause}"));
+    }
+    cluster.controller.image()
+}
+
+fn by_name(image: &Image, name: TopicName) -> MetadataResponseTopic {
+    let error = match image.topic(&name) {
+        Some(topic) => return describe(image, topic),
+        None if check_name(&name).is_err() => ResponseError::InvalidTopicException,
+        None => ResponseError::UnknownTopicOrPartition,
+    };
+    MetadataResponseTopic::default()
+        .with_error_code(error.code())
+        .with_is_internal(is_internal_topic(&name))
+        .with_name(Some(name))
+}
+
+fn by_id(image: &Image, id: TopicId) -> MetadataResponseTopic {
+    match image.topic_by_id(id) {
+        Some(topic) => describe(image, topic),
+        None => MetadataResponseTopic::default()
+            .with_error_code(ResponseError::UnknownTopicId.code())
+            .with_name(None)
+            .with_topic_id(id.0),
+    }
+}
+
+fn invalid(asked: Vec<MetadataRequestTopic>) -> MetadataResponse {
+    let code = ResponseError::InvalidRequest.code();
+    let topics = asked.into_iter().map(|topic| {
+        MetadataResponseTopic::default()
+            .with_error_code(code)
+            .with_name(Some(topic.name.unwrap_or_default()))
+            .with_topic_id(topic.topic_id)
+    });
+    MetadataResponse::default()
+        .with_topics(topics.collect())
+        .with_error_code(code)
+}
+
+fn describe(image: &Image, topic: &Topic) -> MetadataResponseTopic {
+    let partitions = topic.partitions_with_ids();
+    let partitions = partitions.map(|(id, p)| describe_partition(image, id.index, p));
+    MetadataResponseTopic::default()
+        .with_name(Some(TopicName(topic.name.clone().into())))
+        .with_topic_id(topic.id.0)
+        .with_is_internal(is_internal_topic(&topic.name))
+        .with_partitions(partitions.collect())
+}
+
+fn describe_partition(
+    image: &Image,
+    index: i32,
+    partition: &Partition,
+) -> MetadataResponsePartition {
+    let (leader, error_code) = match partition.leader_broker() {
+        Some(leader) => (leader.0, 0),
+        None => (-1, ResponseError::LeaderNotAvailable.code()),
+    };
+    let offline = partition.replicas.iter().filter(|r| !image.is_online(r));
+    MetadataResponsePartition::default()
+        .with_error_code(error_code)
+        .with_partition_index(index)
+        .with_leader_id(leader.into())
+        .with_leader_epoch(partition.leader_epoch.0)
+        .with_replica_nodes(ids(partition.replicas.iter().map(Replica::broker)))
+        .with_isr_nodes(ids(partition.in_sync_brokers()))
+        .with_offline_replicas(ids(offline.map(Replica::broker)))
+}
+
+fn ids(brokers: impl Iterator<Item = BrokerId>) -> Vec<wire::BrokerId> {
+    brokers.map(|broker| broker.0.into()).collect()
+}
