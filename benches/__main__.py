@@ -1,0 +1,128 @@
+"""Runs the same loads on Apache Kafka and on Bobbin, one core each, and prints their ratios."""
+
+import argparse
+import dataclasses
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.harness import REPOSITORY, TARGET, BrokerError, kafka_classpath, kafka_version
+
+from . import machine, table
+from .client import ClientError
+from .loads import LOADS
+from .measure import MAX_RUN_BYTES, Figures, Plan, measure
+
+_BROKERS = ["kafka", "bobbin"]
+
+# Rises when a field of the JSON goes away or changes its meaning.
+_FORMAT_VERSION = 1
+
+# Room for a broker's journal and metadata beside one run's records.
+_NEEDED_DISK_BYTES = MAX_RUN_BYTES + 2 * 10**9
+
+
+def _parse_arguments() -> argparse.Namespace:
+    cpus = sorted(os.sched_getaffinity(0))
+    parser = argparse.ArgumentParser(
+        prog="python3 -m benches",
+        description=__doc__,
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    add = parser.add_argument
+    add("--loads", nargs="+", choices=LOADS, default=list(LOADS), help="what to run")
+    add("--brokers", nargs="+", choices=_BROKERS, default=_BROKERS, help="on what, in this order")
+    add("--runs", type=int, default=5, help="measured runs of each load")
+    add("--warm-up-runs", type=int, default=5, help="discarded runs before those, for the JIT")
+    add("--seconds", type=float, default=3, help="the measured length of a run")
+    add("--data-dir", type=Path, default=TARGET, help="the brokers' data goes in a folder in here")
+    add("--binary", type=Path, help="use this bobbin instead of building one")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for Bobbin")
+    add("--broker-cpu", type=int, choices=cpus, default=cpus[0], help="where the brokers run")
+    add("--client-cpu", type=int, choices=cpus, default=cpus[-1], help="where the client runs")
+    add("--warm-memory", type=int, default=6, metavar="GIB", help="touched first, if Kafka runs")
+    add("--json", type=Path, default=TARGET / "benchmark.json", help="where every figure goes")
+    args = parser.parse_args()
+
+    if args.runs < 1 or not args.seconds > 0:
+        parser.error("--runs and --seconds must be above 0")
+    if args.warm_up_runs < 0 or args.warm_memory < 0:
+        parser.error("--warm-up-runs and --warm-memory cannot be negative")
+    if "kafka" not in args.brokers:
+        args.warm_memory = 0
+    if args.warm_memory << 30 > machine.available_bytes() * 3 // 4:
+        parser.error(f"--warm-memory {args.warm_memory} is more than this machine can spare")
+    if args.broker_cpu == args.client_cpu:
+        parser.error("the broker and the client each need a CPU of their own")
+    if not all("=" in setting for setting in args.set):
+        parser.error("--set takes KEY=VALUE")
+    return args
+
+
+def _build() -> Path:
+    command = ["cargo", "build", "--release", "--locked", "--target-dir", str(TARGET)]
+    subprocess.run(command, cwd=REPOSITORY, check=True)
+    return TARGET / "release" / "bobbin"
+
+
+def _compare(args: argparse.Namespace) -> None:
+    for directory in (args.data_dir, args.json.parent):
+        directory.mkdir(parents=True, exist_ok=True)
+    if shutil.disk_usage(args.data_dir).free < _NEEDED_DISK_BYTES:
+        raise OSError(f"{args.data_dir} needs {_NEEDED_DISK_BYTES / 1e9:.0f} GB of free space")
+    plan = Plan(
+        binary=args.binary.resolve(strict=True) if args.binary else _build(),
+        data_dir=args.data_dir.resolve(),
+        broker_cpu=args.broker_cpu,
+        runs=args.runs,
+        warm_up_runs=args.warm_up_runs,
+        seconds=args.seconds,
+        bobbin_settings=dict(setting.split("=", 1) for setting in args.set),
+    )
+    if "kafka" in args.brokers:
+        kafka_classpath()
+    os.sched_setaffinity(0, {args.client_cpu})
+
+    loads = [LOADS[name] for name in dict.fromkeys(args.loads)]
+    runs: dict[str, dict[str, list[Figures]]] = {load.name: {} for load in loads}
+    if args.warm_memory:
+        print(f"touching {args.warm_memory} GiB of free memory", file=sys.stderr)
+    with machine.warm_free_memory(args.warm_memory << 30):
+        for broker in args.brokers:
+            for load, figures in measure(plan, broker, loads):
+                runs[load.name].setdefault(broker, []).append(figures)
+
+    rows = [row for load in loads for row in table.rows(load, runs[load.name])]
+    print(f"Kafka {kafka_version()}; {machine.describe()}.")
+    print(f"Medians and ranges; runs: {plan.runs}, of {plan.seconds:g} s each.\n")
+    print(table.markdown(rows))
+    results = {
+        "version": _FORMAT_VERSION,
+        "kafka": kafka_version(),
+        "machine": machine.describe(),
+        "options": vars(args),
+        "rows": [dataclasses.asdict(row) for row in rows],
+        "runs": runs,
+    }
+    args.json.write_text(json.dumps(results, indent=2, default=str) + "\n")
+
+
+def main() -> None:
+    args = _parse_arguments()
+    # These unwind as Ctrl-C does, which stops the broker and removes its data.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        _compare(args)
+    except KeyboardInterrupt:
+        sys.exit("interrupted")
+    except (BrokerError, ClientError, OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""Readings of the machine and its processes, and the warming of its free memory."""
+
+import mmap
+import os
+import platform
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+_HUGE_PAGE = 2 << 20
+
+# From Linux's mman-common.h; Python's mmap module lacks it.
+_MADV_COLD = 20
+
+
+def busy_seconds() -> float:
+    """CPU time since boot of all cores together, in processes, the kernel and interrupts."""
+    fields = Path("/proc/stat").read_text().split(maxsplit=8)[1:8]
+    user, nice, system, _idle, _iowait, irq, softirq = map(int, fields)
+    return (user + nice + system + irq + softirq) / _TICKS_PER_SECOND
+
+
+def age_seconds(pid: int) -> float:
+    """The time since the process was started, too long by up to one clock tick."""
+    after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - int(after_name[19]) / _TICKS_PER_SECOND
+
+
+def resident_bytes(pid: int) -> int:
+    return int(_field(f"/proc/{pid}/status", "VmRSS").split()[0]) * 1024
+
+
+def available_bytes() -> int:
+    return int(_field("/proc/meminfo", "MemAvailable").split()[0]) * 1024
+
+
+def describe() -> str:
+    cpu = _field("/proc/cpuinfo", "model name") or platform.machine()
+    gibibytes = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE / (1 << 30)
+    return f"{cpu}, {os.cpu_count()} CPUs, {gibibytes:.0f} GiB, Linux {platform.release()}"
+
+
+@contextmanager
+def warm_free_memory(size: int) -> Iterator[None]:
+    """Leaves `size` bytes free, touched, and first in line for the page cache.
+
+    In a virtual machine the first touch of a page can cost more than all of a broker's work on
+    it, and the guest hands free blocks of 2 MiB or more back to the host within seconds, so
+    touching and freeing is not enough. This holds on to one page in every 2 MiB. The pieces
+    between are then too small to be handed back, and Linux uses its smallest free pieces first.
+    """
+    with mmap.mmap(-1, max(size, _HUGE_PAGE), flags=mmap.MAP_PRIVATE) as memory:
+        blocks = range(0, size, _HUGE_PAGE)
+        # Huge pages make each block one aligned piece of physical memory.
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        for page in range(0, size, mmap.PAGESIZE):
+            memory[page] = 1
+        memory.madvise(mmap.MADV_NOHUGEPAGE)
+        for block in blocks:
+            # Advice on a part splits a huge page, which would otherwise stay allocated as a whole.
+            memory.madvise(_MADV_COLD, block, mmap.PAGESIZE)
+            memory.madvise(mmap.MADV_DONTNEED, block + mmap.PAGESIZE, _HUGE_PAGE - mmap.PAGESIZE)
+        yield
+
+
+def _field(path: str, name: str) -> str:
+    lines = (line.partition(":") for line in Path(path).read_text().splitlines())
+    return next((value.strip() for key, _, value in lines if key.strip() == name), "")

@@ -1,0 +1,137 @@
+"""Starts one broker and takes it through the loads."""
+
+import itertools
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.harness import Bobbin, Broker, BrokerError, Kafka
+
+from .client import Run, run_client
+from .loads import FETCH, STARTUP, Load
+from .machine import age_seconds, resident_bytes
+
+Figures = dict[str, float]
+
+# A run ends early when it has written this much, and its topic is deleted before the next.
+MAX_RUN_BYTES = 8 * 10**9
+_FETCHED_BYTES = 2 * 10**9
+
+# A batch of one record has a header and framing of about this size.
+_MAX_OVERHEAD_BYTES = 90
+
+# Lets a run's new connections and files settle before the clock starts.
+_RAMP_S = 0.5
+_IDLE_S = 2
+_DELETION_TIMEOUT_S = 120
+_DELETION_POLL_S = 0.1
+
+# The only changes to Kafka's settings. As shipped, a deleted topic's files stay for a minute.
+_PROMPT_DELETION = {"log.segment.delete.delay.ms": "100", "log.initial.task.delay.ms": "100"}
+
+_topic_numbers = itertools.count()
+
+
+@dataclass(frozen=True)
+class Plan:
+    binary: Path
+    data_dir: Path
+    broker_cpu: int
+    runs: int
+    warm_up_runs: int
+    seconds: float
+    bobbin_settings: Mapping[str, str]
+
+
+class _PinnedBobbin(Bobbin):
+    """Bobbin pins only its cores; this keeps its other threads on the same CPU, as Kafka's are."""
+
+    def _prepare(self) -> list[str]:
+        return ["taskset", "-c", self.cores, *super()._prepare()]
+
+
+def measure(plan: Plan, name: str, loads: Sequence[Load]) -> Iterator[tuple[Load, Figures]]:
+    """Yields the figures of each measured run on the broker called `name`."""
+    if STARTUP in loads:
+        for run in range(plan.runs):
+            figures = _start_up(plan, name)
+            _log(name, STARTUP, f"run {run + 1}", figures)
+            yield STARTUP, figures
+
+    served = [load for load in loads if load is not STARTUP]
+    if not served:
+        return
+    with _started(plan, name) as broker:
+        for load in served:
+            for run in range(-plan.warm_up_runs, plan.runs):
+                figures = _run_load(plan, broker, load)
+                _log(name, load, "warm-up" if run < 0 else f"run {run + 1}", figures)
+                if run >= 0:
+                    yield load, figures
+
+
+@contextmanager
+def _started(plan: Plan, name: str) -> Iterator[Broker]:
+    cpu = str(plan.broker_cpu)
+    with tempfile.TemporaryDirectory(prefix=f"{name}-", dir=plan.data_dir) as directory:
+        broker: Broker
+        if name == "kafka":
+            broker = Kafka(Path(directory), cpus=cpu, settings=_PROMPT_DELETION)
+        else:
+            settings = plan.bobbin_settings
+            broker = _PinnedBobbin(plan.binary, Path(directory), cores=cpu, settings=settings)
+        with broker:
+            yield broker
+
+
+def _start_up(plan: Plan, name: str) -> Figures:
+    with _started(plan, name) as broker:
+        # The process's age leaves out Kafka's separate step of formatting its directory.
+        ready = age_seconds(broker.pid)
+        time.sleep(_IDLE_S)
+        return {"ready_s": ready, "idle_rss_mb": resident_bytes(broker.pid) / 1e6}
+
+
+def _run_load(plan: Plan, broker: Broker, load: Load) -> Figures:
+    topic = f"run{next(_topic_numbers)}"
+
+    def bench(arguments: str) -> Run:
+        words = [*arguments.split(), "--bootstrap-server", broker.address, "--topic", topic]
+        try:
+            return run_client(plan.binary, words, broker.directory / "report.json")
+        finally:
+            # A broker's log says more about its crash than the client's error does.
+            broker.check_running()
+
+    produce = f"produce --record-size {load.record_size} {load.produce}"
+    timed = f"--duration {plan.seconds} --warm-up {_RAMP_S}"
+    if load is FETCH:
+        # Verifying would read the data before the first pass does.
+        bench(f"{produce} --records {_FETCHED_BYTES // load.record_size} --no-verify")
+        first = bench("consume").figures()
+        figures = bench(f"consume --repeat {timed}").figures()
+        figures |= {f"first_{key}": value for key, value in first.items()}
+        # Deleting takes a run of its own, so that its cost is in none of the figures.
+        bench("consume --duration 0.001 --delete-topic")
+    else:
+        records = MAX_RUN_BYTES // (load.record_size + _MAX_OVERHEAD_BYTES)
+        figures = bench(f"{produce} {timed} --records {records} --delete-topic").figures()
+    _await_deletion(broker, topic)
+    return figures
+
+
+def _await_deletion(broker: Broker, topic: str) -> None:
+    deadline = time.monotonic() + _DELETION_TIMEOUT_S
+    while any(broker.data_dir.glob(f"{topic}-*")):
+        if time.monotonic() > deadline:
+            raise BrokerError(f"{topic} is still on disk {_DELETION_TIMEOUT_S} s after deletion")
+        time.sleep(_DELETION_POLL_S)
+
+
+def _log(name: str, load: Load, run: str, figures: Figures) -> None:
+    values = "; ".join(f"{row.label} {figures[row.key]:,.2f}" for row in load.figures)
+    print(f"{name} {load.name} {run}: {values}", file=sys.stderr)
