@@ -4,10 +4,15 @@ use openraft::StorageError;
 use openraft::storage::RaftLogStorage;
 use openraft::testing::log::{StoreBuilder, Suite};
 use tempfile::TempDir;
+use uuid::Uuid;
 
 use super::file::FrameFile;
 use super::log::Item;
 use super::*;
+use crate::metadata::{Node, Partition, Removal, RemovedReplica, Replica, Topic};
+use crate::model::{
+    ClusterId, CoreIndex, DirectoryId, LeaderEpoch, PartitionId, ProducerId, TopicId,
+};
 
 pub fn frames(path: &Path) -> Vec<Item> {
     FrameFile::open(path).unwrap().unwrap().1
@@ -41,4 +46,91 @@ async fn nothing_is_written_after_a_failed_write() {
     std::fs::remove_dir(&obstacle).unwrap();
     let error = log.save_vote(&openraft::Vote::new(1, 1)).await.unwrap_err();
     assert!(error.to_string().contains("an earlier write"));
+}
+
+/// One record of each kind.
+fn sample_records() -> Vec<Record> {
+    let (node, core) = (NodeId(1), CoreIndex(0));
+    let directory = DirectoryId(Uuid::from_u128(2));
+    let [kept, gone] = [3, 4].map(|id| TopicId(Uuid::from_u128(id)));
+    let address = Address {
+        host: "host".into(),
+        port: 9000,
+    };
+    let partition = |epoch| {
+        Arc::new(Partition {
+            leader: Some(node),
+            leader_epoch: LeaderEpoch(epoch),
+            replicas: vec![Replica {
+                node,
+                core,
+                directory,
+            }],
+            in_sync: vec![node],
+        })
+    };
+    let topic = |id, name: &str| {
+        Record::TopicCreated(Arc::new(Topic {
+            id,
+            name: name.into(),
+            configs: [("segment.ms".into(), "5".into())].into(),
+            partitions: vec![partition(0)],
+        }))
+    };
+    let removal = Removal {
+        topic: gone,
+        name: "gone".into(),
+        replicas: vec![RemovedReplica {
+            index: 0,
+            core,
+            directory,
+        }],
+    };
+    vec![
+        Record::ClusterFormed(ClusterId(Uuid::from_u128(1))),
+        Record::Node(Arc::new(Node {
+            id: node,
+            core_count: 1,
+            listeners: [("PLAINTEXT".into(), vec![address])].into(),
+            rack: Some("rack".into()),
+            directories: vec![directory],
+        })),
+        topic(kept, "kept"),
+        topic(gone, "gone"),
+        Record::Partition(
+            PartitionId {
+                topic: kept,
+                index: 0,
+            },
+            partition(7),
+        ),
+        Record::TopicDeleted(gone),
+        Record::Removal(node, Arc::new(removal)),
+        Record::NextProducerId(ProducerId(1000)),
+    ]
+}
+
+/// The files hold the library's types as well as ours, so its next release could break this too.
+#[tokio::test]
+async fn files_of_version_1_are_still_read() {
+    let mut expected = Image::default();
+    for record in sample_records() {
+        expected.apply(record).unwrap();
+    }
+    let log_alone: &[(_, &[u8])] = &[(LOG_FILE, include_bytes!("v1/whole.log"))];
+    let with_snapshot: &[(_, &[u8])] = &[
+        (LOG_FILE, include_bytes!("v1/purged.log")),
+        (SNAPSHOT_FILE, include_bytes!("v1/snapshot")),
+    ];
+    for files in [log_alone, with_snapshot] {
+        let dir = TempDir::new().unwrap();
+        let directory = dir.path().join(DIRECTORY);
+        std::fs::create_dir(&directory).unwrap();
+        for (name, bytes) in files {
+            std::fs::write(directory.join(name), bytes).unwrap();
+        }
+        let quorum = Quorum::start(dir.path(), NodeId(1)).await.unwrap();
+        assert_eq!(**quorum.images().borrow(), expected);
+        quorum.stop().await;
+    }
 }

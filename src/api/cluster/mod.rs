@@ -1,5 +1,8 @@
 //! What the control-plane handlers of one core and listener share. Lives on that core.
 
+#[cfg(test)]
+mod tests;
+
 use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
