@@ -1,1 +1,30 @@
-//! Executor, ring, buffers, files and sockets.
+//! What a core runs on: its executor, its ring, its buffers, and files and sockets on top of them.
+//!
+//! This is the only module with unsafe code. Apart from the blocking file traits, everything here
+//! belongs to the one thread that called [`run`].
+
+mod budget;
+mod buffer;
+mod disk;
+mod executor;
+mod files;
+mod memory;
+mod ring;
+mod signal;
+mod socket;
+mod tasks;
+mod timer;
+
+pub use budget::{Budget, Charge, Meter, Reservation};
+pub use buffer::{Buffer, Pool, Slice};
+pub use disk::{Disk, RingDisk};
+pub use executor::{StartError, offload, probe, run};
+pub use files::{Access, File, FileSystem, RealFileSystem, Space};
+pub use ring::{enters, hold_until_drained};
+pub use signal::Signal;
+pub use socket::{FileRange, Listener, Socket};
+pub use tasks::{end_of_turn, next_turn, spawn, yield_if_due};
+pub use timer::{sleep, sleep_until, timeout};
+
+/// Direct I/O needs addresses, positions and lengths that are multiples of this.
+pub const BLOCK: usize = 4096;

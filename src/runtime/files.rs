@@ -1,0 +1,184 @@
+//! Blocking file calls, behind traits so that storage also runs on a fake disk.
+//!
+//! These are for start-up and helper threads, never for a core.
+
+use std::fs::{self, OpenOptions};
+use std::io;
+use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::Arc;
+
+use rustix::fs::{Advice, FallocateFlags, fadvise, fallocate};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    /// Reads only the pages that are asked for into the page cache.
+    ReadExactly,
+    /// Reads whole blocks, past the page cache.
+    ReadDirect,
+    /// Reads and writes; creates a missing file.
+    Write,
+    /// Reads and writes whole blocks, past the page cache; creates a missing file.
+    WriteDirect,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Space {
+    pub total: u64,
+    pub free: u64,
+}
+
+/// Nothing is durable before a flush: content and size by [`File::flush`], names by
+/// [`FileSystem::flush_dir`].
+pub trait FileSystem: Send + Sync {
+    fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn File>>;
+    /// Succeeds if it exists.
+    fn create_dir(&self, path: &Path) -> io::Result<()>;
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn remove_file(&self, path: &Path) -> io::Result<()>;
+    fn remove_dir_all(&self, path: &Path) -> io::Result<()>;
+    fn flush_dir(&self, path: &Path) -> io::Result<()>;
+    /// Flushes every file and directory of the file system.
+    fn flush_all(&self) -> io::Result<()>;
+    fn space(&self) -> io::Result<Space>;
+}
+
+pub trait File: std::any::Any + Send + Sync {
+    fn size(&self) -> io::Result<u64>;
+    /// One read, which may be short.
+    fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<usize>;
+    fn read_exact_at(&self, buffer: &mut [u8], position: u64) -> io::Result<()>;
+    fn write_all_at(&self, bytes: &[u8], position: u64) -> io::Result<()>;
+    fn set_size(&self, size: u64) -> io::Result<()>;
+    /// Grows the file to `size`, and reserves its blocks.
+    fn allocate(&self, size: u64) -> io::Result<()>;
+    fn flush(&self) -> io::Result<()>;
+    /// Starts to read `range` into the page cache.
+    fn prefetch(&self, range: Range<u64>);
+    /// Drops the file's clean pages from the page cache.
+    fn forget_cached(&self);
+}
+
+/// The file system that holds one data directory.
+pub struct RealFileSystem {
+    /// Open from the start, because `syncfs` reports the errors since its descriptor was opened.
+    anchor: fs::File,
+}
+
+impl RealFileSystem {
+    /// `anchor` is a regular file of that file system.
+    pub fn new(anchor: &Path) -> io::Result<Self> {
+        let anchor = fs::File::open(anchor)?;
+        Ok(Self { anchor })
+    }
+}
+
+impl FileSystem for RealFileSystem {
+    fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn File>> {
+        let write = matches!(access, Access::Write | Access::WriteDirect);
+        let direct = matches!(access, Access::ReadDirect | Access::WriteDirect);
+        let file = OpenOptions::new()
+            .read(true)
+            .write(write)
+            .create(write)
+            .truncate(false)
+            .custom_flags(if direct { libc::O_DIRECT } else { 0 })
+            .open(path)?;
+        if access == Access::ReadExactly {
+            fadvise(&file, 0, None, Advice::Random)?;
+        }
+        Ok(Arc::new(file))
+    }
+
+    fn create_dir(&self, path: &Path) -> io::Result<()> {
+        fs::create_dir_all(path)
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
+        fs::read_dir(dir)?
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+            .collect()
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove_file(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn remove_dir_all(&self, path: &Path) -> io::Result<()> {
+        fs::remove_dir_all(path)
+    }
+
+    fn flush_dir(&self, path: &Path) -> io::Result<()> {
+        fs::File::open(path)?.sync_all()
+    }
+
+    fn flush_all(&self) -> io::Result<()> {
+        rustix::fs::syncfs(&self.anchor)?;
+        // XFS empties the device's cache in `syncfs` only when its own log has something to write.
+        self.anchor.sync_data()
+    }
+
+    fn space(&self) -> io::Result<Space> {
+        let stats = rustix::fs::fstatvfs(&self.anchor)?;
+        Ok(Space {
+            total: stats.f_blocks * stats.f_frsize,
+            free: stats.f_bavail * stats.f_frsize,
+        })
+    }
+}
+
+impl File for fs::File {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<usize> {
+        FileExt::read_at(self, buffer, position)
+    }
+
+    fn read_exact_at(&self, buffer: &mut [u8], position: u64) -> io::Result<()> {
+        FileExt::read_exact_at(self, buffer, position)
+    }
+
+    fn write_all_at(&self, bytes: &[u8], position: u64) -> io::Result<()> {
+        FileExt::write_all_at(self, bytes, position)
+    }
+
+    fn set_size(&self, size: u64) -> io::Result<()> {
+        self.set_len(size)
+    }
+
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        Ok(fallocate(self, FallocateFlags::empty(), 0, size)?)
+    }
+
+    fn flush(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+
+    fn prefetch(&self, range: Range<u64>) {
+        if let Some(length) = std::num::NonZero::new(range.end.saturating_sub(range.start)) {
+            // Only a hint: the read that follows reports any error.
+            let _ = fadvise(self, range.start, Some(length), Advice::WillNeed);
+        }
+    }
+
+    fn forget_cached(&self) {
+        // Only a hint: a direct write drops the pages that it covers anyway.
+        let _ = fadvise(self, 0, None, Advice::DontNeed);
+    }
+}
+
+pub(super) fn descriptor(file: &dyn File) -> BorrowedFd<'_> {
+    let file: &dyn std::any::Any = file;
+    let file = file.downcast_ref::<fs::File>();
+    file.expect("a real core has real files").as_fd()
+}

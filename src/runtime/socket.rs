@@ -1,0 +1,207 @@
+//! TCP through the core's ring.
+
+use std::io;
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::ops::Range;
+use std::os::fd::{AsRawFd, RawFd};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use io_uring::opcode;
+use io_uring::types::Fd;
+
+use super::files::descriptor;
+use super::ring::Operation;
+use super::{Buffer, File, Slice, offload};
+
+/// `IORING_RECVSEND_POLL_FIRST`: do not try the socket before it is known to be ready.
+const POLL_FIRST: u16 = 1;
+
+pub struct Listener(Rc<TcpListener>);
+
+impl Listener {
+    pub fn new(listener: TcpListener) -> io::Result<Self> {
+        listener.set_nonblocking(true)?;
+        Ok(Self(Rc::new(listener)))
+    }
+
+    pub async fn accept(&self) -> io::Result<(Socket, SocketAddr)> {
+        loop {
+            match self.0.accept() {
+                Ok((stream, peer)) => return Ok((Socket::new(stream)?, peer)),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    ready(self.0.clone(), libc::POLLIN).await?;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+/// Part of a file, to be sent without a copy.
+pub struct FileRange {
+    pub file: Arc<dyn File>,
+    pub range: Range<u64>,
+}
+
+pub struct Socket(Arc<TcpStream>);
+
+impl Socket {
+    fn new(stream: TcpStream) -> io::Result<Self> {
+        stream.set_nodelay(true)?;
+        socket2::SockRef::from(&stream).set_keepalive(true)?;
+        // For `sendfile`. The ring waits for a socket whatever this says.
+        stream.set_nonblocking(true)?;
+        Ok(Self(Arc::new(stream)))
+    }
+
+    fn fd(&self) -> Fd {
+        Fd(self.0.as_raw_fd())
+    }
+
+    /// Appends what has arrived to `buffer`, and returns its size: 0 once the peer has closed.
+    /// `drained` says that the last call took all there was, which spares the kernel a try.
+    pub async fn receive(&self, buffer: Buffer, drained: bool) -> (io::Result<usize>, Buffer) {
+        assert!(buffer.room() > 0);
+        let room = u32::try_from(buffer.room()).unwrap_or(u32::MAX);
+        let entry = opcode::Recv::new(self.fd(), buffer.end(), room)
+            .ioprio(if drained { POLL_FIRST } else { 0 })
+            .build();
+        // SAFETY: the operation owns the socket and the buffer, whose memory does not move.
+        let receive = unsafe { Operation::start(entry, (self.0.clone(), buffer)) };
+        let (received, (_, mut buffer)) = receive.await;
+        buffer.grow(*received.as_ref().unwrap_or(&0));
+        (received, buffer)
+    }
+
+    /// Sends all of `bytes`, and returns the vector, emptied.
+    pub async fn send(&self, mut bytes: Vec<u8>) -> io::Result<Vec<u8>> {
+        let mut sent = 0;
+        while sent < bytes.len() {
+            let rest = &bytes[sent..];
+            let length = u32::try_from(rest.len()).unwrap_or(u32::MAX);
+            let entry = opcode::Send::new(self.fd(), rest.as_ptr(), length)
+                .flags(libc::MSG_NOSIGNAL)
+                .build();
+            // SAFETY: the operation owns the socket and the bytes, which are on the heap.
+            let send = unsafe { Operation::start(entry, (self.0.clone(), bytes)) };
+            let (count, (_, returned)) = send.await;
+            sent += count?;
+            bytes = returned;
+        }
+        bytes.clear();
+        Ok(bytes)
+    }
+
+    /// Sends all of `slices`. With `more`, the kernel holds a last small packet for what follows.
+    pub async fn send_slices(&self, mut slices: Vec<Slice>, more: bool) -> io::Result<()> {
+        let flags = libc::MSG_NOSIGNAL | if more { libc::MSG_MORE } else { 0 };
+        while !slices.is_empty() {
+            let mut vectors = Slice::vectors(&slices);
+            // SAFETY: all zeroes is a message without address or data.
+            let mut message: Box<libc::msghdr> = Box::new(unsafe { std::mem::zeroed() });
+            message.msg_iov = vectors.as_mut_ptr();
+            message.msg_iovlen = vectors.len() as _;
+            let entry = opcode::SendMsg::new(self.fd(), &raw const *message)
+                .flags(flags as u32)
+                .build();
+            let owned = (self.0.clone(), message, vectors, slices);
+            // SAFETY: the operation owns the socket, the two lists on the heap, and the bytes.
+            let (sent, (.., rest)) = unsafe { Operation::start(entry, owned) }.await;
+            slices = rest;
+            Slice::advance(&mut slices, sent?);
+        }
+        Ok(())
+    }
+
+    /// Sends part of a file from the page cache. A helper thread makes the calls, because they
+    /// block when a page is missing; it never waits for the peer.
+    pub async fn send_file(&self, FileRange { file, mut range }: FileRange) -> io::Result<()> {
+        loop {
+            let (socket, file) = (self.0.clone(), file.clone());
+            range.start = offload(move || send_until_full(&socket, &*file, range.start, range.end))
+                .await?;
+            if range.is_empty() {
+                return Ok(());
+            }
+            ready(self.0.clone(), libc::POLLOUT).await?;
+        }
+    }
+
+    /// Resolves when the peer has closed its side, even while its last bytes are unread.
+    pub async fn closed(&self) {
+        // An error, too, means that the socket is of no more use.
+        let _ = ready(self.0.clone(), libc::POLLRDHUP).await;
+    }
+
+    /// Ends the connection now, although operations still own the descriptor.
+    pub fn close(&self) {
+        // It fails only if the peer was first.
+        let _ = self.0.shutdown(Shutdown::Both);
+    }
+}
+
+/// Returns the position that it reached.
+fn send_until_full(socket: &TcpStream, file: &dyn File, mut at: u64, end: u64) -> io::Result<u64> {
+    while at < end {
+        let count = (end - at) as usize;
+        match rustix::fs::sendfile(socket, descriptor(file), Some(&mut at), count) {
+            Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(rustix::io::Errno::AGAIN) => break,
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(at)
+}
+
+async fn ready(owner: impl AsRawFd + Unpin + 'static, events: i16) -> io::Result<()> {
+    let fd: RawFd = owner.as_raw_fd();
+    let entry = opcode::PollAdd::new(Fd(fd), events as u32).build();
+    // SAFETY: the operation owns the descriptor.
+    unsafe { Operation::start(entry, owner) }.await.0.map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+
+    use super::*;
+    use crate::runtime::Pool;
+    use crate::runtime::executor::run_test;
+
+    #[test]
+    fn sends_larger_than_the_socket_buffer_arrive_whole_and_in_order() {
+        run_test(|| async {
+            let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+            let mut peer = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            let (socket, _) = Listener::new(listener).unwrap().accept().await.unwrap();
+            let reader = std::thread::spawn(move || {
+                peer.write_all(b"hello").unwrap();
+                let mut all = Vec::new();
+                peer.read_to_end(&mut all).unwrap();
+                all
+            });
+            let pool = Pool::new(0);
+            let (_, greeting) = socket.receive(pool.take(1), true).await;
+            assert_eq!(*greeting, *b"hello");
+
+            let mut bytes = vec![0; 12 << 20];
+            fastrand::Rng::with_seed(1).fill(&mut bytes);
+            socket.send(bytes.clone()).await.unwrap();
+            let slice = |chunk: &[u8]| {
+                let buffer = pool.take(chunk.len());
+                buffer.append(chunk);
+                Slice::from(buffer)
+            };
+            let slices = bytes.chunks(4000).map(slice).collect();
+            socket.send_slices(slices, true).await.unwrap();
+            let mut file = tempfile::tempfile().unwrap();
+            file.write_all(&bytes).unwrap();
+            let (file, range) = (Arc::new(file), 0..bytes.len() as u64);
+            socket.send_file(FileRange { file, range }).await.unwrap();
+            socket.close();
+            assert!(reader.join().unwrap() == bytes.repeat(3));
+        });
+    }
+}

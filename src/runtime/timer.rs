@@ -1,0 +1,68 @@
+//! A core's timers. Only the earliest is ever known to the kernel.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+use futures_lite::future::or;
+
+type Key = (Instant, u64);
+
+thread_local! {
+    static TIMERS: RefCell<BTreeMap<Key, Waker>> = const { RefCell::new(BTreeMap::new()) };
+    static SERIAL: Cell<u64> = const { Cell::new(0) };
+}
+
+struct Cancel(Key);
+
+impl Drop for Cancel {
+    fn drop(&mut self) {
+        TIMERS.with_borrow_mut(|timers| timers.remove(&self.0));
+    }
+}
+
+pub async fn sleep_until(deadline: Instant) {
+    let key = (deadline, SERIAL.replace(SERIAL.get() + 1));
+    let mut armed = None;
+    poll_fn(|context| {
+        TIMERS.with_borrow_mut(|timers| {
+            if armed.is_none() {
+                timers.insert(key, context.waker().clone());
+                armed = Some(Cancel(key));
+            }
+            if timers.contains_key(&key) {
+                Poll::Pending
+            } else {
+                Poll::Ready(())
+            }
+        })
+    })
+    .await;
+}
+
+pub async fn sleep(duration: Duration) {
+    sleep_until(Instant::now() + duration).await;
+}
+
+/// Gives up on `work`, and drops it, after `limit`.
+pub async fn timeout<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+    let expiry = async {
+        sleep(limit).await;
+        None
+    };
+    or(async { Some(work.await) }, expiry).await
+}
+
+pub(super) fn next_deadline() -> Option<Instant> {
+    TIMERS.with_borrow(|timers| timers.first_key_value().map(|(key, _)| key.0))
+}
+
+pub(super) fn fire(now: Instant) {
+    TIMERS.with_borrow_mut(|timers| {
+        while let Some(timer) = timers.first_entry().filter(|timer| timer.key().0 <= now) {
+            timer.remove().wake();
+        }
+    });
+}
