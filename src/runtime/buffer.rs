@@ -71,7 +71,10 @@ impl Buffer {
         assert!(bytes.len() <= self.room());
         // SAFETY: the target is inside the region and past the filled part, which is all that any
         // reference covers, `bytes` included.
-        unsafe { self.end().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        unsafe {
+            self.end()
+                .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
+        };
         self.len.set(self.len.get() + bytes.len());
     }
 
@@ -126,7 +129,11 @@ impl Drop for Buffer {
         let pool = &self.pool.0;
         pool.used.set(pool.used.get() - self.capacity);
         // SAFETY: it came from this pool, and operations own the buffers that the kernel uses.
-        unsafe { pool.memory.borrow_mut().give_back(self.start, self.capacity) };
+        unsafe {
+            pool.memory
+                .borrow_mut()
+                .give_back(self.start, self.capacity)
+        };
     }
 }
 
@@ -218,7 +225,10 @@ mod tests {
     fn a_slice_is_unchanged_by_later_appends() {
         let buffer = Rc::new(Pool::new(0).take(1));
         buffer.append(b"abc");
-        let mut slices = vec![Slice::new(buffer.clone(), 0..1), Slice::new(buffer.clone(), 1..3)];
+        let mut slices = vec![
+            Slice::new(buffer.clone(), 0..1),
+            Slice::new(buffer.clone(), 1..3),
+        ];
         buffer.append(b"def");
         Slice::advance(&mut slices, 2);
         assert_eq!(slices.len(), 1);

@@ -119,8 +119,8 @@ impl Socket {
     pub async fn send_file(&self, FileRange { file, mut range }: FileRange) -> io::Result<()> {
         loop {
             let (socket, file) = (self.0.clone(), file.clone());
-            range.start = offload(move || send_until_full(&socket, &*file, range.start, range.end))
-                .await?;
+            range.start =
+                offload(move || send_until_full(&socket, &*file, range.start, range.end)).await?;
             if range.is_empty() {
                 return Ok(());
             }

@@ -1,1 +1,37 @@
-//! Journal and segments.
+//! Partitions on disk. `docs/storage.md` describes the files and the rules that keep them whole.
+//!
+//! Each core has one [`Store`] per data directory. An append goes to its [`Log`]'s tail in memory
+//! and to the store's journal, whose commit acknowledges it; segments are written behind it. A log
+//! that has had no append for a while is *settled*: its directory then holds all of it, and the
+//! journal nothing. [`recover`] settles every log before a core starts.
+
+mod directory;
+mod epochs;
+mod error;
+mod format;
+mod index;
+mod journal;
+mod layout;
+mod log;
+mod persist;
+mod producers;
+mod readers;
+mod recovery;
+mod rest;
+mod segment;
+mod segment_file;
+mod select;
+mod state;
+mod store;
+mod tail;
+
+pub use directory::{DataDirectory, DirectoryError, Identity};
+pub use error::{StorageError, Unavailable};
+pub use journal::{JournalFile, journal_bytes_for};
+pub use layout::partition_dir_name;
+pub use log::{Log, Ticket, Watch};
+pub use producers::{ProducerState, StoredBatch};
+pub use recovery::{Recovery, recover};
+pub use segment::RollPolicy;
+pub use select::Want;
+pub use store::{AppendPolicy, Durability, Environment, Found, Limits, Piece, Store};

@@ -1,0 +1,204 @@
+//! A segment's two sparse indexes, in Kafka's formats.
+//!
+//! Only entries that are not yet in the files are in memory. They are part of the log's state, so a
+//! checkpoint carries a few of them in the journal instead of flushing two more files.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::{Buf, BufMut};
+use serde::{Deserialize, Serialize};
+
+use super::error::{Context, Result};
+use super::layout::{OFFSET_INDEX, TIME_INDEX, segment_path};
+use crate::model::{Offset, Timestamp};
+use crate::runtime::{Access, File, FileSystem};
+
+/// A batch's last offset, less the segment's base, and its position.
+const OFFSET_ENTRY: usize = 8;
+/// The greatest timestamp so far, and the last offset of its batch, less the segment's base.
+const TIME_ENTRY: usize = 12;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Index {
+    offsets: Table,
+    times: Table,
+    last_position: u64,
+    last_time: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Table {
+    /// The bytes that are durable in the file.
+    stored: u64,
+    pending: Vec<u8>,
+}
+
+impl Table {
+    fn size(&self) -> u64 {
+        self.stored + self.pending.len() as u64
+    }
+}
+
+impl Index {
+    /// Whether a batch at `position` gets entries.
+    pub fn is_due(&self, position: u64, interval: u64) -> bool {
+        position - self.last_position > interval
+    }
+
+    pub fn add_offset(&mut self, relative: u32, position: u64) {
+        self.last_position = position;
+        self.offsets.pending.put_u32(relative);
+        self.offsets.pending.put_u32(position as u32);
+    }
+
+    pub fn add_time(&mut self, timestamp: Timestamp, relative: u32) {
+        if timestamp > self.last_time.unwrap_or(Timestamp::NONE) {
+            self.last_time = Some(timestamp);
+            self.times.pending.put_i64(timestamp.0);
+            self.times.pending.put_u32(relative);
+        }
+    }
+
+    /// Whether a file would pass `limit`. The time index keeps room for its closing entry.
+    pub fn is_full(&self, limit: u64) -> bool {
+        self.offsets.size() + OFFSET_ENTRY as u64 > limit
+            || self.times.size() + 2 * TIME_ENTRY as u64 > limit
+    }
+
+    pub fn pending_bytes(&self) -> usize {
+        self.offsets.pending.len() + self.times.pending.len()
+    }
+
+    pub fn has_files(&self) -> bool {
+        self.offsets.stored > 0
+    }
+
+    fn files(&self, dir: &Path, base: Offset) -> [(PathBuf, &Table); 2] {
+        [(OFFSET_INDEX, &self.offsets), (TIME_INDEX, &self.times)]
+            .map(|(extension, table)| (segment_path(dir, base, extension), table))
+    }
+
+    /// Brings both files up to date, and hands each to `written` for a flush.
+    pub fn write(
+        &self,
+        fs: &dyn FileSystem,
+        dir: &Path,
+        base: Offset,
+        mut written: impl FnMut(&dyn File, &Path) -> Result<()>,
+    ) -> Result<()> {
+        for (path, table) in self.files(dir, base) {
+            let file = fs.open(&path, Access::Write).to("open", &path)?;
+            file.write_all_at(&table.pending, table.stored)
+                .to("write", &path)?;
+            if file.size().to("read", &path)? != table.size() {
+                file.set_size(table.size()).to("truncate", &path)?;
+            }
+            written(&*file, &path)?;
+        }
+        Ok(())
+    }
+
+    /// Notes that `copy`, an earlier clone of this index, was written and flushed.
+    pub fn mark_stored(&mut self, copy: &Self) {
+        for (table, copy) in [
+            (&mut self.offsets, &copy.offsets),
+            (&mut self.times, &copy.times),
+        ] {
+            table.pending = table.pending.split_off(copy.pending.len());
+            table.stored = copy.size();
+        }
+    }
+
+    /// Whether the files are there, and no shorter than they were. `expected` says that they were
+    /// written, even if without entries.
+    pub fn is_whole(
+        &self,
+        fs: &dyn FileSystem,
+        dir: &Path,
+        base: Offset,
+        expected: bool,
+    ) -> Result<bool> {
+        for (path, table) in self.files(dir, base) {
+            let whole = match fs.open(&path, Access::Read).if_present("open", &path)? {
+                Some(file) => file.size().to("read", &path)? >= table.stored,
+                None => table.stored == 0 && !expected,
+            };
+            if !whole {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    pub fn offsets<'a>(&'a self, fs: &dyn FileSystem, dir: &Path, base: Offset) -> Lookup<'a> {
+        Lookup::open(
+            &self.offsets,
+            fs,
+            &segment_path(dir, base, OFFSET_INDEX),
+            base,
+        )
+    }
+
+    pub fn times<'a>(&'a self, fs: &dyn FileSystem, dir: &Path, base: Offset) -> Lookup<'a> {
+        Lookup::open(&self.times, fs, &segment_path(dir, base, TIME_INDEX), base)
+    }
+}
+
+/// Searches one table. An answer is only a place to start from, so a table that cannot be read
+/// has none, and the caller starts from the segment's beginning.
+pub(super) struct Lookup<'a> {
+    table: &'a Table,
+    file: Option<Arc<dyn File>>,
+    base: Offset,
+}
+
+impl<'a> Lookup<'a> {
+    fn open(table: &'a Table, fs: &dyn FileSystem, path: &Path, base: Offset) -> Self {
+        let file = fs.open(path, Access::Read).ok();
+        Self { table, file, base }
+    }
+
+    /// The last batch in the offset index whose last offset and position satisfy `before`.
+    pub fn last_batch(&self, before: impl Fn(Offset, u64) -> bool) -> Option<(Offset, u64)> {
+        self.last::<OFFSET_ENTRY, _>(|mut entry| {
+            let batch = (self.offset(entry.get_u32()), u64::from(entry.get_u32()));
+            before(batch.0, batch.1).then_some(batch)
+        })
+    }
+
+    /// The last offset in the time index up to which every timestamp is below `timestamp`.
+    pub fn last_offset_before(&self, timestamp: Timestamp) -> Option<Offset> {
+        self.last::<TIME_ENTRY, _>(|mut entry| {
+            (entry.get_i64() < timestamp.0).then(|| self.offset(entry.get_u32()))
+        })
+    }
+
+    fn offset(&self, relative: u32) -> Offset {
+        Offset(self.base.0 + i64::from(relative))
+    }
+
+    /// The last entry that `accept` takes, given that it takes a prefix of the table.
+    fn last<const N: usize, T>(&self, accept: impl Fn(&[u8]) -> Option<T>) -> Option<T> {
+        let (mut low, mut high) = (0, self.table.size() / N as u64);
+        let mut found = None;
+        while low < high {
+            let middle = low.midpoint(high);
+            let position = middle * N as u64;
+            let mut entry = [0; N];
+            match position.checked_sub(self.table.stored) {
+                Some(at) => entry.copy_from_slice(&self.table.pending[at as usize..][..N]),
+                None => self
+                    .file
+                    .as_ref()?
+                    .read_exact_at(&mut entry, position)
+                    .ok()?,
+            }
+            match accept(&entry) {
+                Some(value) => (found, low) = (Some(value), middle + 1),
+                None => high = middle,
+            }
+        }
+        found
+    }
+}

@@ -1,0 +1,125 @@
+//! A journal's file: two copies of the superblock, then the ring. These calls block.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::frame::Place;
+use crate::model::CoreIndex;
+use crate::runtime::{Access, BLOCK, File, FileSystem, Space};
+use crate::storage::error::{Context, Result};
+use crate::storage::format::{Aligned, Format, draft_path, publish_draft};
+use crate::storage::layout::BLOCK_BYTES;
+
+pub const RING_START: u64 = 2 * BLOCK_BYTES;
+
+/// The default size of a journal, where `journals` of them share a file system.
+pub fn journal_bytes_for(space: Space, journals: usize) -> u64 {
+    (space.total / 16 / journals as u64).clamp(8 << 20, 256 << 20)
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Superblock {
+    /// The size of the ring.
+    pub capacity: u64,
+    /// The ring is written up to here, so the file system has nothing to update when it is again.
+    pub prepared: u64,
+    /// The salt of the frames that count. Without one the journal is retired, and none does.
+    pub salt: Option<u64>,
+    /// The oldest frame that is needed.
+    pub head: Place,
+}
+
+impl Format for Superblock {
+    const MAGIC: [u8; 4] = *b"BOBJ";
+    const VERSION: u16 = 1;
+}
+
+#[derive(Clone)]
+pub struct JournalFile {
+    pub(in crate::storage) file: Arc<dyn File>,
+    pub(in crate::storage) path: PathBuf,
+    pub(in crate::storage) superblock: Superblock,
+}
+
+impl JournalFile {
+    pub(in crate::storage) fn path(root: &Path, core: CoreIndex) -> PathBuf {
+        // No partition's directory has such a name: theirs end in a dash and a number.
+        root.join(format!("core{core}.journal"))
+    }
+
+    pub(in crate::storage) fn open(fs: &dyn FileSystem, path: &Path) -> Result<Self> {
+        // Opening for writing would create a file that is missing.
+        fs.open(path, Access::Read).to("open", path)?;
+        let file = fs
+            .open(path, Access::WriteDirect)
+            .to("open for direct I/O", path)?;
+        let mut copies = Aligned::new(2 * BLOCK);
+        file.read_exact_at(&mut copies, 0).to("read", path)?;
+        // The first copy is never older than the second, and nothing rests on it before both are.
+        let superblock = Superblock::decode(&copies[..BLOCK], path)
+            .or_else(|error| Superblock::decode(&copies[BLOCK..], path).or(Err(error)))?;
+        let path = path.into();
+        Ok(Self {
+            file,
+            path,
+            superblock,
+        })
+    }
+
+    /// Puts a retired journal of `bytes` in place of any at `path`. The name is not flushed yet.
+    pub(in crate::storage) fn create(fs: &dyn FileSystem, path: &Path, bytes: u64) -> Result<Self> {
+        let draft = draft_path(path);
+        fs.remove_file(&draft).if_present("remove", &draft)?;
+        let file = fs
+            .open(&draft, Access::WriteDirect)
+            .to("create for direct I/O", &draft)?;
+        let superblock = Superblock {
+            capacity: Self::capacity_of(bytes),
+            prepared: 0,
+            salt: None,
+            head: Place::default(),
+        };
+        file.allocate(RING_START + superblock.capacity)
+            .to("reserve space for", path)?;
+        let path = path.to_owned();
+        let mut journal = Self {
+            file,
+            path,
+            superblock,
+        };
+        journal.update(superblock)?;
+        publish_draft(fs, &journal.path)?;
+        Ok(journal)
+    }
+
+    pub(in crate::storage) fn capacity_of(bytes: u64) -> u64 {
+        bytes - bytes % BLOCK_BYTES
+    }
+
+    /// Writes one copy after the other, so that a crash leaves a whole one.
+    pub(in crate::storage) fn update(&mut self, superblock: Superblock) -> Result<()> {
+        let bytes = superblock.encode();
+        let mut block = Aligned::new(BLOCK);
+        block[..bytes.len()].copy_from_slice(&bytes);
+        for position in [0, BLOCK_BYTES] {
+            self.file
+                .write_all_at(&block, position)
+                .to("write", &self.path)?;
+            self.file.flush().to("flush", &self.path)?;
+        }
+        self.superblock = superblock;
+        Ok(())
+    }
+
+    /// Voids every frame. With a salt, the journal then takes new ones.
+    pub(in crate::storage) fn restart(&mut self, salt: Option<u64>) -> Result<()> {
+        let head = Place::default();
+        self.update(Superblock {
+            salt,
+            head,
+            ..self.superblock
+        })
+    }
+}

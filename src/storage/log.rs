@@ -1,0 +1,249 @@
+//! One partition's log as its core holds it. The [`Store`](super::Store) changes it.
+
+use std::cell::{Cell, Ref, RefCell};
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use slab::Slab;
+
+use super::epochs::Epochs;
+use super::error::Unavailable;
+use super::journal::Seq;
+use super::layout::{Cursor, Point};
+use super::producers::Producers;
+use super::readers::Readers;
+use super::rest::Generation;
+use super::state::LogState;
+use super::tail::Tail;
+use crate::model::{Offset, PartitionId};
+use crate::runtime::{Charge, File, Signal};
+
+pub struct Log {
+    pub(super) id: PartitionId,
+    pub(super) dir: Arc<Path>,
+    pub(super) inner: RefCell<Inner>,
+    /// Held by whoever writes or flushes the log's files, so a block has one write in flight.
+    pub(super) files: Arc<tokio::sync::Mutex<()>>,
+    /// What precedes this is as safe as its topic asks for, and readers may see it.
+    committed: Cell<Point>,
+    /// What precedes this is on stable storage.
+    durable: Cell<Offset>,
+    committed_bytes: Cell<u64>,
+    gone: Cell<Option<Unavailable>>,
+    pub(super) progress: Signal,
+    watchers: RefCell<Slab<Waker>>,
+}
+
+/// In the log's order: `flushed`, `written`, the end. The journal, from the pinned frame on, holds
+/// every byte from `flushed` on, unless `direct` is set.
+pub(super) struct Inner {
+    pub state: LogState,
+    pub tail: Tail,
+    pub readers: Readers,
+    pub generation: Generation,
+    /// The frame in which the generation began.
+    pub began: Seq,
+    /// The generation takes appends.
+    pub open: bool,
+    /// The oldest frame that recovery needs for this log.
+    pub pin: Option<Seq>,
+    /// The size of the entry that the pin rests on.
+    pub carried: Option<Charge>,
+    /// The segments hold the whole blocks before this.
+    pub written: Cursor,
+    pub flushed: Cursor,
+    /// Files were created whose names are not durable yet.
+    pub new_names: bool,
+    /// The segment that was written last.
+    pub file: Option<(Offset, Arc<dyn File>)>,
+    /// A task is on its way to write the segments behind the journal.
+    pub write_queued: bool,
+    /// Appends are going straight to the segments, and this many bytes wait for the next round.
+    pub direct: Option<usize>,
+    /// Appends wait, because the log is being settled with bytes that the journal lacks.
+    pub paused: bool,
+    /// Direct bytes since the last state in the journal: recovery would read them.
+    pub bytes_since_state: usize,
+    /// Records since a flush was last asked for.
+    pub unflushed_records: u64,
+    /// The appends before this offset wait for a flush.
+    pub flush_owed: Offset,
+    pub last_append_tick: u64,
+}
+
+/// Stands for an append that may not be acknowledged yet.
+#[derive(Clone, Copy, Debug)]
+pub struct Ticket {
+    pub(super) end: Offset,
+    pub(super) flush: bool,
+}
+
+/// Wakes a task whenever the log commits or goes away, until dropped.
+pub struct Watch {
+    log: Rc<Log>,
+    key: usize,
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.log.watchers.borrow_mut().remove(self.key);
+    }
+}
+
+impl Log {
+    pub(super) fn settled(
+        id: PartitionId,
+        dir: Arc<Path>,
+        generation: Generation,
+        state: LogState,
+    ) -> Self {
+        let end = state.end();
+        Self {
+            id,
+            dir,
+            inner: RefCell::new(Inner {
+                state,
+                tail: Tail::default(),
+                readers: Readers::default(),
+                generation,
+                began: 0,
+                open: false,
+                pin: None,
+                carried: None,
+                written: end.cursor.block_start(),
+                flushed: end.cursor.block_start(),
+                new_names: false,
+                file: None,
+                write_queued: false,
+                direct: None,
+                paused: false,
+                bytes_since_state: 0,
+                unflushed_records: 0,
+                flush_owed: end.offset,
+                last_append_tick: 0,
+            }),
+            files: Arc::default(),
+            committed: Cell::new(end),
+            durable: Cell::new(end.offset),
+            committed_bytes: Cell::new(0),
+            gone: Cell::new(None),
+            progress: Signal::default(),
+            watchers: RefCell::default(),
+        }
+    }
+
+    pub fn start_offset(&self) -> Offset {
+        self.inner.borrow().state.segments[0].base
+    }
+
+    /// The offset that the next record gets.
+    pub fn end_offset(&self) -> Offset {
+        self.inner.borrow().state.next_offset
+    }
+
+    /// The offset after the last record that readers may see.
+    pub fn committed_offset(&self) -> Offset {
+        self.committed.get().offset
+    }
+
+    /// Grows by the bytes of each commit, and by a great many when the log rolls.
+    pub fn committed_bytes(&self) -> u64 {
+        self.committed_bytes.get()
+    }
+
+    pub fn epochs(&self) -> Ref<'_, Epochs> {
+        Ref::map(self.inner.borrow(), |inner| &inner.state.epochs)
+    }
+
+    pub fn producers(&self) -> Ref<'_, Producers> {
+        Ref::map(self.inner.borrow(), |inner| &inner.state.producers)
+    }
+
+    /// The ticket of an earlier append that holds `offset`.
+    pub fn ticket_for(&self, offset: Offset) -> Ticket {
+        Ticket {
+            end: offset.next(),
+            flush: offset < self.inner.borrow().flush_owed,
+        }
+    }
+
+    /// Ready with `Ok` once the append may be acknowledged.
+    pub fn poll_commit(&self, ticket: Ticket, context: &Context) -> Poll<Result<(), Unavailable>> {
+        let reached = if ticket.flush {
+            self.durable.get()
+        } else {
+            self.committed_offset()
+        };
+        if reached >= ticket.end {
+            return Poll::Ready(Ok(()));
+        }
+        self.check()?;
+        self.progress.register(context.waker());
+        Poll::Pending
+    }
+
+    pub async fn commit(&self, ticket: Ticket) -> Result<(), Unavailable> {
+        std::future::poll_fn(|context| self.poll_commit(ticket, context)).await
+    }
+
+    pub fn watch(self: &Rc<Self>, waker: Waker) -> Watch {
+        let key = self.watchers.borrow_mut().insert(waker);
+        Watch {
+            log: self.clone(),
+            key,
+        }
+    }
+
+    pub fn check(&self) -> Result<(), Unavailable> {
+        self.gone.get().map_or(Ok(()), Err)
+    }
+
+    pub(super) fn committed(&self) -> Point {
+        self.committed.get()
+    }
+
+    pub(super) fn advance(&self, to: Point, durable: bool) {
+        if self.check().is_err() {
+            return;
+        }
+        if durable {
+            self.durable.set(self.durable.get().max(to.offset));
+        }
+        let from = self.committed.get();
+        if to.offset > from.offset {
+            let bytes = to.cursor.since(from.cursor).unwrap_or(u32::MAX as usize);
+            self.committed_bytes
+                .set(self.committed_bytes().wrapping_add(bytes as u64));
+            self.committed.set(to);
+            self.wake_watchers();
+        }
+        self.progress.notify();
+    }
+
+    /// From now on nothing is appended, acknowledged or read.
+    pub(super) fn abandon(&self, reason: Unavailable) {
+        self.gone.set(Some(reason));
+        self.wake_watchers();
+        self.progress.notify();
+    }
+
+    fn wake_watchers(&self) {
+        self.watchers
+            .borrow()
+            .iter()
+            .for_each(|(_, waker)| waker.wake_by_ref());
+    }
+}
+
+impl Inner {
+    /// The bytes that the segments lack; a great many after a roll.
+    pub fn unwritten(&self) -> usize {
+        self.state
+            .end()
+            .cursor
+            .since(self.written)
+            .unwrap_or(usize::MAX)
+    }
+}

@@ -1,0 +1,92 @@
+//! What a log remembers of its idempotent producers.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+
+use crate::batch::Header;
+use crate::model::{Offset, ProducerId, Timestamp};
+
+/// A client has at most this many batches in flight, so a retry is one of them.
+const BATCHES_REMEMBERED: usize = 5;
+
+/// Past this many producers in a partition, the tenth that has been silent longest is forgotten,
+/// as if it had expired.
+pub(super) const MAX_PRODUCERS: usize = 10_000;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Producers(BTreeMap<ProducerId, ProducerState>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ProducerState {
+    pub epoch: i16,
+    /// By the broker's clock, so that a producer of old records does not expire at once.
+    pub last_seen: Timestamp,
+    /// Of this epoch, oldest first; never empty.
+    batches: VecDeque<StoredBatch>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredBatch {
+    pub first_sequence: i32,
+    pub last_sequence: i32,
+    pub base_offset: Offset,
+    pub max_timestamp: Timestamp,
+}
+
+impl ProducerState {
+    pub fn batches(&self) -> impl Iterator<Item = &StoredBatch> {
+        self.batches.iter()
+    }
+
+    pub fn latest(&self) -> &StoredBatch {
+        self.batches.back().expect("never empty")
+    }
+}
+
+impl Producers {
+    pub fn get(&self, id: ProducerId) -> Option<&ProducerState> {
+        self.0.get(&id)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(super) fn apply(&mut self, header: &Header, now: Timestamp) {
+        if !header.has_producer_id() {
+            return;
+        }
+        let epoch = header.producer_epoch();
+        let producer = self.0.entry(header.producer_id()).or_insert(ProducerState {
+            epoch,
+            last_seen: now,
+            batches: VecDeque::new(),
+        });
+        if std::mem::replace(&mut producer.epoch, epoch) != epoch {
+            producer.batches.clear();
+        }
+        if producer.batches.len() == BATCHES_REMEMBERED {
+            producer.batches.pop_front();
+        }
+        producer.last_seen = now;
+        producer.batches.push_back(StoredBatch {
+            first_sequence: header.base_sequence(),
+            last_sequence: header.last_sequence(),
+            base_offset: header.base_offset(),
+            max_timestamp: header.max_timestamp(),
+        });
+        if self.0.len() > MAX_PRODUCERS {
+            let last_offset = |producer: &ProducerState| producer.latest().base_offset;
+            let mut offsets: Vec<Offset> = self.0.values().map(last_offset).collect();
+            let oldest_kept = *offsets.select_nth_unstable(MAX_PRODUCERS / 10).1;
+            self.0
+                .retain(|_, producer| last_offset(producer) >= oldest_kept);
+        }
+    }
+
+    pub(super) fn expire(&mut self, silent_since: Timestamp) {
+        self.0
+            .retain(|_, producer| producer.last_seen > silent_since);
+    }
+}

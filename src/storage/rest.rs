@@ -1,0 +1,127 @@
+//! A settled log: a directory that holds all of it. These calls block.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::error::{Context, Result, StorageError};
+use super::format::Format;
+use super::layout::{Cursor, LOG, Point, parse_segment_name, segment_path};
+use super::segment::Segment;
+use super::segment_file::Scan;
+use super::state::LogState;
+use crate::model::{Offset, PartitionId, Timestamp};
+use crate::runtime::{Access, FileSystem};
+
+/// Counts a log's spells in the journal. Entries of a generation that was settled never replay.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Generation(pub u32);
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct StateFile {
+    pub id: PartitionId,
+    /// The last generation that was settled.
+    pub generation: Generation,
+    /// Or the damage that recovery found.
+    pub state: Result<LogState, String>,
+}
+
+impl Format for StateFile {
+    const MAGIC: [u8; 4] = *b"BOBP";
+    const VERSION: u16 = 1;
+}
+
+impl StateFile {
+    pub fn path(dir: &Path) -> PathBuf {
+        dir.join("partition.state")
+    }
+
+    pub fn read(fs: &dyn FileSystem, dir: &Path, id: PartitionId) -> Result<Option<Self>> {
+        match Self::load(fs, &Self::path(dir))? {
+            Some(file) if file.id != id => {
+                let (topic, index) = (file.id.topic, file.id.index);
+                let reason = format!("it holds partition {index} of the topic with id {topic}");
+                Err(StorageError::damaged(dir, reason))
+            }
+            file => Ok(file),
+        }
+    }
+}
+
+/// Reads a settled log's state, and checks the files against it. Without files, the log is new.
+pub(super) fn load(
+    fs: &dyn FileSystem,
+    dir: &Path,
+    id: PartitionId,
+    now: Timestamp,
+) -> Result<(Generation, LogState)> {
+    let Some(file) = StateFile::read(fs, dir, id)? else {
+        if !list_segments(fs, dir)?.is_empty() {
+            return Err(StorageError::damaged(
+                &StateFile::path(dir),
+                "it is missing",
+            ));
+        }
+        return Ok((Generation::default(), LogState::new(now)));
+    };
+    let mut state = file
+        .state
+        .map_err(|reason| StorageError::damaged(dir, reason))?;
+    for segment in &mut state.segments {
+        let path = segment_path(dir, segment.base, LOG);
+        let size = fs
+            .open(&path, Access::Read)
+            .and_then(|file| file.size())
+            .to("open", &path)?;
+        if size != segment.size {
+            let reason = format!("it has {size} bytes, and had {}", segment.size);
+            return Err(StorageError::damaged(&path, reason));
+        }
+        if !segment.index.is_whole(fs, dir, segment.base, true)? {
+            rebuild_index(fs, dir, segment, state.index_interval)?;
+        }
+    }
+    Ok((file.generation, state))
+}
+
+/// The base offsets of the `.log` files, in order.
+pub(super) fn list_segments(fs: &dyn FileSystem, dir: &Path) -> Result<Vec<Offset>> {
+    let names = fs.list(dir).if_present("list", dir)?.unwrap_or_default();
+    let files = names.iter().filter_map(|name| parse_segment_name(name));
+    let mut bases: Vec<Offset> = files
+        .filter(|file| file.1 == LOG)
+        .map(|file| file.0)
+        .collect();
+    bases.sort_unstable();
+    Ok(bases)
+}
+
+pub(super) fn rebuild_index(
+    fs: &dyn FileSystem,
+    dir: &Path,
+    segment: &mut Segment,
+    interval: u64,
+) -> Result<()> {
+    let base = segment.base;
+    tracing::info!(
+        "Rebuilding the indexes of {}",
+        segment_path(dir, base, LOG).display()
+    );
+    let start = Point {
+        offset: base,
+        cursor: Cursor::new(base, 0),
+    };
+    let mut scan = Scan::open(fs, dir, start)?;
+    let mut rebuilt = Segment::new(base, Timestamp::NONE);
+    while rebuilt.size < segment.size {
+        rebuilt.apply(&scan.next_batch()?, interval);
+    }
+    if segment.finished {
+        rebuilt.index_max_timestamp();
+    }
+    let index = rebuilt.index;
+    index.write(fs, dir, base, |file, path| file.flush().to("flush", path))?;
+    segment.index = index.clone();
+    segment.index.mark_stored(&index);
+    fs.flush_dir(dir).to("flush", dir)
+}

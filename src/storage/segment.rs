@@ -1,0 +1,92 @@
+//! What is known about one segment, and when the next begins.
+
+use serde::{Deserialize, Serialize};
+
+use super::index::Index;
+use super::layout::Cursor;
+use crate::batch::Header;
+use crate::model::{Offset, Timestamp};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Segment {
+    pub base: Offset,
+    pub size: u64,
+    pub max_timestamp: Timestamp,
+    /// The last offset of the first batch with `max_timestamp`.
+    pub offset_of_max: Offset,
+    /// The first batch's greatest timestamp.
+    first_timestamp: Timestamp,
+    created: Timestamp,
+    pub index: Index,
+    /// It is sealed, and its files are exact, durable, and never change again.
+    pub finished: bool,
+}
+
+/// A segment is sealed before the batch that would take it past one of these.
+#[derive(Clone, Copy, Debug)]
+pub struct RollPolicy {
+    pub bytes: u64,
+    pub index_bytes: u64,
+    pub age_ms: i64,
+}
+
+impl Segment {
+    pub fn new(base: Offset, now: Timestamp) -> Self {
+        Self {
+            base,
+            size: 0,
+            max_timestamp: Timestamp::NONE,
+            offset_of_max: base,
+            first_timestamp: Timestamp::NONE,
+            created: now,
+            index: Index::default(),
+            finished: false,
+        }
+    }
+
+    pub fn end(&self) -> Cursor {
+        Cursor::new(self.base, self.size)
+    }
+
+    pub fn must_roll(&self, next: &Header, policy: &RollPolicy, now: Timestamp) -> bool {
+        // As in Kafka, age goes by the records' own times where they have any.
+        let age = if self.first_timestamp > Timestamp::NONE {
+            next.max_timestamp()
+                .0
+                .saturating_sub(self.first_timestamp.0)
+        } else {
+            now.0 - self.created.0
+        };
+        self.size > 0
+            && (self.size + next.size() as u64 > policy.bytes
+                || age > policy.age_ms
+                || self.index.is_full(policy.index_bytes)
+                || next.last_offset().0 - self.base.0 > i64::from(i32::MAX))
+    }
+
+    pub fn apply(&mut self, header: &Header, index_interval: u64) {
+        if self.size == 0 {
+            self.first_timestamp = header.max_timestamp();
+        }
+        if header.max_timestamp() > self.max_timestamp {
+            self.max_timestamp = header.max_timestamp();
+            self.offset_of_max = header.last_offset();
+        }
+        if self.index.is_due(self.size, index_interval) {
+            let relative = self.relative(header.last_offset());
+            self.index.add_offset(relative, self.size);
+            self.index_max_timestamp();
+        }
+        self.size += header.size() as u64;
+    }
+
+    /// A sealed segment's time index ends with its greatest timestamp.
+    pub fn index_max_timestamp(&mut self) {
+        let relative = self.relative(self.offset_of_max);
+        self.index.add_time(self.max_timestamp, relative);
+    }
+
+    fn relative(&self, offset: Offset) -> u32 {
+        (offset.0 - self.base.0) as u32
+    }
+}

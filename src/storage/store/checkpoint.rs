@@ -1,0 +1,204 @@
+//! Freeing the journal. A checkpoint moves the pins of a few logs forward, or settles them; the
+//! head then follows the oldest pin.
+
+use std::rc::Rc;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::sync::OwnedMutexGuard;
+
+use super::segments::WRITES_IN_FLIGHT;
+use super::{Failed, Store};
+use crate::storage::journal::{Seq, Superblock};
+use crate::storage::layout::Point;
+use crate::storage::log::Log;
+use crate::storage::persist::Plan;
+use crate::storage::tail::Tail;
+
+/// A tail up to this size is carried forward whole, and costs its log no write and no flush.
+const MAX_TAIL_CARRIED: usize = 16 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Goal {
+    /// Put the log's state and last bytes in the journal again, and flush what precedes them.
+    Carry,
+    /// Write all of the log to its directory. This needs no room in the journal.
+    Settle,
+}
+
+/// One log's part in a checkpoint.
+pub(super) struct Step {
+    log: Rc<Log>,
+    _files: OwnedMutexGuard<()>,
+    end: Point,
+    action: Action,
+}
+
+enum Action {
+    Done,
+    /// Flush the whole blocks before the end, then pin this frame.
+    Repin(Seq),
+    Settle(Plan),
+}
+
+impl Store {
+    /// Lets `logs` do without the frames that they pin now. Appends go on meanwhile.
+    pub(super) async fn checkpoint(&self, logs: Vec<Rc<Log>>, goal: Goal) -> Result<(), Failed> {
+        let (mut steps, mut direct) = (Vec::new(), Vec::new());
+        for log in logs {
+            self.env.disk.yield_if_due().await;
+            let files = log.files.clone().lock_owned().await;
+            self.alive()?;
+            let mut inner = log.inner.borrow_mut();
+            if log.check().is_err() {
+                self.pin(&log, &mut inner, None);
+            } else if inner.direct.is_some() {
+                // Its next round moves its pin.
+                inner.bytes_since_state = usize::MAX;
+                direct.push((log.clone(), inner.pin));
+            } else if inner.open {
+                drop(inner);
+                let step = self.begin_step(log, files, goal);
+                steps.extend((!matches!(step.action, Action::Done)).then_some(step));
+            }
+        }
+        self.finish_steps(steps).await?;
+        for (log, pin) in direct {
+            let moved = || {
+                let inner = log.inner.borrow();
+                inner.pin != pin || inner.direct.is_none() || log.check().is_err()
+            };
+            self.wait(&self.progress, moved).await?;
+        }
+        self.env.metrics.checkpoints.add(1);
+        Ok(())
+    }
+
+    pub(super) fn begin_step(&self, log: Rc<Log>, files: OwnedMutexGuard<()>, goal: Goal) -> Step {
+        let mut guard = log.inner.borrow_mut();
+        let inner = &mut *guard;
+        let end = inner.state.end();
+        let small = inner.flushed == inner.written
+            && inner.unwritten() <= MAX_TAIL_CARRIED
+            && inner.state.unfinished().len() == 1
+            && !inner.new_names;
+        let from = if small {
+            inner.written
+        } else {
+            end.cursor.block_start()
+        };
+        // If carrying filled much of each lap, the journal would do little else.
+        let affordable = (self.carried.get() as u64) < self.capacity / 8;
+        let carried = if goal == Goal::Carry && affordable {
+            self.carry(&log, inner, from)
+        } else {
+            None
+        };
+        let action = match carried {
+            Some(seq) if small => {
+                self.pin(&log, inner, Some(seq));
+                Action::Done
+            }
+            Some(seq) => Action::Repin(seq),
+            None => {
+                // An append from now on begins the next generation, at `end`. That must wait if
+                // the journal lacks bytes before it.
+                inner.open = false;
+                inner.paused = inner.direct.take().is_some();
+                Action::Settle(Plan::settle(
+                    &log.dir,
+                    log.id,
+                    inner.generation,
+                    &inner.state,
+                ))
+            }
+        };
+        drop(guard);
+        Step {
+            log,
+            _files: files,
+            end,
+            action,
+        }
+    }
+
+    pub(super) async fn finish_steps(&self, mut steps: Vec<Step>) -> Result<(), Failed> {
+        let writes = stream::iter(&steps).map(|step| async {
+            let end = match step.action {
+                Action::Settle(_) => step.end.cursor,
+                _ => step.end.cursor.block_start(),
+            };
+            self.write_out(&step.log, end, false).await
+        });
+        writes
+            .buffer_unordered(WRITES_IN_FLIGHT)
+            .try_collect::<()>()
+            .await?;
+
+        let logs: Vec<Rc<Log>> = steps.iter().map(|step| step.log.clone()).collect();
+        let plan = |step: &mut Step| match step.action {
+            Action::Repin(_) => Self::flush_plan(&step.log),
+            _ => match std::mem::replace(&mut step.action, Action::Done) {
+                Action::Settle(plan) => plan,
+                _ => unreachable!("finished steps are left out"),
+            },
+        };
+        self.persist(&logs, steps.iter_mut().map(plan).collect())
+            .await?;
+
+        for Step {
+            log, end, action, ..
+        } in &steps
+        {
+            let inner = &mut *log.inner.borrow_mut();
+            if let Action::Repin(seq) = *action {
+                self.pin(log, inner, Some(seq));
+                continue;
+            }
+            log.advance(*end, true);
+            inner.paused = false;
+            self.pin(log, inner, inner.open.then_some(inner.began));
+            if !inner.open {
+                (inner.tail, inner.file) = (Tail::default(), None);
+            }
+        }
+        Ok(())
+    }
+
+    /// Frees the frames that no log pins.
+    pub(super) async fn advance_head(&self) -> Result<(), Failed> {
+        // A pin may rest on an entry that is only staged.
+        let end = self.flush_everything();
+        let oldest = self
+            .pins
+            .borrow()
+            .keys()
+            .next()
+            .map_or(end, |&(seq, _)| seq);
+        self.durable_before(end).await?;
+        let Some(head) = self.journal.borrow().place_after_head(oldest) else {
+            return Ok(());
+        };
+        self.update_superblock(Superblock {
+            head,
+            ..self.superblock()
+        })
+        .await?;
+        self.journal.borrow_mut().free_before(head);
+        self.progress.notify();
+        Ok(())
+    }
+
+    pub(super) fn superblock(&self) -> Superblock {
+        Superblock {
+            prepared: self.prepared.get(),
+            ..self.journal_file.borrow().superblock
+        }
+    }
+
+    pub(super) async fn update_superblock(&self, superblock: Superblock) -> Result<(), Failed> {
+        let mut file = self.journal_file.borrow().clone();
+        let updated = self.offload(move |_, _| file.update(superblock).map(|()| file));
+        self.journal_file.replace(self.survive(updated.await)?);
+        Ok(())
+    }
+}
