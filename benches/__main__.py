@@ -37,7 +37,7 @@ def _parse_arguments() -> argparse.Namespace:
     add("--loads", nargs="+", choices=LOADS, default=list(LOADS), help="what to run")
     add("--brokers", nargs="+", choices=_BROKERS, default=_BROKERS, help="on what, in this order")
     add("--runs", type=int, default=5, help="measured runs of each load")
-    add("--warm-up-runs", type=int, default=5, help="discarded runs before those, for the JIT")
+    add("--warm-up-runs", type=int, default=4, help="discarded runs, tripled for the first load")
     add("--seconds", type=float, default=3, help="the measured length of a run")
     add("--data-dir", type=Path, default=TARGET, help="the brokers' data goes in a folder in here")
     add("--binary", type=Path, help="use this bobbin instead of building one")

@@ -1,11 +1,14 @@
 """Readings of the machine and its processes, and the warming of its free memory."""
 
+import ctypes
+import fcntl
 import mmap
 import os
 import platform
+import struct
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
@@ -13,6 +16,9 @@ _HUGE_PAGE = 2 << 20
 
 # From Linux's mman-common.h; Python's mmap module lacks it.
 _MADV_COLD = 20
+
+# The most that an ordinary user's pipe may hold.
+_PIPE_PAGES = (1 << 20) // mmap.PAGESIZE
 
 
 def busy_seconds() -> float:
@@ -51,7 +57,8 @@ def warm_free_memory(size: int) -> Iterator[None]:
     touching and freeing is not enough. This holds on to one page in every 2 MiB. The pieces
     between are then too small to be handed back, and Linux uses its smallest free pieces first.
     """
-    with mmap.mmap(-1, max(size, _HUGE_PAGE), flags=mmap.MAP_PRIVATE) as memory:
+    with ExitStack() as held:
+        memory = held.enter_context(mmap.mmap(-1, max(size, _HUGE_PAGE), flags=mmap.MAP_PRIVATE))
         blocks = range(0, size, _HUGE_PAGE)
         # Huge pages make each block one aligned piece of physical memory.
         memory.madvise(mmap.MADV_HUGEPAGE)
@@ -62,7 +69,22 @@ def warm_free_memory(size: int) -> Iterator[None]:
             # Advice on a part splits a huge page, which would otherwise stay allocated as a whole.
             memory.madvise(_MADV_COLD, block, mmap.PAGESIZE)
             memory.madvise(mmap.MADV_DONTNEED, block + mmap.PAGESIZE, _HUGE_PAGE - mmap.PAGESIZE)
+        start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+        for first in range(0, len(blocks), _PIPE_PAGES):
+            _pin([start + block for block in blocks[first : first + _PIPE_PAGES]], held)
         yield
+
+
+def _pin(addresses: list[int], held: ExitStack) -> None:
+    """Lends pages to a pipe, so that compaction cannot move them and join the pieces again."""
+    reader, writer = os.pipe()
+    held.callback(os.close, reader)
+    held.callback(os.close, writer)
+    fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _PIPE_PAGES * mmap.PAGESIZE)
+    iovecs = b"".join(struct.pack("PN", address, 1) for address in addresses)
+    libc = ctypes.CDLL(None, use_errno=True)
+    if libc.vmsplice(writer, iovecs, ctypes.c_size_t(len(addresses)), 0) != len(addresses):
+        raise OSError(ctypes.get_errno(), "cannot pin memory with vmsplice")
 
 
 def _field(path: str, name: str) -> str:

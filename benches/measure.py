@@ -24,6 +24,9 @@ _FETCHED_BYTES = 2 * 10**9
 # A batch of one record has a header and framing of about this size.
 _MAX_OVERHEAD_BYTES = 90
 
+# On one core, a new JVM gets faster for about half a minute, so the first load is warmed longer.
+_COLD_START_FACTOR = 3
+
 # Lets a run's new connections and files settle before the clock starts.
 _RAMP_S = 0.5
 _IDLE_S = 2
@@ -67,7 +70,8 @@ def measure(plan: Plan, name: str, loads: Sequence[Load]) -> Iterator[tuple[Load
         return
     with _started(plan, name) as broker:
         for load in served:
-            for run in range(-plan.warm_up_runs, plan.runs):
+            warm_ups = plan.warm_up_runs * (_COLD_START_FACTOR if load is served[0] else 1)
+            for run in range(-warm_ups, plan.runs):
                 figures = _run_load(plan, broker, load)
                 _log(name, load, "warm-up" if run < 0 else f"run {run + 1}", figures)
                 if run >= 0:
