@@ -144,15 +144,18 @@ impl Ledger {
         let end = account.end();
         ensure!(
             log_end >= end,
-            "records are missing: {records} were written from offset {start}, but the log ends at {log_end}"
+            "records are missing: {records} were written from offset {start}, but the log ends at \
+             {log_end}"
         );
         ensure!(
             log_end == end,
-            "{records} records were written from offset {start}, but the log ends at {log_end}; is another producer writing to it?"
+            "{records} records were written from offset {start}, but the log ends at {log_end}; \
+             is another producer writing to it?"
         );
         ensure!(
             !self.has_offsets || acknowledged_end == end,
-            "{records} records were written from offset {start}, but the acknowledged offsets end at {acknowledged_end}"
+            "{records} records were written from offset {start}, but the acknowledged offsets end \
+             at {acknowledged_end}"
         );
         Ok(())
     }
@@ -178,7 +181,8 @@ impl Ledger {
                 let end = Offset(next.0 + self.records_per_batch);
                 ensure!(
                     first == next && last.next() == end,
-                    "a batch of {} records is missing at offset {next}; the log has offsets {first} to {last} instead",
+                    "a batch of {} records is missing at offset {next}; the log has offsets \
+                     {first} to {last} instead",
                     self.records_per_batch
                 );
                 ensure!(
@@ -195,7 +199,8 @@ impl Ledger {
         }
         ensure!(
             sum == account.sum,
-            "the log has batches that were sent, but not each at the offset where it was acknowledged"
+            "the log has batches that were sent, but not each at the offset where it was \
+             acknowledged"
         );
         Ok(())
     }

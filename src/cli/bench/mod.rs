@@ -200,7 +200,8 @@ fn topic_to_write(
         produce
             .partitions
             .is_none_or(|wanted| wanted as usize == count),
-        "topic {name:?} exists and has {count} partitions; leave out --partitions or choose another --topic"
+        "topic {name:?} exists and has {count} partitions; leave out --partitions or choose \
+         another --topic"
     );
     Ok(topic)
 }

@@ -61,7 +61,8 @@ pub struct Common {
     #[arg(long, value_name = "NAME", default_value = "bobbin-bench")]
     pub topic: String,
     /// Connections to each broker that leads a partition
-    #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u16).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 4)]
+    #[arg(value_parser = value_parser!(u16).range(1..))]
     pub connections: u16,
     /// How long to measure [default: 10, or until the records run out]
     #[arg(long, value_name = "SECONDS", value_parser = positive_seconds)]
@@ -88,19 +89,24 @@ pub struct Produce {
     #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(1..))]
     pub partitions: Option<i32>,
     /// The size of a record's value
-    #[arg(long, value_name = "BYTES", default_value_t = 1000, value_parser = value_parser!(u32).range(..=MAX_SIZE))]
+    #[arg(long, value_name = "BYTES", default_value_t = 1000)]
+    #[arg(value_parser = value_parser!(u32).range(..=MAX_SIZE))]
     pub record_size: u32,
     /// The size of a record's random key; 0 sends no keys
-    #[arg(long, value_name = "BYTES", default_value_t = 0, value_parser = value_parser!(u32).range(..=MAX_SIZE))]
+    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    #[arg(value_parser = value_parser!(u32).range(..=MAX_SIZE))]
     pub key_size: u32,
     /// A batch has as many records as fit in this before compression, and at least one
-    #[arg(long, value_name = "BYTES", default_value_t = 16_384, value_parser = value_parser!(u32).range(..=MAX_SIZE))]
+    #[arg(long, value_name = "BYTES", default_value_t = 16_384)]
+    #[arg(value_parser = value_parser!(u32).range(..=MAX_SIZE))]
     pub batch_size: u32,
     /// Batches in a request, each for another partition
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = value_parser!(u16).range(1..))]
     pub batches_per_request: u16,
     /// Unanswered requests on a connection
-    #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u16).range(1..=1024))]
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    #[arg(value_parser = value_parser!(u16).range(1..=1024))]
     pub in_flight: u16,
     /// 0, 1 or all
     #[arg(long, default_value = "all", value_parser = acks, allow_negative_numbers = true)]
@@ -126,16 +132,20 @@ pub struct Produce {
 #[command(next_help_heading = "Fetching")]
 pub struct Fetch {
     /// The most that a reply may hold
-    #[arg(long, value_name = "BYTES", default_value_t = 1 << 20, value_parser = value_parser!(i32).range(1..=MAX_SIZE))]
+    #[arg(long, value_name = "BYTES", default_value_t = 1 << 20)]
+    #[arg(value_parser = value_parser!(i32).range(1..=MAX_SIZE))]
     fetch_max_bytes: i32,
     /// The most that a reply may hold of one partition
-    #[arg(long, value_name = "BYTES", default_value_t = 1 << 20, value_parser = value_parser!(i32).range(1..=MAX_SIZE))]
+    #[arg(long, value_name = "BYTES", default_value_t = 1 << 20)]
+    #[arg(value_parser = value_parser!(i32).range(1..=MAX_SIZE))]
     partition_max_bytes: i32,
     /// The broker waits until it has this much
-    #[arg(long, value_name = "BYTES", default_value_t = 1, value_parser = value_parser!(i32).range(0..=MAX_SIZE))]
+    #[arg(long, value_name = "BYTES", default_value_t = 1)]
+    #[arg(value_parser = value_parser!(i32).range(0..=MAX_SIZE))]
     fetch_min_bytes: i32,
     /// The broker waits no longer than this
-    #[arg(long, value_name = "MS", default_value_t = 500, value_parser = value_parser!(i32).range(0..))]
+    #[arg(long, value_name = "MS", default_value_t = 500)]
+    #[arg(value_parser = value_parser!(i32).range(0..))]
     fetch_max_wait_ms: i32,
 }
 

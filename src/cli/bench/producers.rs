@@ -79,7 +79,8 @@ pub fn check(options: &Produce) -> anyhow::Result<()> {
     let request_bytes = batch_bytes as usize * usize::from(options.batches_per_request);
     ensure!(
         request_bytes <= MAX_REQUEST_BYTES,
-        "a request would have {request_bytes} bytes, and the limit is {MAX_REQUEST_BYTES}; lower the sizes or --batches-per-request"
+        "a request would have {request_bytes} bytes, and the limit is {MAX_REQUEST_BYTES}; lower \
+         the sizes or --batches-per-request"
     );
     Ok(())
 }
@@ -102,7 +103,8 @@ impl Producers {
         for route in routes {
             ensure!(
                 batches_per_request <= route.partitions.len(),
-                "--batches-per-request {batches_per_request} needs as many partitions on each connection, and one has {}; use more partitions or fewer connections",
+                "--batches-per-request {batches_per_request} needs as many partitions on each \
+                 connection, and one has {}; use more partitions or fewer connections",
                 route.partitions.len()
             );
             let mut producer = Producer::NONE;
