@@ -1,9 +1,22 @@
-//! One file per API.
+//! One file per API. `table` lists them, for dispatch, ApiVersions and the metrics alike.
 
+mod api_versions;
 pub mod cluster;
-pub mod create_topics;
-pub mod delete_topics;
-pub mod describe_cluster;
-pub mod find_coordinator;
-pub mod init_producer_id;
-pub mod metadata;
+mod context;
+mod create_topics;
+mod delete_topics;
+mod describe_cluster;
+mod errors;
+mod fetch;
+mod find_coordinator;
+mod init_producer_id;
+mod list_offsets;
+mod metadata;
+mod offset_for_leader_epoch;
+mod produce;
+mod table;
+
+pub use context::{Context, Reply};
+pub use fetch::Sessions;
+pub use produce::{Appends, Produced};
+pub use table::{Request, Route, names, route};

@@ -1,6 +1,7 @@
 //! The command line: parses the arguments, runs one command and reports its failure.
 
 mod bench;
+mod serve;
 
 use std::process::ExitCode;
 
@@ -15,6 +16,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a broker
+    Serve(serve::Serve),
     /// Put load on any Kafka-protocol broker, and measure it
     #[command(subcommand)]
     Bench(bench::Bench),
@@ -23,6 +26,7 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Serve(serve) => serve.run(),
             Self::Bench(bench) => bench.run(),
         }
     }

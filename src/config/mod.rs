@@ -43,6 +43,7 @@ pub struct Config {
     pub memory_bytes: u64,
     /// For each core in each directory. `None` leaves the choice to storage.
     pub journal_bytes: Option<u64>,
+    pub journal_accept_loss: bool,
     /// Never empty.
     pub log_dirs: Vec<PathBuf>,
     /// One of `log_dirs`, or a directory of its own.
@@ -106,6 +107,7 @@ impl Config {
             core_port_stride: values.get("core.port.stride"),
             memory_bytes,
             journal_bytes: values.optional("journal.bytes"),
+            journal_accept_loss: values.get("journal.accept.loss"),
             log_dirs,
             metadata_log_dir,
             listeners: listeners.clients,

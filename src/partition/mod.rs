@@ -1,1 +1,129 @@
-//! Partition leadership.
+//! A partition that this core leads: what it accepts, and what it tells readers about offsets.
+
+mod offsets;
+mod sequence;
+mod settings;
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+pub use offsets::{EpochEnd, EpochMismatch, Located, Query};
+pub use sequence::SequenceError;
+pub use settings::Settings;
+
+use crate::batch::{self, Refusal, Valid};
+use crate::model::{LeaderEpoch, Offset, ProducerId, Timestamp};
+use crate::storage::{Found, Log, Piece, Store, Ticket, Unavailable, Want};
+
+pub struct Partition {
+    store: Rc<Store>,
+    log: Rc<Log>,
+    epoch: Cell<LeaderEpoch>,
+    settings: Cell<Settings>,
+}
+
+/// A batch that is in the log, now or from an earlier try.
+#[derive(Clone, Copy, Debug)]
+pub struct Appended {
+    pub base_offset: Offset,
+    pub log_append_time: Option<Timestamp>,
+    /// The producer may be told only when the log has committed this.
+    pub ticket: Ticket,
+    /// How many records were added: none by a retry.
+    pub records: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AppendError {
+    #[error(transparent)]
+    Invalid(#[from] Refusal),
+    #[error("the batch is larger than the topic's segment.bytes")]
+    LargerThanSegment,
+    #[error("transactions are not offered")]
+    Transactional,
+    #[error(transparent)]
+    Sequence(#[from] SequenceError),
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+}
+
+impl Partition {
+    pub fn new(store: Rc<Store>, log: Rc<Log>, epoch: LeaderEpoch, settings: Settings) -> Self {
+        let (epoch, settings) = (Cell::new(epoch), Cell::new(settings));
+        Self {
+            store,
+            log,
+            epoch,
+            settings,
+        }
+    }
+
+    /// Follows a change of the metadata.
+    pub fn update(&self, epoch: LeaderEpoch, settings: Settings) {
+        self.epoch.set(epoch);
+        self.settings.set(settings);
+    }
+
+    pub fn log(&self) -> &Rc<Log> {
+        &self.log
+    }
+
+    pub fn high_watermark(&self) -> Offset {
+        self.log.committed_offset()
+    }
+
+    pub fn knows_producer(&self, id: ProducerId) -> bool {
+        self.log.producers().get(id).is_some()
+    }
+
+    /// Checks and appends a producer's batch. It waits only for room, not for the commit.
+    pub async fn append(
+        &self,
+        records: &[u8],
+        produce_version: i16,
+        now: Timestamp,
+    ) -> Result<Appended, AppendError> {
+        let Settings { mut rules, policy } = self.settings.get();
+        rules.produce_version = produce_version;
+        let Valid {
+            mut header,
+            body,
+            log_append_time,
+        } = batch::validate(records, &rules, now)?;
+        if header.is_transactional() {
+            return Err(AppendError::Transactional);
+        }
+        if header.size() as u64 > policy.roll.bytes {
+            return Err(AppendError::LargerThanSegment);
+        }
+        self.store.admit(&self.log, header.size(), &policy).await?;
+
+        let silent_since = Timestamp(now.0.saturating_sub(policy.producer_expiry_ms));
+        if let Some(original) = sequence::check(&self.log.producers(), &header, silent_since)? {
+            return Ok(Appended {
+                base_offset: original.base_offset,
+                // Kafka sends this whichever clock the topic uses.
+                log_append_time: Some(original.max_timestamp),
+                ticket: self.log.ticket_for(original.base_offset),
+                records: 0,
+            });
+        }
+        let base_offset = self.log.end_offset();
+        header.stamp(base_offset, self.epoch.get());
+        Ok(Appended {
+            base_offset,
+            log_append_time,
+            ticket: self.store.append(&self.log, (&header, body), &policy, now),
+            records: header.record_count() as u64,
+        })
+    }
+
+    pub async fn read(&self, want: Want, pieces: &mut Vec<Piece>) -> Result<Found, Unavailable> {
+        self.store.read(&self.log, want, pieces).await
+    }
+
+    /// Ends all use of a partition whose topic is deleted.
+    pub async fn discard(&self) {
+        self.store.discard(&self.log).await;
+    }
+}

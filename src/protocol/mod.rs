@@ -33,7 +33,7 @@ pub use produce_request::{
     MAX_PRODUCE_PARTITIONS, PartitionRecords, Partitions, ProduceRequest, TopicRecords,
 };
 pub use reader::Malformed;
-pub use topic::{TopicKey, TopicRef};
+pub use topic::{OwnedTopic, TopicKey, TopicRef};
 
 #[cfg(test)]
 mod tests;

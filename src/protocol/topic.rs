@@ -69,3 +69,41 @@ pub(super) fn write_topics<P, T: TopicKey>(
         writer.tagged_fields(0);
     }
 }
+
+/// A [`TopicRef`] that outlives its request's frame.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum OwnedTopic {
+    Name(std::rc::Rc<str>),
+    Id(TopicId),
+}
+
+impl OwnedTopic {
+    pub fn as_ref(&self) -> TopicRef<'_> {
+        match self {
+            Self::Name(name) => TopicRef::Name(name),
+            Self::Id(id) => TopicRef::Id(*id),
+        }
+    }
+}
+
+impl From<TopicRef<'_>> for OwnedTopic {
+    fn from(topic: TopicRef<'_>) -> Self {
+        match topic {
+            TopicRef::Name(name) => Self::Name(name.into()),
+            TopicRef::Id(id) => Self::Id(id),
+        }
+    }
+}
+
+impl TopicKey for OwnedTopic {
+    fn name(&self) -> &str {
+        match self {
+            Self::Name(name) => name,
+            Self::Id(_) => "",
+        }
+    }
+
+    fn id(&self) -> TopicId {
+        self.as_ref().id()
+    }
+}

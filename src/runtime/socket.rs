@@ -59,11 +59,16 @@ impl Socket {
         Fd(self.0.as_raw_fd())
     }
 
-    /// Appends what has arrived to `buffer`, and returns its size: 0 once the peer has closed.
+    /// Appends up to `most` bytes to `buffer`, and returns how many: 0 once the peer has closed.
     /// `drained` says that the last call took all there was, which spares the kernel a try.
-    pub async fn receive(&self, buffer: Buffer, drained: bool) -> (io::Result<usize>, Buffer) {
-        assert!(buffer.room() > 0);
-        let room = u32::try_from(buffer.room()).unwrap_or(u32::MAX);
+    pub async fn receive(
+        &self,
+        buffer: Buffer,
+        most: usize,
+        drained: bool,
+    ) -> (io::Result<usize>, Buffer) {
+        assert!((1..=buffer.room()).contains(&most));
+        let room = u32::try_from(most).unwrap_or(u32::MAX);
         let entry = opcode::Recv::new(self.fd(), buffer.end(), room)
             .ioprio(if drained { POLL_FIRST } else { 0 })
             .build();
@@ -183,7 +188,7 @@ mod tests {
                 all
             });
             let pool = Pool::new(0);
-            let (_, greeting) = socket.receive(pool.take(1), true).await;
+            let (_, greeting) = socket.receive(pool.take(1), 100, true).await;
             assert_eq!(*greeting, *b"hello");
 
             let mut bytes = vec![0; 12 << 20];

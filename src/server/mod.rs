@@ -1,3 +1,11 @@
-//! Start-up, connections and shutdown.
+//! A running node: start-up, the cores' threads, connections, HTTP and shutdown.
 
+mod connection;
+mod core;
+mod directories;
 pub mod http;
+mod input;
+mod listen;
+mod node;
+
+pub use node::serve;

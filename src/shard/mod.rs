@@ -1,1 +1,194 @@
-//! What one core owns.
+//! What one core owns: its view of the metadata, its stores and partitions, and its memory.
+
+mod memory;
+mod removal;
+mod topics;
+
+use std::cell::{Ref, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use memory::{Memory, OpenFiles};
+use tokio::sync::{mpsc, watch};
+pub use topics::{LocalTopic, NotServed};
+
+use crate::config::Config;
+use crate::metadata::Image;
+use crate::metrics::CoreMetrics;
+use crate::model::{BrokerId, CoreIndex, DirectoryId, TopicId};
+use crate::runtime::{self, RingDisk};
+use crate::storage::{DataDirectory, Environment, JournalFile, Store, Unavailable};
+
+/// What a core tells its node.
+#[derive(Debug)]
+pub enum Report {
+    /// This core has durably removed its share of a deleted topic.
+    Removed(TopicId),
+    DirectoryFailed(DirectoryId),
+}
+
+/// A core's share of a data directory, recovered and ready.
+pub struct Share {
+    pub id: DirectoryId,
+    pub directory: Arc<DataDirectory>,
+    pub journal: JournalFile,
+}
+
+/// All that a core is given before it starts.
+pub struct Outfit {
+    pub config: Arc<Config>,
+    pub core: CoreIndex,
+    pub metrics: Arc<CoreMetrics>,
+    pub images: watch::Receiver<Arc<Image>>,
+    pub shares: Vec<Share>,
+    pub open_files: OpenFiles,
+    /// Holds at most one report for each directory and each deleted topic.
+    pub reports: mpsc::UnboundedSender<Report>,
+}
+
+pub struct Shard {
+    pub config: Arc<Config>,
+    pub core: CoreIndex,
+    pub metrics: Arc<CoreMetrics>,
+    pub memory: Memory,
+    images: RefCell<watch::Receiver<Arc<Image>>>,
+    image: RefCell<Arc<Image>>,
+    topics: RefCell<topics::Topics>,
+    stores: Vec<(DirectoryId, Rc<Store>)>,
+    reports: mpsc::UnboundedSender<Report>,
+}
+
+impl Shard {
+    /// Starts the stores and the background tasks, on the core.
+    pub fn start(outfit: Outfit) -> std::io::Result<Rc<Self>> {
+        let Outfit {
+            config,
+            core,
+            metrics,
+            mut images,
+            shares,
+            open_files,
+            reports,
+        } = outfit;
+        let locks: Vec<_> = shares
+            .iter()
+            .map(|share| share.directory.write_lock())
+            .collect();
+        runtime::hold_until_drained(&locks)?;
+        let memory = Memory::new(&config, open_files);
+        let start_store = |share: Share| {
+            let environment = Environment {
+                root: share.directory.root.clone(),
+                fs: share.directory.fs.clone(),
+                disk: Rc::new(RingDisk),
+                pool: memory.pool.clone(),
+                metrics: metrics.clone(),
+            };
+            (
+                share.id,
+                Store::start(environment, memory.store_limits, share.journal),
+            )
+        };
+        let stores = shares.into_iter().map(start_store).collect();
+        let image = images.borrow_and_update().clone();
+        let shard = Rc::new(Self {
+            config,
+            core,
+            metrics,
+            memory,
+            images: RefCell::new(images),
+            image: RefCell::new(image),
+            topics: RefCell::default(),
+            stores,
+            reports,
+        });
+        for (id, store) in shard.stores.clone() {
+            let shard = shard.clone();
+            runtime::spawn(async move {
+                store.failure().await;
+                shard.report(Report::DirectoryFailed(id));
+            });
+        }
+        runtime::spawn(shard.clone().remove_deleted_topics());
+        runtime::spawn(shard.clone().publish_gauges());
+        Ok(shard)
+    }
+
+    pub fn broker_id(&self) -> BrokerId {
+        BrokerId::of(self.config.node_id, self.core)
+    }
+
+    /// The image as of the last [`Self::catch_up`].
+    pub fn image(&self) -> Ref<'_, Arc<Image>> {
+        self.image.borrow()
+    }
+
+    /// Takes on the latest image. Every request does this first, because another core may already
+    /// have told its client of a change.
+    pub fn catch_up(&self) {
+        let mut images = self.images.borrow_mut();
+        if !images.has_changed().unwrap_or(false) {
+            return;
+        }
+        let image = images.borrow_and_update().clone();
+        self.topics.borrow_mut().follow(&image, &self.config);
+        let online = image
+            .node(self.config.node_id)
+            .map_or(&[][..], |node| &node.directories);
+        for (_, store) in self.stores.iter().filter(|(id, _)| !online.contains(id)) {
+            store.go_offline();
+        }
+        self.image.replace(image);
+    }
+
+    /// Waits until the image satisfies `condition`. Returns `false` if the controller stops first.
+    async fn wait_for_image(&self, mut condition: impl FnMut(&Image) -> bool) -> bool {
+        let mut images = self.images.borrow().clone();
+        loop {
+            self.catch_up();
+            if condition(&self.image()) {
+                return true;
+            }
+            if images.changed().await.is_err() {
+                return false;
+            }
+        }
+    }
+
+    fn store(&self, directory: DirectoryId) -> Result<&Rc<Store>, Unavailable> {
+        let found = self.stores.iter().find(|(id, _)| *id == directory);
+        found.map(|(_, store)| store).ok_or(Unavailable::Offline)
+    }
+
+    fn report(&self, report: Report) {
+        // The node stops listening when it shuts down.
+        let _ = self.reports.send(report);
+    }
+
+    /// Settles all logs. Returns whether every directory that was online closed cleanly.
+    pub async fn close(&self) -> bool {
+        let online = self
+            .stores
+            .iter()
+            .filter(|(_, store)| store.check().is_ok());
+        let closed = futures_util::future::join_all(online.map(|(_, store)| store.close())).await;
+        closed.iter().all(Result::is_ok)
+    }
+
+    async fn publish_gauges(self: Rc<Self>) {
+        loop {
+            let metrics = &self.metrics;
+            let offline = self
+                .stores
+                .iter()
+                .filter(|(_, store)| store.check().is_err());
+            metrics.offline_directories.set(offline.count() as u64);
+            metrics.memory_bytes.set(self.memory.pool.used() as u64);
+            metrics
+                .ring_enters
+                .add(runtime::enters() - metrics.ring_enters.get());
+            runtime::sleep(Duration::from_millis(250)).await;
+        }
+    }
+}

@@ -30,7 +30,7 @@ pub use error::{StorageError, Unavailable};
 pub use journal::{JournalFile, journal_bytes_for};
 pub use layout::partition_dir_name;
 pub use log::{Log, Ticket, Watch};
-pub use producers::{ProducerState, StoredBatch};
+pub use producers::{ProducerState, Producers, StoredBatch};
 pub use recovery::{Recovery, recover};
 pub use segment::RollPolicy;
 pub use select::Want;

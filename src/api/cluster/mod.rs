@@ -91,7 +91,7 @@ impl Cluster {
     }
 
     /// For a refusal whose reply has no room for the cause.
-    pub(super) fn warn(&self, message: &str) {
+    pub fn warn(&self, message: &str) {
         let last = self.last_warning.get();
         if last.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
             self.last_warning.set(Some(Instant::now()));

@@ -48,6 +48,9 @@ pub const NODE: &[Setting] = &[
     Setting::active("journal.bytes", Long(8 << 20),
         Derived("256 MiB, less on small file systems"),
         "Size of each core's journal in each data directory."),
+    Setting::active("journal.accept.loss", Bool, Value("false"),
+        "Start although a journal is damaged or missing, without the acknowledged records that \
+         only it held. Give it for one start."),
     Setting::active("listeners", Text("list of `NAME://host:port`"),
         Value("PLAINTEXT://127.0.0.1:9092"),
         "Where the first core listens. An empty host means all interfaces."),
@@ -95,7 +98,7 @@ pub const NODE: &[Setting] = &[
     Setting::active("fetch.max.bytes", Int(1024, MAX), Value("57671680"),
         "Most record bytes in one Fetch reply. A larger first batch is still sent."),
     Setting::active("max.incremental.fetch.session.cache.slots", Int(0, MAX), Value("1000"),
-        "Most incremental fetch sessions that are kept."),
+        "Most incremental fetch sessions that each core keeps."),
     Setting::active("producer.id.expiration.ms", Int(1, MAX), Value("86400000"),
         "A partition forgets an idempotent producer that has not written for this long."),
 

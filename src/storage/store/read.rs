@@ -245,3 +245,12 @@ impl Store {
         Ok((bytes, found.next))
     }
 }
+
+impl Piece {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Memory(slice) => slice.len(),
+            Self::File(file) => (file.range.end - file.range.start) as usize,
+        }
+    }
+}

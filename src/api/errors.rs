@@ -1,0 +1,45 @@
+//! The wire codes of errors that several APIs share.
+
+use kafka_protocol::ResponseError;
+
+use crate::partition::EpochMismatch;
+use crate::shard::NotServed;
+use crate::storage::Unavailable;
+
+impl From<NotServed> for ResponseError {
+    fn from(cause: NotServed) -> Self {
+        match cause {
+            NotServed::UnknownTopicId => Self::UnknownTopicId,
+            NotServed::UnknownPartition => Self::UnknownTopicOrPartition,
+            NotServed::NotLeader(_) => Self::NotLeaderOrFollower,
+            NotServed::Unavailable(cause) => cause.into(),
+        }
+    }
+}
+
+impl From<Unavailable> for ResponseError {
+    fn from(cause: Unavailable) -> Self {
+        match cause {
+            Unavailable::Removed => Self::UnknownTopicOrPartition,
+            _ => Self::KafkaStorageError,
+        }
+    }
+}
+
+impl From<EpochMismatch> for ResponseError {
+    fn from(mismatch: EpochMismatch) -> Self {
+        match mismatch {
+            EpochMismatch::Older => Self::FencedLeaderEpoch,
+            EpochMismatch::Newer => Self::UnknownLeaderEpoch,
+        }
+    }
+}
+
+/// For the versions of Produce and Fetch from before `KAFKA_STORAGE_ERROR`: an error that their
+/// clients know, and retry.
+pub(super) fn for_old_client(error: ResponseError) -> ResponseError {
+    match error {
+        ResponseError::KafkaStorageError => ResponseError::NotLeaderOrFollower,
+        other => other,
+    }
+}

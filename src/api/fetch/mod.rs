@@ -1,0 +1,144 @@
+//! Fetch, versions 4 to 18, for consumers. Without transactions, both isolation levels see the same.
+
+mod read;
+mod sessions;
+
+use std::future::poll_fn;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use futures_lite::future::or;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::FetchRequest;
+pub use sessions::Sessions;
+
+use super::errors::for_old_client;
+use super::{Context, Reply};
+use crate::protocol::FetchReply;
+use crate::runtime::{Slice, sleep_until};
+use crate::storage::Piece;
+use read::{Limits, Pass};
+
+const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 6;
+
+pub(super) async fn handle(
+    context: &Context,
+    request: FetchRequest,
+    version: i16,
+    correlation_id: i32,
+) -> Reply {
+    let encode = |reply: FetchReply<_>, gaps: &mut Vec<_>| {
+        let mut frame = Vec::with_capacity(64 + 64 * reply.partitions.len());
+        reply.encode(&mut frame, correlation_id, version, |gap| gaps.push(gap));
+        frame
+    };
+    let mut gaps = Vec::new();
+    let began = Instant::now();
+    let mut fetch = match context.sessions.begin(&request, version, began) {
+        Ok(fetch) => fetch,
+        Err(error) => return Reply::Bytes(encode(refusal(error), &mut gaps)),
+    };
+
+    let config = &context.shard.config;
+    let min_bytes = request.min_bytes.max(0) as usize;
+    let max_bytes = (request.max_bytes.max(0) as usize).min(config.fetch_max_bytes);
+    let limits = Limits {
+        // A consumer asks every core for this much, and sized its memory for one broker.
+        max_bytes: (max_bytes / config.cores.len())
+            .max(min_bytes)
+            .min(max_bytes),
+        committed_only: request.isolation_level == 1,
+    };
+    let min_bytes = min_bytes.min(config.fetch_max_bytes);
+    let deadline = began + Duration::from_millis(request.max_wait_ms.max(0) as u64);
+    let mut pass = read::read(context, &fetch.wanted, limits).await;
+    if pass.bytes < min_bytes && !pass.urgent && request.max_wait_ms > 0 && !fetch.wanted.is_empty()
+    {
+        let grown = pass.until_grown_to(min_bytes);
+        or(grown, sleep_until(deadline)).await;
+        context.shard.catch_up();
+        pass = read::read(context, &fetch.wanted, limits).await;
+    }
+
+    let Pass {
+        mut results,
+        pieces,
+        bytes,
+        records,
+        held,
+        ..
+    } = pass;
+    context.shard.metrics.bytes_out.add(bytes as u64);
+    context.shard.metrics.messages_out.add(records);
+    fetch.report(&mut results);
+    if version < FIRST_VERSION_WITH_STORAGE_ERROR {
+        results
+            .iter_mut()
+            .for_each(|result| result.error = result.error.map(for_old_client));
+    }
+    let leaders = results
+        .iter()
+        .filter_map(|result| Some(result.current_leader?.id));
+    let reply = FetchReply {
+        throttle_ms: 0,
+        error: None,
+        session_id: context.sessions.finish(fetch, began),
+        endpoints: &context.endpoints(leaders),
+        partitions: &results,
+    };
+    let frame = encode(reply, &mut gaps);
+    let Some(held) = held.filter(|_| bytes > 0) else {
+        return Reply::Bytes(frame);
+    };
+
+    let framing = context.shard.memory.pool.take(frame.len());
+    framing.append(&frame);
+    let (mut framing, mut framed) = (Slice::from(framing), 0);
+    let mut whole = Vec::with_capacity(pieces.len() + gaps.len() + 1);
+    let mut pieces = pieces.into_iter();
+    for gap in gaps {
+        whole.push(Piece::Memory(framing.split_to(gap.at - framed)));
+        framed = gap.at;
+        let mut missing = results[gap.partition].records_bytes;
+        while missing > 0 {
+            let piece = pieces.next().expect("each result has its pieces");
+            missing -= piece.size();
+            whole.push(piece);
+        }
+    }
+    whole.extend((!framing.is_empty()).then_some(Piece::Memory(framing)));
+    Reply::Pieces(whole, held)
+}
+
+fn refusal<T>(error: ResponseError) -> FetchReply<'static, T> {
+    FetchReply {
+        throttle_ms: 0,
+        error: Some(error),
+        session_id: 0,
+        partitions: &[],
+        endpoints: &[],
+    }
+}
+
+impl Pass {
+    /// Lets go of the records, and waits until the logs have `min_bytes` to give, or one goes away.
+    fn until_grown_to(self, min_bytes: usize) -> impl Future<Output = ()> {
+        let (missing, logs) = ((min_bytes - self.bytes) as u64, self.logs);
+        let mut watches = None;
+        poll_fn(move |task| {
+            let growth = logs.iter().map(|(log, seen)| match log.check() {
+                Ok(()) => log.committed_bytes().wrapping_sub(*seen),
+                Err(_) => missing,
+            });
+            if growth.sum::<u64>() >= missing {
+                return Poll::Ready(());
+            }
+            watches.get_or_insert_with(|| -> Vec<_> {
+                logs.iter()
+                    .map(|(log, _)| log.watch(task.waker().clone()))
+                    .collect()
+            });
+            Poll::Pending
+        })
+    }
+}

@@ -1,0 +1,165 @@
+//! One pass over the partitions of a fetch.
+
+use std::rc::Rc;
+
+use kafka_protocol::ResponseError;
+
+use super::sessions::{Position, Wanted};
+use crate::api::Context;
+use crate::model::LeaderEpoch;
+use crate::partition::Partition;
+use crate::protocol::{DivergingEpoch, FetchedPartition, OwnedTopic};
+use crate::runtime::{Charge, Reservation, yield_if_due};
+use crate::shard::Shard;
+use crate::storage::{Log, Piece, Want};
+
+/// When memory for replies is short, a fetch waits for this much and makes do with it.
+const LEAST_RESERVED: usize = 1 << 20;
+
+/// A long pass looks at the clock after this many partitions.
+const PARTITIONS_PER_STEP: usize = 64;
+
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    pub max_bytes: usize,
+    pub committed_only: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Pass {
+    /// One for each wanted partition, in order.
+    pub results: Vec<FetchedPartition<OwnedTopic>>,
+    /// The records of `results`, in order.
+    pub pieces: Vec<Piece>,
+    pub bytes: usize,
+    pub records: u64,
+    pub held: Option<(Reservation, Charge)>,
+    /// Waiting would not help: there is an error to tell, or more to read than was allowed.
+    pub urgent: bool,
+    /// The logs that were read, each with its [`Log::committed_bytes`] before that.
+    pub logs: Vec<(Rc<Log>, u64)>,
+    /// The bytes that the reply may have, once there is something to read.
+    allowed: Option<(usize, Reservation)>,
+    files: usize,
+}
+
+pub(super) async fn read(context: &Context, wanted: &Wanted, limits: Limits) -> Pass {
+    let shard = &context.shard;
+    let mut pass = Pass::default();
+    pass.results.reserve(wanted.len());
+    for (count, ((topic, index), position)) in (1..).zip(wanted) {
+        let mut result = FetchedPartition::new(topic.clone(), *index);
+        if let Err(error) = pass
+            .read_partition(shard, position, limits, &mut result)
+            .await
+        {
+            result = FetchedPartition::new(topic.clone(), *index);
+            result.error = Some(error);
+            pass.urgent = true;
+            if matches!(
+                error,
+                ResponseError::NotLeaderOrFollower | ResponseError::FencedLeaderEpoch
+            ) {
+                let topic = shard.topic(topic.as_ref()).ok();
+                result.current_leader = topic.and_then(|topic| shard.leader(&topic, *index));
+            }
+        }
+        pass.results.push(result);
+        if count % PARTITIONS_PER_STEP == 0 {
+            yield_if_due().await;
+        }
+    }
+    pass.held = pass.allowed.take().map(|(_, mut reservation)| {
+        let in_memory = pass
+            .pieces
+            .iter()
+            .filter(|piece| matches!(piece, Piece::Memory(_)));
+        reservation.shrink_to(in_memory.map(Piece::size).sum());
+        (reservation, shard.memory.reply_files.charge(pass.files))
+    });
+    pass
+}
+
+impl Pass {
+    async fn read_partition(
+        &mut self,
+        shard: &Shard,
+        position: &Position,
+        limits: Limits,
+        result: &mut FetchedPartition<OwnedTopic>,
+    ) -> Result<(), ResponseError> {
+        let partition = shard.find(result.topic.as_ref(), result.index).await?;
+        partition.check_epoch(position.current_epoch)?;
+        let log = partition.log();
+        result.diverging_epoch = divergence(&partition, position)?;
+        if result.diverging_epoch.is_some() {
+            self.urgent = true;
+        } else if !(log.start_offset()..=log.end_offset()).contains(&position.offset) {
+            return Err(ResponseError::OffsetOutOfRange);
+        } else {
+            self.logs.push((log.clone(), log.committed_bytes()));
+            result.records_bytes = self
+                .read_records(shard, &partition, position, limits)
+                .await?;
+            if limits.committed_only && result.records_bytes > 0 {
+                result.aborted_transactions = Some(Vec::new());
+            }
+        }
+        result.high_watermark = partition.high_watermark();
+        result.last_stable_offset = result.high_watermark;
+        result.log_start_offset = log.start_offset();
+        Ok(())
+    }
+
+    async fn read_records(
+        &mut self,
+        shard: &Shard,
+        partition: &Partition,
+        position: &Position,
+        limits: Limits,
+    ) -> Result<usize, ResponseError> {
+        let (memory, high_watermark) = (&shard.memory, partition.high_watermark());
+        if self.allowed.is_none() && position.offset < high_watermark {
+            // Half of what is left, so that a few large fetches cannot take it all.
+            let bytes = limits
+                .max_bytes
+                .min((memory.replies.available() / 2).max(LEAST_RESERVED));
+            self.allowed = Some((bytes, memory.replies.reserve(bytes).await));
+        }
+        let allowed = self.allowed.as_ref().map_or(0, |(bytes, _)| *bytes);
+        let want = Want {
+            offset: position.offset,
+            max_bytes: position.max_bytes.min(allowed.saturating_sub(self.bytes)),
+            at_least_one: self.bytes == 0 && self.allowed.is_some(),
+            files: memory.reply_files.get() + self.files < memory.max_reply_files,
+        };
+        let first = self.pieces.len();
+        let found = partition.read(want, &mut self.pieces).await?;
+        self.files += self.pieces[first..]
+            .iter()
+            .filter(|piece| matches!(piece, Piece::File(_)))
+            .count();
+        self.bytes += found.bytes;
+        self.records += (found.next.0 - position.offset.0) as u64;
+        self.urgent |= found.next < high_watermark;
+        Ok(found.bytes)
+    }
+}
+
+/// Where the fetcher's log parts from this one, if the epoch of its last record says that it does.
+fn divergence(
+    partition: &Partition,
+    position: &Position,
+) -> Result<Option<DivergingEpoch>, ResponseError> {
+    if position.last_epoch == LeaderEpoch::NONE {
+        return Ok(None);
+    }
+    let end = partition.end_of_epoch(position.last_epoch);
+    let end = end.filter(|_| position.offset >= partition.log().start_offset());
+    let end = end.ok_or(ResponseError::OffsetOutOfRange)?;
+    let diverges = end.epoch < position.last_epoch || end.offset < position.offset;
+    Ok(diverges.then_some(DivergingEpoch {
+        epoch: end.epoch,
+        end_offset: end.offset,
+    }))
+}

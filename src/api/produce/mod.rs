@@ -1,0 +1,246 @@
+//! Produce, versions 3 to 13, in two stages: append now, and answer after the commit.
+//!
+//! On one node `acks=1` and `acks=all` wait for the same thing, the leader's own commit.
+
+mod gaps;
+
+use std::rc::Rc;
+use std::task::{Poll, ready};
+
+use kafka_protocol::ResponseError;
+
+use super::Context;
+use super::errors::for_old_client;
+use crate::metadata::is_internal_topic;
+use crate::model::Timestamp;
+use crate::partition::{AppendError, Appended, Partition, SequenceError};
+use crate::protocol::{
+    OwnedTopic, PartitionRecords, ProduceFailure, ProduceReply, ProduceRequest, ProducedPartition,
+    RequestHeader,
+};
+use crate::runtime::yield_if_due;
+use crate::shard::{LocalTopic, NotServed};
+use crate::storage::{Log, Ticket};
+
+const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 4;
+
+/// The first stage. Each connection has one.
+#[derive(Default)]
+pub struct Appends {
+    gaps: gaps::Gaps,
+}
+
+/// A request whose batches are appended or refused.
+pub struct Produced {
+    correlation_id: i32,
+    version: i16,
+    acks: i16,
+    results: Vec<ProducedPartition<OwnedTopic>>,
+    /// The commits that are still to come, each with its place in `results`.
+    commits: Vec<(usize, Rc<Log>, Ticket)>,
+}
+
+impl Appends {
+    pub async fn append(
+        &mut self,
+        context: &Context,
+        header: RequestHeader<'_>,
+        request: ProduceRequest<'_>,
+    ) -> Produced {
+        let shard = &context.shard;
+        let mut produced = Produced {
+            correlation_id: header.correlation_id,
+            version: header.version,
+            acks: request.acks,
+            results: Vec::with_capacity(request.partition_count),
+            commits: Vec::with_capacity(request.partition_count),
+        };
+        let now = Timestamp::now();
+        for named in request.topics() {
+            let topic = shard.topic(named.topic);
+            let key = OwnedTopic::from(named.topic);
+            for batch @ PartitionRecords { index, records } in named.partitions {
+                let found = Self::find(context, &topic, index, request.acks).await;
+                let records = records.unwrap_or_default();
+                let partition = found.as_ref().ok().cloned();
+                let appended = match found {
+                    Ok(partition) => {
+                        self.append_to(&partition, &key, batch, header.version, now)
+                            .await
+                    }
+                    Err(failure) => Err(failure),
+                };
+                let mut result = match appended {
+                    Ok(appended) => {
+                        let log = partition.as_ref().expect("appended to").log().clone();
+                        produced
+                            .commits
+                            .push((produced.results.len(), log, appended.ticket));
+                        if appended.records > 0 {
+                            shard.metrics.messages_in.add(appended.records);
+                            shard.metrics.bytes_in.add(records.len() as u64);
+                        }
+                        ProducedPartition {
+                            topic: key.clone(),
+                            index,
+                            base_offset: appended.base_offset,
+                            log_append_time: appended.log_append_time,
+                            log_start_offset: crate::model::Offset::NONE,
+                            failure: None,
+                        }
+                    }
+                    Err(failure) => {
+                        if failure.error.is_retriable() {
+                            self.gaps.note_refusal(&key, index, records);
+                        }
+                        ProducedPartition::failed(key.clone(), index, failure)
+                    }
+                };
+                if let Some(partition) = partition.filter(|_| names_log_start(&result)) {
+                    result.log_start_offset = partition.log().start_offset();
+                }
+                produced.results.push(result);
+                yield_if_due().await;
+            }
+        }
+        produced
+    }
+
+    async fn find(
+        context: &Context,
+        topic: &Result<Rc<LocalTopic>, NotServed>,
+        index: i32,
+        acks: i16,
+    ) -> Result<Rc<Partition>, ProduceFailure> {
+        let topic = topic.as_ref().map_err(|&cause| cause)?;
+        let partition = context.shard.partition(topic, index).await?;
+        if !(-1..=1).contains(&acks) {
+            return Err(ResponseError::InvalidRequiredAcks.into());
+        }
+        if is_internal_topic(&topic.name) {
+            return Err(explained(
+                ResponseError::InvalidTopicException,
+                "the topic is internal",
+            ));
+        }
+        Ok(partition)
+    }
+
+    async fn append_to(
+        &mut self,
+        partition: &Partition,
+        topic: &OwnedTopic,
+        batch: PartitionRecords<'_>,
+        version: i16,
+        now: Timestamp,
+    ) -> Result<Appended, ProduceFailure> {
+        let records = batch.records.unwrap_or_default();
+        self.gaps
+            .check(partition, topic, batch.index, records)
+            .map_err(AppendError::from)?;
+        Ok(partition.append(records, version, now).await?)
+    }
+
+    /// The connection must end, because refusals could no longer keep its producers' order.
+    pub fn is_exhausted(&self) -> bool {
+        self.gaps.is_full()
+    }
+}
+
+/// Kafka tells the log's start with every result but these.
+fn names_log_start(result: &ProducedPartition<OwnedTopic>) -> bool {
+    use ResponseError::{CorruptMessage, KafkaStorageError, MessageTooLarge, RecordListTooLarge};
+    let error = result.failure.as_ref().map(|failure| failure.error);
+    !matches!(
+        error,
+        Some(CorruptMessage | KafkaStorageError | MessageTooLarge | RecordListTooLarge)
+    )
+}
+
+impl Produced {
+    pub fn partitions(&self) -> usize {
+        self.results.len()
+    }
+
+    /// Ready when every append is committed, or never will be.
+    pub fn poll_commits(&mut self, task: &std::task::Context) -> Poll<()> {
+        while let Some((place, log, ticket)) = self.commits.last() {
+            if let Err(cause) = ready!(log.poll_commit(*ticket, task)) {
+                let result = &mut self.results[*place];
+                let failure = ProduceFailure::from(AppendError::from(cause));
+                *result = ProducedPartition::failed(result.topic.clone(), result.index, failure);
+            }
+            self.commits.pop();
+        }
+        Poll::Ready(())
+    }
+
+    /// Appends the reply to `out`. With `acks=0` there is none, and an error, which is returned,
+    /// can only be told by closing the connection.
+    pub fn answer(mut self, context: &Context, out: &mut Vec<u8>) -> Result<(), ResponseError> {
+        assert!(
+            self.commits.is_empty(),
+            "an acknowledgement before the commit"
+        );
+        let mut failures = self
+            .results
+            .iter_mut()
+            .filter_map(|result| result.failure.as_mut());
+        if self.acks == 0 {
+            return failures.next().map_or(Ok(()), |failure| Err(failure.error));
+        }
+        let leaders = failures.filter_map(|failure| {
+            if self.version < FIRST_VERSION_WITH_STORAGE_ERROR {
+                failure.error = for_old_client(failure.error);
+            }
+            failure.current_leader.map(|leader| leader.id)
+        });
+        let endpoints = &context.endpoints(leaders);
+        let reply = ProduceReply {
+            partitions: &self.results,
+            endpoints,
+            throttle_ms: 0,
+        };
+        reply.encode(out, self.correlation_id, self.version);
+        Ok(())
+    }
+}
+
+fn explained(error: ResponseError, message: impl ToString) -> ProduceFailure {
+    ProduceFailure {
+        message: Some(message.to_string()),
+        ..error.into()
+    }
+}
+
+impl From<NotServed> for ProduceFailure {
+    fn from(cause: NotServed) -> Self {
+        let error = ResponseError::from(cause);
+        match cause {
+            NotServed::NotLeader(current_leader) => Self {
+                current_leader,
+                ..error.into()
+            },
+            NotServed::Unavailable(cause) => explained(error, cause),
+            _ => error.into(),
+        }
+    }
+}
+
+impl From<AppendError> for ProduceFailure {
+    fn from(cause: AppendError) -> Self {
+        let error = match cause {
+            AppendError::Invalid(refusal) => return refusal.into(),
+            AppendError::LargerThanSegment => ResponseError::RecordListTooLarge,
+            AppendError::Transactional => ResponseError::TransactionalIdAuthorizationFailed,
+            AppendError::Sequence(SequenceError::StaleEpoch { .. }) => {
+                ResponseError::InvalidProducerEpoch
+            }
+            AppendError::Sequence(SequenceError::OutOfOrder { .. }) => {
+                ResponseError::OutOfOrderSequenceNumber
+            }
+            AppendError::Unavailable(cause) => cause.into(),
+        };
+        explained(error, cause)
+    }
+}

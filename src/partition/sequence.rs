@@ -1,0 +1,44 @@
+//! Idempotence: whether a batch is its producer's next, a retry, or out of order.
+
+use crate::batch::Header;
+use crate::model::Timestamp;
+use crate::storage::{Producers, StoredBatch};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SequenceError {
+    #[error("the producer's epoch is {sent}, and the partition has seen {current}")]
+    StaleEpoch { sent: i16, current: i16 },
+    #[error("the batch starts at sequence {sent}, and the next is {expected}")]
+    OutOfOrder { sent: i32, expected: i32 },
+}
+
+/// Returns the original if the batch is a retry. As in Kafka, a producer that is unknown, or was
+/// last seen before `silent_since`, may start at any sequence.
+pub(super) fn check(
+    producers: &Producers,
+    header: &Header,
+    silent_since: Timestamp,
+) -> Result<Option<StoredBatch>, SequenceError> {
+    let known = producers.get(header.producer_id());
+    let Some(producer) = known.filter(|producer| producer.last_seen > silent_since) else {
+        return Ok(None);
+    };
+    let (sent, current) = (header.producer_epoch(), producer.epoch);
+    let expected = match sent.cmp(&current) {
+        std::cmp::Ordering::Less => return Err(SequenceError::StaleEpoch { sent, current }),
+        std::cmp::Ordering::Greater => 0,
+        std::cmp::Ordering::Equal => {
+            let sequences = (header.base_sequence(), header.last_sequence());
+            let same =
+                |batch: &&StoredBatch| (batch.first_sequence, batch.last_sequence) == sequences;
+            if let Some(original) = producer.batches().find(same) {
+                return Ok(Some(*original));
+            }
+            producer.latest().last_sequence.wrapping_add(1) & i32::MAX
+        }
+    };
+    match header.base_sequence() {
+        sent if sent == expected => Ok(None),
+        sent => Err(SequenceError::OutOfOrder { sent, expected }),
+    }
+}

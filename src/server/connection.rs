@@ -1,0 +1,258 @@
+//! One client connection: a task that reads requests and answers them in order.
+//!
+//! Produce requests are pipelined: the next is appended while earlier ones wait for their commit.
+//! Any other request runs alone.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::io;
+use std::task::{Poll, ready};
+use std::time::{Duration, Instant};
+
+use futures_lite::future::or;
+use kafka_protocol::ResponseError;
+
+use super::input::{BadLength, Input};
+use crate::api::{self, Appends, Context, Produced, Reply, Request, Route};
+use crate::protocol::Malformed;
+use crate::runtime::{Signal, Socket, sleep};
+use crate::storage::Piece;
+
+/// At this depth the socket is no longer read, and TCP slows the client.
+const MAX_REQUESTS_IN_FLIGHT: usize = 64;
+
+/// Likewise at this many partitions in the requests in flight.
+const MAX_PARTITIONS_IN_FLIGHT: usize = 16_384;
+
+/// A peer is dropped that takes longer to send a large request or to receive records: others may
+/// be waiting for that memory. Clients give up on a request well before.
+const MAX_TRANSFER_TIME: Duration = Duration::from_secs(60);
+
+/// A request that takes longer also watches for its client to leave.
+const WATCH_PEER_AFTER: Duration = Duration::from_secs(1);
+
+/// Why a connection ends.
+#[derive(Debug, thiserror::Error)]
+pub enum End {
+    #[error("the client left")]
+    Left,
+    #[error(transparent)]
+    Socket(#[from] io::Error),
+    #[error(transparent)]
+    Length(#[from] BadLength),
+    #[error(transparent)]
+    Malformed(#[from] Malformed),
+    #[error("a request with acks=0 failed with {0}")]
+    Unanswerable(ResponseError),
+    #[error("too many of its producers' batches were refused")]
+    Refused,
+    #[error("a reply cannot be encoded: {0}")]
+    Encoding(anyhow::Error),
+}
+
+pub struct Connection {
+    socket: Socket,
+    /// Since when it waits for its peer, and how long it may. `None` while the wait is ours.
+    patience: Cell<Option<(Instant, Duration)>>,
+    in_flight: RefCell<VecDeque<InFlight>>,
+    partitions_in_flight: Cell<usize>,
+    /// Replies to Produce requests are on their way out.
+    sending: Cell<bool>,
+    answered: Signal,
+}
+
+struct InFlight {
+    produced: Produced,
+    api: usize,
+    arrived: Instant,
+}
+
+impl Connection {
+    pub fn new(socket: Socket) -> Self {
+        Self {
+            socket,
+            patience: Cell::new(None),
+            in_flight: RefCell::default(),
+            partitions_in_flight: Cell::new(0),
+            sending: Cell::new(false),
+            answered: Signal::default(),
+        }
+    }
+
+    pub async fn serve(&self, context: &Context) -> End {
+        let requests = async {
+            let Err(end) = self.read_requests(context).await;
+            // What came before the end is still answered.
+            self.all_answered(context).await;
+            Err(end)
+        };
+        // The second is polled after the first each time, so it needs no wake for a new request.
+        let Err(end) = or(requests, self.answer_produce_requests(context)).await;
+        self.socket.close();
+        end
+    }
+
+    /// Closes the connection if it has waited too long for its peer.
+    pub fn check_patience(&self, now: Instant) {
+        if let Some((since, limit)) = self.patience.get()
+            && now.saturating_duration_since(since) > limit
+        {
+            self.socket.close();
+        }
+    }
+
+    fn wait_while_idle(&self, context: &Context, since: Instant) {
+        let limit = Duration::from_millis(context.shard.config.connections_max_idle_ms);
+        self.patience.set(Some((since, limit)));
+    }
+
+    async fn read_requests(&self, context: &Context) -> Result<std::convert::Infallible, End> {
+        let shard = &context.shard;
+        let mut input = Input::new(&shard.memory, shard.config.socket_request_max_bytes);
+        let mut appends = Appends::default();
+        let mut arrived = Instant::now();
+        loop {
+            while let Some(frame) = input.frame()? {
+                let length = frame.len();
+                let Route { api, request } = api::route(context, frame)?;
+                match request {
+                    Request::Produce(header, request) => {
+                        self.wait_while_idle(context, arrived);
+                        self.answered.until(|| self.has_room()).await;
+                        self.patience.set(None);
+                        shard.catch_up();
+                        let produced = appends.append(context, header, request).await;
+                        self.partitions_in_flight
+                            .update(|count| count + produced.partitions());
+                        self.in_flight.borrow_mut().push_back(InFlight {
+                            produced,
+                            api,
+                            arrived,
+                        });
+                        input.advance(length);
+                        if appends.is_exhausted() {
+                            return Err(End::Refused);
+                        }
+                    }
+                    Request::Other(work) => {
+                        input.advance(length);
+                        self.all_answered(context).await;
+                        shard.catch_up();
+                        let reply = or(
+                            async { work.await.map_err(End::Encoding) },
+                            self.departure(),
+                        )
+                        .await?;
+                        let answered = Instant::now();
+                        shard.metrics.record_request(api, answered - arrived);
+                        self.send(context, reply, answered).await?;
+                        arrived = Instant::now();
+                    }
+                }
+            }
+            let receiving = input.holds_memory();
+            input.make_room().await?;
+            if !input.holds_memory() {
+                self.wait_while_idle(context, arrived);
+            } else if !receiving {
+                self.patience.set(Some((Instant::now(), MAX_TRANSFER_TIME)));
+            }
+            if !input.fill(&self.socket).await? {
+                return Err(End::Left);
+            }
+            arrived = Instant::now();
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        self.in_flight.borrow().len() < MAX_REQUESTS_IN_FLIGHT
+            && self.partitions_in_flight.get() < MAX_PARTITIONS_IN_FLIGHT
+    }
+
+    async fn all_answered(&self, context: &Context) {
+        let done = || self.in_flight.borrow().is_empty() && !self.sending.get();
+        if !done() {
+            self.wait_while_idle(context, Instant::now());
+            self.answered.until(done).await;
+        }
+        self.patience.set(None);
+    }
+
+    async fn departure(&self) -> Result<Reply, End> {
+        sleep(WATCH_PEER_AFTER).await;
+        self.socket.closed().await;
+        Err(End::Left)
+    }
+
+    async fn send(&self, context: &Context, reply: Reply, now: Instant) -> io::Result<()> {
+        match reply {
+            Reply::Bytes(bytes) => {
+                self.wait_while_idle(context, now);
+                self.socket.send(bytes).await.map(drop)
+            }
+            Reply::Pieces(pieces, _held) => {
+                self.patience.set(Some((now, MAX_TRANSFER_TIME)));
+                let mut slices = Vec::with_capacity(pieces.len());
+                for piece in pieces {
+                    match piece {
+                        Piece::Memory(slice) => slices.push(slice),
+                        Piece::File(range) => {
+                            self.socket
+                                .send_slices(std::mem::take(&mut slices), true)
+                                .await?;
+                            self.socket.send_file(range).await?;
+                        }
+                    }
+                }
+                self.socket.send_slices(slices, false).await
+            }
+        }
+    }
+
+    /// Sends the replies to all committed requests at the front with one write, again and again.
+    async fn answer_produce_requests(
+        &self,
+        context: &Context,
+    ) -> Result<std::convert::Infallible, End> {
+        let mut out = Vec::new();
+        loop {
+            let failure = poll_fn(|task| self.poll_replies(context, &mut out, task)).await;
+            self.sending.set(true);
+            out = self.socket.send(out).await?;
+            failure.map_err(End::Unanswerable)?;
+            out.shrink_to(16 << 10);
+            self.sending.set(false);
+            self.answered.notify();
+        }
+    }
+
+    fn poll_replies(
+        &self,
+        context: &Context,
+        out: &mut Vec<u8>,
+        task: &std::task::Context,
+    ) -> Poll<Result<(), ResponseError>> {
+        let mut in_flight = self.in_flight.borrow_mut();
+        let Some(first) = in_flight.front_mut() else {
+            return Poll::Pending;
+        };
+        ready!(first.produced.poll_commits(task));
+        let now = Instant::now();
+        while in_flight
+            .front_mut()
+            .is_some_and(|next| next.produced.poll_commits(task).is_ready())
+        {
+            let InFlight {
+                produced,
+                api,
+                arrived,
+            } = in_flight.pop_front().expect("just seen");
+            self.partitions_in_flight
+                .update(|count| count - produced.partitions());
+            context.shard.metrics.record_request(api, now - arrived);
+            produced.answer(context, out)?;
+        }
+        Poll::Ready(Ok(()))
+    }
+}

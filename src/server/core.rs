@@ -1,0 +1,140 @@
+//! What a core's thread does: start its shard, accept connections, and close when told.
+
+use std::cell::RefCell;
+use std::net::TcpListener;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Context as _;
+use futures_lite::future::or;
+use slab::Slab;
+use tokio::sync::{Semaphore, oneshot, watch};
+
+use super::connection::{Connection, End};
+use crate::api::cluster::Cluster;
+use crate::api::{Context, Sessions};
+use crate::controller::ControllerHandle;
+use crate::runtime::{self, Listener};
+use crate::shard::{Outfit, Shard};
+
+/// `accept` fails at once for as long as the machine is out of descriptors or memory.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// How often connections are checked for a peer that keeps them waiting.
+const PATIENCE_CHECK: Duration = Duration::from_millis(500);
+
+pub struct Core {
+    pub outfit: Outfit,
+    pub controller: ControllerHandle,
+    /// One for each of the configured listeners.
+    pub sockets: Vec<TcpListener>,
+    /// The node's `max.connections`. Without a permit, a client waits to be served.
+    pub connection_permits: Arc<Semaphore>,
+    pub started: oneshot::Sender<()>,
+    pub stop: watch::Receiver<bool>,
+}
+
+type Connections = Rc<RefCell<Slab<Rc<Connection>>>>;
+
+impl Core {
+    /// Blocks the calling thread until the core has stopped.
+    pub fn run(self) -> anyhow::Result<()> {
+        let cpu = self.outfit.config.cores[usize::from(self.outfit.core.0)];
+        runtime::run(cpu, self.serve())?
+    }
+
+    async fn serve(mut self) -> anyhow::Result<()> {
+        let shard = Shard::start(self.outfit).context("cannot register files with io_uring")?;
+        let config = &shard.config;
+        let sessions = Rc::new(Sessions::new(
+            config.max_incremental_fetch_session_cache_slots,
+        ));
+        let connections = Connections::default();
+        for (socket, listener) in self.sockets.into_iter().zip(&config.listeners) {
+            let context = Rc::new(Context {
+                shard: shard.clone(),
+                cluster: Cluster::new(
+                    config.clone(),
+                    self.controller.clone(),
+                    shard.core,
+                    &listener.name,
+                ),
+                sessions: sessions.clone(),
+            });
+            let permits = self.connection_permits.clone();
+            let accepting = accept(
+                Listener::new(socket)?,
+                context,
+                permits,
+                connections.clone(),
+            );
+            let mut stop = self.stop.clone();
+            runtime::spawn(or(accepting, async move {
+                drop(stop.wait_for(|&stop| stop).await)
+            }));
+        }
+        runtime::spawn(check_patience(connections));
+        // The node stops waiting for this only if another core failed.
+        let _ = self.started.send(());
+        drop(self.stop.wait_for(|&stop| stop).await);
+        anyhow::ensure!(
+            shard.close().await,
+            "a data directory failed while it was being closed"
+        );
+        Ok(())
+    }
+}
+
+async fn accept(
+    listener: Listener,
+    context: Rc<Context>,
+    permits: Arc<Semaphore>,
+    all: Connections,
+) {
+    loop {
+        let (socket, peer) = match listener.accept().await {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                context
+                    .cluster
+                    .warn(&format!("Cannot accept a connection: {error}"));
+                runtime::sleep(ACCEPT_PAUSE).await;
+                continue;
+            }
+        };
+        if permits.available_permits() == 0 {
+            context
+                .cluster
+                .warn("Clients wait: raise max.connections, or the limit on open files");
+        }
+        let permit = permits.clone().acquire_owned().await;
+        let (context, all) = (context.clone(), all.clone());
+        runtime::spawn(async move {
+            let gauge = &context.shard.metrics.connections;
+            let connection = Rc::new(Connection::new(socket));
+            let key = all.borrow_mut().insert(connection.clone());
+            gauge.set(all.borrow().len() as u64);
+            match connection.serve(&context).await {
+                End::Left | End::Socket(_) => {}
+                end => context
+                    .cluster
+                    .warn(&format!("Closed the connection of {peer}: {end}")),
+            }
+            all.borrow_mut().remove(key);
+            gauge.set(all.borrow().len() as u64);
+            drop(permit);
+        });
+        runtime::yield_if_due().await;
+    }
+}
+
+async fn check_patience(all: Connections) {
+    loop {
+        runtime::sleep(PATIENCE_CHECK).await;
+        let now = Instant::now();
+        all.borrow()
+            .iter()
+            .for_each(|(_, connection)| connection.check_patience(now));
+    }
+}

@@ -1,0 +1,142 @@
+//! Cutting a connection's bytes into frames, in memory that is counted.
+
+use std::io;
+
+use crate::runtime::{BLOCK, Buffer, Pool, Reservation, Socket};
+use crate::shard::Memory;
+
+const LENGTH_BYTES: usize = 4;
+
+/// A busy connection's buffer grows to this, so that one read takes all its pipelined requests.
+const MAX_STANDING_BYTES: usize = 256 << 10;
+
+/// A larger frame gets a buffer of its own.
+const MAX_SHARING_FRAME: usize = MAX_STANDING_BYTES / 2;
+
+#[derive(Debug, thiserror::Error)]
+#[error("a request claims {claimed} bytes, and socket.request.max.bytes is {max}")]
+pub struct BadLength {
+    claimed: i32,
+    max: usize,
+}
+
+pub struct Input<'a> {
+    memory: &'a Memory,
+    max_frame: usize,
+    /// Absent while the kernel has it.
+    buffer: Option<Buffer>,
+    /// Where the next frame starts.
+    start: usize,
+    cover: Cover,
+    /// The last read left room in the buffer, so the socket had no more.
+    drained: bool,
+}
+
+/// What the buffer counts against.
+enum Cover {
+    /// One block comes with the connection.
+    Connection,
+    /// It stays for as long as the connection.
+    Standing(#[expect(dead_code, reason = "held for its drop")] Reservation),
+    /// It stays for one frame.
+    Frame(#[expect(dead_code, reason = "held for its drop")] Reservation),
+}
+
+impl<'a> Input<'a> {
+    pub fn new(memory: &'a Memory, max_frame: usize) -> Self {
+        Self {
+            memory,
+            max_frame,
+            buffer: Some(memory.pool.take(BLOCK)),
+            start: 0,
+            cover: Cover::Connection,
+            drained: false,
+        }
+    }
+
+    fn buffer(&self) -> &Buffer {
+        self.buffer.as_ref().expect("no read is under way")
+    }
+
+    fn unread(&self) -> &[u8] {
+        &self.buffer()[self.start..]
+    }
+
+    /// The size of the next frame with its length field, once that field is here.
+    fn next_size(&self) -> Result<Option<usize>, BadLength> {
+        let Some(&field) = self.unread().first_chunk() else {
+            return Ok(None);
+        };
+        let (claimed, max) = (i32::from_be_bytes(field), self.max_frame);
+        let length = usize::try_from(claimed)
+            .ok()
+            .filter(|&length| length <= max);
+        Ok(Some(
+            LENGTH_BYTES + length.ok_or(BadLength { claimed, max })?,
+        ))
+    }
+
+    /// The next frame, if all of it is here.
+    pub fn frame(&self) -> Result<Option<&[u8]>, BadLength> {
+        Ok(self
+            .next_size()?
+            .and_then(|size| self.unread().get(LENGTH_BYTES..size)))
+    }
+
+    /// Passes a frame of `length` bytes.
+    pub fn advance(&mut self, length: usize) {
+        self.start += LENGTH_BYTES + length;
+        if let Cover::Frame(_) = self.cover {
+            self.move_to(BLOCK, Cover::Connection);
+        }
+    }
+
+    /// Whether a frame is under way that others may be waiting for the memory of.
+    pub fn holds_memory(&self) -> bool {
+        matches!(self.cover, Cover::Frame(_))
+    }
+
+    /// Gets a buffer that the next frame fits in. This may wait for memory.
+    pub async fn make_room(&mut self) -> Result<(), BadLength> {
+        let size = self.next_size()?.unwrap_or(LENGTH_BYTES);
+        let capacity = self.buffer().capacity();
+        let outgrown = size > capacity || self.buffer().room() == 0;
+        if outgrown
+            && size <= MAX_SHARING_FRAME
+            && capacity < MAX_STANDING_BYTES
+            && !self.holds_memory()
+        {
+            let larger = Pool::capacity_for(2 * size.max(capacity));
+            if let Some(reservation) = self.memory.read_buffers.try_reserve(larger) {
+                self.move_to(larger, Cover::Standing(reservation));
+            }
+        }
+        if size > self.buffer().capacity() {
+            let reservation = self.memory.requests.reserve(Pool::capacity_for(size)).await;
+            self.move_to(size, Cover::Frame(reservation));
+        }
+        let buffer = self.buffer.as_mut().expect("no read is under way");
+        buffer.discard(std::mem::take(&mut self.start));
+        Ok(())
+    }
+
+    fn move_to(&mut self, capacity: usize, cover: Cover) {
+        let buffer = self.memory.pool.take(capacity);
+        buffer.append(self.unread());
+        (self.buffer, self.start, self.cover) = (Some(buffer), 0, cover);
+    }
+
+    /// Reads once, after [`Self::make_room`]. Returns `false` if the peer has closed.
+    pub async fn fill(&mut self, socket: &Socket) -> io::Result<bool> {
+        let mut most = self.buffer().room();
+        if let (true, Ok(Some(size))) = (self.holds_memory(), self.next_size()) {
+            // What follows the frame must fit the block that the connection goes back to.
+            most = most.min(size + BLOCK / 2 - self.buffer().len());
+        }
+        let buffer = self.buffer.take().expect("no read is under way");
+        let (received, buffer) = socket.receive(buffer, most, self.drained).await;
+        self.buffer = Some(buffer);
+        self.drained = *received.as_ref().unwrap_or(&0) < most;
+        Ok(received? > 0)
+    }
+}

@@ -1,0 +1,80 @@
+//! Binding the node's ports.
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow};
+use socket2::{Domain, Socket, Type};
+
+use crate::config::{Config, Listener};
+use crate::model::CoreIndex;
+
+/// The ring of a process that was just killed holds its sockets for a moment.
+const RELEASE_PATIENCE: Duration = Duration::from_millis(500);
+
+/// One socket for each listener.
+pub fn bind_core(config: &Config, core: CoreIndex) -> anyhow::Result<Vec<TcpListener>> {
+    let bind_listener = |listener: &Listener| {
+        let address = resolve(&listener.bind_host, listener.port_of(core))?;
+        let key = if core.0 == 0 {
+            "listeners"
+        } else {
+            "listeners or core.port.stride"
+        };
+        bind(address, config.socket_listen_backlog_size, key)
+    };
+    config.listeners.iter().map(bind_listener).collect()
+}
+
+fn resolve(host: &str, port: u16) -> anyhow::Result<SocketAddr> {
+    if host.is_empty() {
+        // All interfaces, in both families where the kernel has both.
+        let has_ipv6 = Socket::new(Domain::IPV6, Type::STREAM, None).is_ok();
+        let any = if has_ipv6 {
+            Ipv6Addr::UNSPECIFIED.into()
+        } else {
+            Ipv4Addr::UNSPECIFIED.into()
+        };
+        return Ok(SocketAddr::new(any, port));
+    }
+    let unknown = || format!("cannot find the address of {host}. Check listeners");
+    // As in Kafka's JVM, a name with addresses of both families means the IPv4 one.
+    let addresses = (host, port).to_socket_addrs().with_context(unknown)?;
+    addresses
+        .min_by_key(SocketAddr::is_ipv6)
+        .with_context(unknown)
+}
+
+/// `key` is the setting that chose the address.
+pub fn bind(address: SocketAddr, backlog: i32, key: &str) -> anyhow::Result<TcpListener> {
+    let began = Instant::now();
+    loop {
+        let error = match try_bind(address, backlog) {
+            Ok(listener) => return Ok(listener),
+            Err(error) => error,
+        };
+        let remedy = match error.kind() {
+            io::ErrorKind::AddrInUse if began.elapsed() < RELEASE_PATIENCE => {
+                std::thread::sleep(Duration::from_millis(5));
+                continue;
+            }
+            io::ErrorKind::AddrInUse => "Stop the program that uses the port, or change",
+            _ => "Name an address of this machine, and a port that this user may bind, in",
+        };
+        return Err(anyhow!(
+            "cannot listen on {address}: {error}. {remedy} {key}"
+        ));
+    }
+}
+
+fn try_bind(address: SocketAddr, backlog: i32) -> io::Result<TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    socket.bind(&address.into())?;
+    socket.listen(backlog)?;
+    Ok(socket.into())
+}

@@ -1,0 +1,197 @@
+//! Finding the partition that a request names. Partitions are opened when first asked for, so one
+//! that nobody uses costs its core nothing.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+
+use super::Shard;
+use crate::config::{Config, TopicConfig};
+use crate::metadata::{Image, Topic};
+use crate::model::{PartitionId, Timestamp, TopicId};
+use crate::partition::{Partition, Settings};
+use crate::protocol::{CurrentLeader, TopicRef};
+use crate::storage::{Unavailable, partition_dir_name};
+
+/// A partition that could not be opened is not tried again for this long.
+const REOPEN_AFTER: Duration = Duration::from_secs(10);
+
+/// Why this core does not serve a partition.
+#[derive(Clone, Copy, Debug)]
+pub enum NotServed {
+    UnknownTopicId,
+    UnknownPartition,
+    /// With the leader, if there is one.
+    NotLeader(Option<CurrentLeader>),
+    Unavailable(Unavailable),
+}
+
+/// The topics that requests to this core have named.
+#[derive(Default)]
+pub(super) struct Topics {
+    by_name: HashMap<Rc<str>, Rc<LocalTopic>>,
+    by_id: HashMap<TopicId, Rc<LocalTopic>>,
+    /// Deleted topics whose partitions are still open.
+    pub deleted: Vec<Rc<LocalTopic>>,
+}
+
+pub struct LocalTopic {
+    pub id: TopicId,
+    pub name: Rc<str>,
+    metadata: RefCell<Arc<Topic>>,
+    open: RefCell<HashMap<i32, Rc<Partition>>>,
+    /// Held to open or discard partitions. It has the times of failed tries.
+    opening: tokio::sync::Mutex<HashMap<i32, Instant>>,
+    deleted: Cell<bool>,
+}
+
+impl Topics {
+    pub fn follow(&mut self, image: &Image, config: &Config) {
+        self.by_id.retain(|&id, topic| match image.topic_by_id(id) {
+            Some(metadata) => {
+                topic.follow(metadata, config);
+                true
+            }
+            None => {
+                topic.deleted.set(true);
+                self.by_name.remove(&topic.name);
+                self.deleted.push(topic.clone());
+                false
+            }
+        });
+    }
+}
+
+impl LocalTopic {
+    fn follow(&self, metadata: &Arc<Topic>, config: &Config) {
+        if Arc::ptr_eq(&self.metadata.borrow(), metadata) {
+            return;
+        }
+        self.metadata.replace(metadata.clone());
+        let topic_config = self.config(config);
+        for (&index, partition) in &*self.open.borrow() {
+            let epoch = metadata.partitions[index as usize].leader_epoch;
+            partition.update(epoch, Settings::new(config, &topic_config));
+        }
+    }
+
+    fn config(&self, node: &Config) -> TopicConfig {
+        let resolved = TopicConfig::resolve(node, &self.metadata.borrow().configs);
+        resolved.expect("the controller stores only valid settings")
+    }
+
+    pub(super) async fn discard(&self) {
+        let _opening = self.opening.lock().await;
+        for partition in self.open.take().into_values() {
+            partition.discard().await;
+        }
+    }
+}
+
+impl Shard {
+    pub fn topic(&self, topic: TopicRef) -> Result<Rc<LocalTopic>, NotServed> {
+        let topics = &mut *self.topics.borrow_mut();
+        let known = match topic {
+            TopicRef::Name(name) => topics.by_name.get(name),
+            TopicRef::Id(id) => topics.by_id.get(&id),
+        };
+        if let Some(known) = known {
+            return Ok(known.clone());
+        }
+        let image = self.image();
+        let metadata = match topic {
+            TopicRef::Name(name) => image.topic(name).ok_or(NotServed::UnknownPartition)?,
+            TopicRef::Id(id) => image.topic_by_id(id).ok_or(NotServed::UnknownTopicId)?,
+        };
+        let topic = Rc::new(LocalTopic {
+            id: metadata.id,
+            name: metadata.name.as_str().into(),
+            metadata: RefCell::new(metadata.clone()),
+            open: RefCell::default(),
+            opening: tokio::sync::Mutex::default(),
+            deleted: Cell::new(false),
+        });
+        topics.by_name.insert(topic.name.clone(), topic.clone());
+        topics.by_id.insert(topic.id, topic.clone());
+        Ok(topic)
+    }
+
+    /// The partition, if this core leads it.
+    pub async fn partition(
+        &self,
+        topic: &LocalTopic,
+        index: i32,
+    ) -> Result<Rc<Partition>, NotServed> {
+        let open = topic.open.borrow().get(&index).cloned();
+        match open {
+            Some(partition) => Ok(partition),
+            None => Box::pin(self.open(topic, index)).await,
+        }
+    }
+
+    /// [`Self::topic`], then [`Self::partition`].
+    pub async fn find(&self, topic: TopicRef<'_>, index: i32) -> Result<Rc<Partition>, NotServed> {
+        self.partition(&*self.topic(topic)?, index).await
+    }
+
+    pub fn leader(&self, topic: &LocalTopic, index: i32) -> Option<CurrentLeader> {
+        let metadata = topic.metadata.borrow();
+        let partition = metadata.partition(index)?;
+        let (id, epoch) = (partition.leader_broker()?, partition.leader_epoch);
+        Some(CurrentLeader { id, epoch })
+    }
+
+    async fn open(&self, topic: &LocalTopic, index: i32) -> Result<Rc<Partition>, NotServed> {
+        let metadata = topic.metadata.borrow().partition(index).cloned();
+        let metadata = metadata.ok_or(NotServed::UnknownPartition)?;
+        if metadata.leader_broker() != Some(self.broker_id()) {
+            return Err(NotServed::NotLeader(self.leader(topic, index)));
+        }
+        let node = self.config.node_id;
+        let replica = metadata.replica_on(node).expect("a leader has a replica");
+        let store = self
+            .store(replica.directory)
+            .map_err(NotServed::Unavailable)?;
+
+        // The files of a deleted topic with this name may still be in the way.
+        let cleared = |image: &Image| image.removals(node).all(|old| *old.name != *topic.name);
+        if !self.wait_for_image(cleared).await {
+            return Err(NotServed::NotLeader(None));
+        }
+        let mut failed = topic.opening.lock().await;
+        if topic.deleted.get() {
+            return Err(NotServed::UnknownPartition);
+        }
+        if let Some(partition) = topic.open.borrow().get(&index) {
+            return Ok(partition.clone());
+        }
+        if failed
+            .get(&index)
+            .is_some_and(|at| at.elapsed() < REOPEN_AFTER)
+        {
+            return Err(NotServed::Unavailable(Unavailable::Unreadable));
+        }
+        let (id, name) = (
+            PartitionId {
+                topic: topic.id,
+                index,
+            },
+            partition_dir_name(&topic.name, index),
+        );
+        let log = store
+            .open(id, &name, Timestamp::now())
+            .await
+            .map_err(|cause| {
+                failed.insert(index, Instant::now());
+                NotServed::Unavailable(cause)
+            })?;
+        let epoch = topic.metadata.borrow().partitions[index as usize].leader_epoch;
+        let settings = Settings::new(&self.config, &topic.config(&self.config));
+        let partition = Rc::new(Partition::new(store.clone(), log, epoch, settings));
+        topic.open.borrow_mut().insert(index, partition.clone());
+        Ok(partition)
+    }
+}
