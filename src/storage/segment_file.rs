@@ -58,8 +58,10 @@ impl ColdRead {
         } else {
             Access::ReadExactly
         };
+        // Until its first block is written, a segment has no file.
+        let file = (self.stable > 0).then(|| fs.open(&path, access).to("open", &path));
         let segment = SegmentFile {
-            file: fs.open(&path, access).to("open", &path)?,
+            file: file.transpose()?,
             index: self.index.offsets(fs, &self.dir, base),
             path,
             stable: self.stable,
@@ -68,16 +70,18 @@ impl ColdRead {
         let selection = select(&segment, &self.want, self.start, self.limit)?;
         let Range { start, end } = selection.bytes;
         let ahead = end + READS_AHEAD * (end - start);
-        segment.file.prefetch(start..ahead.min(self.stable));
+        if let Some(file) = &segment.file {
+            file.prefetch(start..ahead.min(self.stable));
+        }
 
         let range = start..end.min(self.stable).max(start);
         let as_file = self.want.files && range.end - range.start >= MIN_FILE_RANGE;
         let copy_from = if as_file { range.end } else { start };
         let mut bytes = vec![0; (end - copy_from) as usize];
         segment.read(&mut bytes, copy_from)?;
-        let file = segment.file;
+        let file = segment.file.filter(|_| as_file);
         Ok(ColdBatches {
-            file: as_file.then_some(FileRange { file, range }),
+            file: file.map(|file| FileRange { file, range }),
             bytes,
             next: Point {
                 offset: selection.next,
@@ -88,7 +92,7 @@ impl ColdRead {
 }
 
 struct SegmentFile<'a> {
-    file: Arc<dyn File>,
+    file: Option<Arc<dyn File>>,
     index: Lookup<'a>,
     path: PathBuf,
     stable: u64,
@@ -99,9 +103,10 @@ impl SegmentFile<'_> {
     fn read(&self, bytes: &mut [u8], position: u64) -> Result<()> {
         let in_file = self.stable.saturating_sub(position).min(bytes.len() as u64);
         let (from_file, from_block) = bytes.split_at_mut(in_file as usize);
-        self.file
-            .read_exact_at(from_file, position)
-            .to("read", &self.path)?;
+        if let Some(file) = &self.file {
+            file.read_exact_at(from_file, position)
+                .to("read", &self.path)?;
+        }
         let start = position.saturating_sub(self.stable) as usize;
         let block = self.last_block.get(start..start + from_block.len());
         let past_the_end = || damage_at(&self.path, position, "it runs past the segment's end");
