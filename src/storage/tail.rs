@@ -17,7 +17,7 @@ const MAX_CHUNK: usize = 256 << 10;
 /// Where the tails of a store get their memory, and how much of it they hold.
 pub(super) struct TailMemory {
     pub pool: Pool,
-    /// Chunks that have unwritten bytes, or may get some.
+    /// Chunks with batches that are not wholly written, or with room for more.
     pub dirty: Meter,
     /// Chunks that only readers need.
     pub cached: Meter,
@@ -27,7 +27,7 @@ pub(super) struct TailMemory {
 pub(super) struct Tail {
     /// Without gaps. Each starts at a block of its segment; where two overlap, the later counts.
     chunks: VecDeque<Chunk>,
-    /// How many chunks at the front are wholly written. The last never counts.
+    /// How many chunks at the front only readers need. The last never counts.
     clean: usize,
     /// Borders between batches: one per block or so, and each segment's first. Memory serves reads
     /// from the first on; the files and that mark's own block hold everything before it.
@@ -166,25 +166,25 @@ impl Tail {
 
     /// Lets go of what the segments hold, up to `written`, and that lies before the offset `keep`.
     pub fn release(&mut self, written: Cursor, keep: Offset, end: Point, memory: &TailMemory) {
-        while self
-            .chunks
-            .get(self.clean + 1)
-            .is_some_and(|next| next.start <= written)
-        {
+        let in_files = |mark: &Point| mark.cursor.block_start() <= written;
+        if in_files(&end) && self.marks.back().is_some_and(|last| *last < end) {
+            self.marks.push_back(end);
+        }
+        let Some(last) = self.marks.partition_point(in_files).checked_sub(1) else {
+            return;
+        };
+        // A batch that is written only in part is read from memory, so all of it counts as dirty.
+        let needed = self.marks[last].cursor.block_start();
+        while (self.chunks.get(self.clean + 1)).is_some_and(|next| next.start <= needed) {
             let chunk = &mut self.chunks[self.clean];
             chunk._charge = memory.cached.charge(chunk.buffer.capacity());
             self.clean += 1;
         }
-        let can_be_first =
-            |mark: &Point| mark.cursor.block_start() <= written && mark.offset <= keep;
-        if can_be_first(&end) && self.marks.back().is_some_and(|last| *last < end) {
-            self.marks.push_back(end);
-        }
+        let can_be_first = |mark: &Point| in_files(mark) && mark.offset <= keep;
         while self.marks.get(1).is_some_and(can_be_first) {
             self.marks.pop_front();
         }
-        let Some(first) = self.first() else { return };
-        while self.clean > 0 && self.chunks[1].start <= first.cursor.block_start() {
+        while self.clean > 0 && self.chunks[1].start <= self.marks[0].cursor.block_start() {
             self.chunks.pop_front();
             self.clean -= 1;
         }
