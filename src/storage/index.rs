@@ -167,10 +167,11 @@ impl<'a> Lookup<'a> {
         })
     }
 
-    /// The last offset in the time index up to which every timestamp is below `timestamp`.
-    pub fn last_offset_before(&self, timestamp: Timestamp) -> Option<Offset> {
+    /// The last entry in the time index up to whose offset every timestamp is below `timestamp`.
+    pub fn last_before(&self, timestamp: Timestamp) -> Option<(Offset, Timestamp)> {
         self.last::<TIME_ENTRY, _>(|mut entry| {
-            (entry.get_i64() < timestamp.0).then(|| self.offset(entry.get_u32()))
+            let time = Timestamp(entry.get_i64());
+            (time < timestamp).then(|| (self.offset(entry.get_u32()), time))
         })
     }
 

@@ -1,12 +1,13 @@
 //! Reading committed batches, from memory if it has them and else from the segments.
 
 use super::Store;
-use crate::batch;
+use crate::batch::{self, Header};
 use crate::model::{Offset, Timestamp};
 use crate::runtime::{FileRange, Slice};
 use crate::storage::error::{Result, StorageError, Unavailable};
 use crate::storage::layout::{Cursor, Point};
 use crate::storage::log::{Inner, Log};
+use crate::storage::segment::Segment;
 use crate::storage::segment_file::ColdRead;
 use crate::storage::select::{Want, select};
 
@@ -162,17 +163,30 @@ impl Store {
         let start = if segment.max_timestamp == timestamp {
             segment.offset_of_max
         } else {
-            let dir = log.dir.clone();
-            let lookup = self.offload(move |fs, _| {
-                let before = segment
-                    .index
-                    .times(fs, &dir, segment.base)
-                    .last_offset_before(timestamp);
-                before.map_or(segment.base, |offset| offset.min(segment.offset_of_max))
-            });
-            lookup.await
+            self.near_time(log, segment, timestamp).await?
         };
         self.search(log, start, timestamp).await
+    }
+
+    /// An offset before which all of the segment's timestamps are below `timestamp`.
+    async fn near_time(
+        &self,
+        log: &Log,
+        segment: Segment,
+        timestamp: Timestamp,
+    ) -> Result<Offset, Unavailable> {
+        let (dir, base, last) = (log.dir.clone(), segment.base, segment.offset_of_max);
+        let lookup =
+            self.offload(move |fs, _| segment.index.times(fs, &dir, base).last_before(timestamp));
+        let Some((offset, time)) = lookup.await.filter(|&(offset, _)| offset <= last) else {
+            return Ok(base);
+        };
+        // An index has no checksum, so its entry counts only if the batch that it names is there.
+        log.commit(log.ticket_for(offset)).await?;
+        let (batch, _) = self.read_bytes(log, offset, 0).await?;
+        let named = |header: Header| (header.last_offset(), header.max_timestamp());
+        let genuine = Header::parse(&batch).is_ok_and(|header| named(header) == (offset, time));
+        Ok(if genuine { offset } else { base })
     }
 
     /// The first record with the log's greatest timestamp.
