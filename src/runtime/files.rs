@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rustix::fs::{Advice, FallocateFlags, fadvise, fallocate};
 
@@ -67,13 +67,18 @@ pub trait File: std::any::Any + Send + Sync {
 pub struct RealFileSystem {
     /// Open from the start, because `syncfs` reports the errors since its descriptor was opened.
     anchor: fs::File,
+    /// `syncfs` reports an error once, and the data that was lost may be another caller's.
+    flush_failed: Mutex<bool>,
 }
 
 impl RealFileSystem {
     /// `anchor` is a regular file of that file system.
     pub fn new(anchor: &Path) -> io::Result<Self> {
         let anchor = fs::File::open(anchor)?;
-        Ok(Self { anchor })
+        Ok(Self {
+            anchor,
+            flush_failed: Mutex::new(false),
+        })
     }
 }
 
@@ -121,9 +126,17 @@ impl FileSystem for RealFileSystem {
     }
 
     fn flush_all(&self) -> io::Result<()> {
+        let mut failed = self.flush_failed.lock().expect("no panic holds it");
+        if std::mem::replace(&mut *failed, true) {
+            return Err(io::Error::other(
+                "an earlier flush of the file system failed",
+            ));
+        }
         rustix::fs::syncfs(&self.anchor)?;
         // XFS empties the device's cache in `syncfs` only when its own log has something to write.
-        self.anchor.sync_data()
+        self.anchor.sync_data()?;
+        *failed = false;
+        Ok(())
     }
 
     fn space(&self) -> io::Result<Space> {
