@@ -18,12 +18,17 @@ mod producers;
 mod readers;
 mod recovery;
 mod rest;
+mod salvage;
 mod segment;
 mod segment_file;
 mod select;
+#[cfg(test)]
+pub(crate) mod sim;
 mod state;
 mod store;
 mod tail;
+#[cfg(test)]
+mod tests;
 
 pub use directory::{DataDirectory, DirectoryError, Identity};
 pub use error::{StorageError, Unavailable};

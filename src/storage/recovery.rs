@@ -14,6 +14,7 @@ use super::journal::{Entry, JournalFile, Reader};
 use super::layout::{Cursor, LOG, parse_segment_name, segment_path};
 use super::persist::{self, Plan};
 use super::rest::{self, Generation, StateFile};
+use super::salvage;
 use super::segment_file::Scan;
 use super::state::LogState;
 use crate::model::{CoreIndex, PartitionId, Timestamp};
@@ -52,8 +53,10 @@ pub fn recover(recovery: &Recovery) -> Result<Vec<JournalFile>> {
         fs, root, salts, ..
     } = *recovery;
     let count_path = root.join(JOURNAL_COUNT);
-    let old_count = JournalCount::load(fs, &count_path);
-    let old_count = old_count?.map_or(0, |count| count.0);
+    let noted = recovery.tolerate(JournalCount::load(fs, &count_path))?;
+    let noted = noted.flatten().map(|count| count.0);
+    // The first start may have crashed before it wrote the count, or someone removed it.
+    let old_count = noted.map_or_else(|| count_files(fs, root), Ok)?;
     let mut retired = Vec::new();
     for core in (0..old_count).map(CoreIndex) {
         let journal = JournalFile::open(fs, &JournalFile::path(root, core));
@@ -75,10 +78,10 @@ pub fn recover(recovery: &Recovery) -> Result<Vec<JournalFile>> {
     }
     // Also when nothing changed: the last process may have died before it flushed these names.
     fs.flush_dir(root).to("flush", root)?;
-    if usize::from(old_count) != salts.len() {
+    if noted != Some(salts.len() as u16) {
         JournalCount(salts.len() as u16).save(fs, &count_path)?;
     }
-    for core in (salts.len() as u16..old_count).map(CoreIndex) {
+    for core in (salts.len() as u16..old_count).rev().map(CoreIndex) {
         let path = JournalFile::path(root, core);
         fs.remove_file(&path).if_present("remove", &path)?;
     }
@@ -86,6 +89,17 @@ pub fn recover(recovery: &Recovery) -> Result<Vec<JournalFile>> {
         journal.restart(Some(salt))?;
     }
     Ok(journals)
+}
+
+fn count_files(fs: &dyn FileSystem, root: &Path) -> Result<u16> {
+    let mut count = 0;
+    loop {
+        let path = JournalFile::path(root, CoreIndex(count));
+        match fs.open(&path, Access::Read).if_present("open", &path)? {
+            Some(_) => count += 1,
+            None => return Ok(count),
+        }
+    }
 }
 
 /// What the journal has for one log.
@@ -110,6 +124,7 @@ impl Recovery<'_> {
         match result {
             Err(error @ StorageError::Damaged { .. }) if self.accept_loss => {
                 tracing::error!("Going on without acknowledged records: {error}");
+                salvage::mark_all(self.fs, self.root)?;
                 Ok(None)
             }
             other => other.map(Some),
@@ -117,9 +132,6 @@ impl Recovery<'_> {
     }
 
     fn replay(&self, journal: &mut JournalFile) -> Result<()> {
-        // What a killed process wrote can be read, but may yet be lost. Nothing may rest on it,
-        // not even the superblock's word that there is nothing to do, before it is flushed.
-        journal.file.flush().to("flush", &journal.path)?;
         let Some(mut reader) = Reader::new(journal) else {
             return Ok(());
         };
@@ -203,7 +215,7 @@ impl Recovery<'_> {
         reader: &mut Reader,
         logs: &mut BTreeMap<PartitionId, Replay>,
     ) -> Result<()> {
-        logs.values_mut().for_each(|log| log.started = false);
+        logs.values_mut().for_each(Replay::rewind);
         let mut gathered = 0;
         reader.replay(|entry, bytes| {
             if let Some(log) = logs.get_mut(&entry.partition)
@@ -310,6 +322,16 @@ impl Recovery<'_> {
 }
 
 impl Replay {
+    /// Prepares the second pass. It leaves finished segments alone: nothing would flush them again.
+    fn rewind(&mut self) {
+        self.started = false;
+        if let Some((_, state)) = &self.latest
+            && let Ok(state) = LogState::decode(state, &self.dir)
+        {
+            self.done = self.done.max(Cursor::new(state.unfinished()[0].base, 0));
+        }
+    }
+
     fn counts(&mut self, entry: &Entry) -> bool {
         let unsettled = entry.generation > self.settled;
         self.started |= unsettled && !entry.state.is_empty();

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::error::{Context, Result, StorageError};
 use super::format::Format;
 use super::layout::{Cursor, LOG, Point, parse_segment_name, segment_path};
+use super::salvage;
 use super::segment::Segment;
 use super::segment_file::Scan;
 use super::state::LogState;
@@ -55,8 +56,39 @@ pub(super) fn load(
     id: PartitionId,
     now: Timestamp,
 ) -> Result<(Generation, LogState)> {
+    let loaded = load_whole(fs, dir, id, now);
+    let marker = salvage::marker(dir);
+    let leave = fs.open(&marker, Access::Read);
+    if leave.if_present("open", &marker)?.is_none() {
+        return loaded;
+    }
+    let loaded = match loaded {
+        Err(damage @ StorageError::Damaged { .. }) => {
+            let generation = match StateFile::load(fs, &StateFile::path(dir)) {
+                Ok(Some(file)) if file.id != id => return Err(damage),
+                Ok(Some(file)) => file.generation,
+                _ => Generation::default(),
+            };
+            tracing::error!("Salvaging a partition: {damage}");
+            salvage::salvage(fs, dir, (id, generation), now)?;
+            load_whole(fs, dir, id, now)?
+        }
+        other => other?,
+    };
+    fs.remove_file(&marker).to("remove", &marker)?;
+    fs.flush_dir(dir).to("flush", dir)?;
+    Ok(loaded)
+}
+
+fn load_whole(
+    fs: &dyn FileSystem,
+    dir: &Path,
+    id: PartitionId,
+    now: Timestamp,
+) -> Result<(Generation, LogState)> {
+    let last_file = list_segments(fs, dir)?.pop();
     let Some(file) = StateFile::read(fs, dir, id)? else {
-        if !list_segments(fs, dir)?.is_empty() {
+        if last_file.is_some() {
             return Err(StorageError::damaged(
                 &StateFile::path(dir),
                 "it is missing",
@@ -67,6 +99,13 @@ pub(super) fn load(
     let mut state = file
         .state
         .map_err(|reason| StorageError::damaged(dir, reason))?;
+    if let Some(unknown) = last_file.filter(|&base| base > state.active().base) {
+        let path = segment_path(dir, unknown, LOG);
+        return Err(StorageError::damaged(
+            &path,
+            "the partition's state lacks it",
+        ));
+    }
     for segment in &mut state.segments {
         let path = segment_path(dir, segment.base, LOG);
         let size = fs

@@ -12,6 +12,9 @@ use crate::storage::error::{Context, Result};
 use crate::storage::format::{Aligned, Format, draft_path, publish_draft};
 use crate::storage::layout::BLOCK_BYTES;
 
+/// Where the copies are. One is written after the other, so that a crash leaves a whole one.
+pub const SUPERBLOCKS: [u64; 2] = [0, BLOCK_BYTES];
+
 pub const RING_START: u64 = 2 * BLOCK_BYTES;
 
 /// The default size of a journal, where `journals` of them share a file system.
@@ -55,17 +58,24 @@ impl JournalFile {
         let file = fs
             .open(path, Access::WriteDirect)
             .to("open for direct I/O", path)?;
+        // What a killed process wrote can be read, but may yet be lost. Nothing may rest on it,
+        // not even the superblock's word that there is nothing to do, before it is flushed.
+        file.flush().to("flush", path)?;
         let mut copies = Aligned::new(2 * BLOCK);
         file.read_exact_at(&mut copies, 0).to("read", path)?;
         // The first copy is never older than the second, and nothing rests on it before both are.
         let superblock = Superblock::decode(&copies[..BLOCK], path)
             .or_else(|error| Superblock::decode(&copies[BLOCK..], path).or(Err(error)))?;
-        let path = path.into();
-        Ok(Self {
+        let journal = Self {
             file,
-            path,
+            path: path.into(),
             superblock,
-        })
+        };
+        // The next update may tear the first copy, and the second must then stand in.
+        if !copies[BLOCK..].starts_with(&superblock.encode()) {
+            journal.write_copy(&superblock, SUPERBLOCKS[1])?;
+        }
+        Ok(journal)
     }
 
     /// Puts a retired journal of `bytes` in place of any at `path`. The name is not flushed yet.
@@ -98,19 +108,22 @@ impl JournalFile {
         bytes - bytes % BLOCK_BYTES
     }
 
-    /// Writes one copy after the other, so that a crash leaves a whole one.
-    pub(in crate::storage) fn update(&mut self, superblock: Superblock) -> Result<()> {
-        let bytes = superblock.encode();
-        let mut block = Aligned::new(BLOCK);
-        block[..bytes.len()].copy_from_slice(&bytes);
-        for position in [0, BLOCK_BYTES] {
-            self.file
-                .write_all_at(&block, position)
-                .to("write", &self.path)?;
-            self.file.flush().to("flush", &self.path)?;
+    fn update(&mut self, superblock: Superblock) -> Result<()> {
+        for position in SUPERBLOCKS {
+            self.write_copy(&superblock, position)?;
         }
         self.superblock = superblock;
         Ok(())
+    }
+
+    fn write_copy(&self, superblock: &Superblock, position: u64) -> Result<()> {
+        let bytes = superblock.encode();
+        let mut block = Aligned::new(BLOCK);
+        block[..bytes.len()].copy_from_slice(&bytes);
+        self.file
+            .write_all_at(&block, position)
+            .to("write", &self.path)?;
+        self.file.flush().to("flush", &self.path)
     }
 
     /// Voids every frame. With a salt, the journal then takes new ones.

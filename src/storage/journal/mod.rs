@@ -7,7 +7,7 @@ mod reader;
 mod writer;
 
 pub use file::{JournalFile, journal_bytes_for};
-pub(super) use file::{RING_START, Superblock};
+pub(super) use file::{RING_START, SUPERBLOCKS, Superblock};
 pub(super) use frame::{Entry, Seq};
 pub(super) use reader::Reader;
 pub(super) use writer::Journal;

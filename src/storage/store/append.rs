@@ -51,19 +51,20 @@ impl Store {
     /// Waits until `log` can take a batch of `bytes`. Call [`Self::append`] without waiting again.
     pub async fn admit(
         &self,
-        log: &Log,
+        log: &Rc<Log>,
         bytes: usize,
         policy: &AppendPolicy,
     ) -> Result<(), Unavailable> {
         loop {
             self.check()?;
             log.check()?;
-            if log.inner.borrow().tail.first().is_none() {
-                Box::pin(self.load_tail(log)).await?;
-            } else if self.allowance.get() < bytes as u64 + LOG_OVERHEAD_BYTES {
+            if self.allowance.get() < bytes as u64 + LOG_OVERHEAD_BYTES {
                 Box::pin(self.renew_allowance(bytes as u64 + LOG_OVERHEAD_BYTES)).await?;
             } else if self.has_room(&log.inner.borrow(), bytes, policy)? {
-                return Ok(());
+                if log.inner.borrow().tail.first().is_some() {
+                    return Ok(());
+                }
+                Box::pin(self.load_tail(log)).await?;
             } else {
                 self.work.notify();
                 let mut waited = false;
@@ -106,7 +107,7 @@ impl Store {
     }
 
     /// Reads a settled log's last, partial block, which the next append extends.
-    async fn load_tail(&self, log: &Log) -> Result<(), Unavailable> {
+    async fn load_tail(&self, log: &Rc<Log>) -> Result<(), Unavailable> {
         let end = log.inner.borrow().state.end();
         let mut block = Vec::new();
         if end.cursor != end.cursor.block_start() {
@@ -116,6 +117,12 @@ impl Store {
             block = Self::readable(log, read.await)?;
         }
         log.check()?;
+        // An admission need not end in an append, and upkeep frees only the tails of pinned logs.
+        if let Some(last) = self.loaded.replace(Rc::downgrade(log)).upgrade()
+            && last.inner.borrow().pin.is_none()
+        {
+            last.inner.borrow_mut().tail = Tail::default();
+        }
         let inner = &mut *log.inner.borrow_mut();
         if inner.tail.first().is_none() && inner.state.end() == end {
             inner.tail = Tail::starting_at(end, &block, &self.memory);

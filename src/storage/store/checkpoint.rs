@@ -8,7 +8,10 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::segments::WRITES_IN_FLIGHT;
 use super::{Failed, Store};
-use crate::storage::journal::{Seq, Superblock};
+use crate::runtime::{BLOCK, Slice};
+use crate::storage::error::Context;
+use crate::storage::format::Format;
+use crate::storage::journal::{JournalFile, SUPERBLOCKS, Seq, Superblock};
 use crate::storage::layout::Point;
 use crate::storage::log::Log;
 use crate::storage::persist::Plan;
@@ -168,13 +171,11 @@ impl Store {
     pub(super) async fn advance_head(&self) -> Result<(), Failed> {
         // A pin may rest on an entry that is only staged.
         let end = self.flush_everything();
-        let oldest = self
-            .pins
-            .borrow()
-            .keys()
-            .next()
-            .map_or(end, |&(seq, _)| seq);
+        let oldest = || self.pins.borrow().keys().next().map_or(end, |pin| pin.0);
+        let before = oldest();
         self.durable_before(end).await?;
+        // Meanwhile a log may have joined the last of those frames.
+        let oldest = before.min(oldest());
         let Some(head) = self.journal.borrow().place_after_head(oldest) else {
             return Ok(());
         };
@@ -195,10 +196,20 @@ impl Store {
         }
     }
 
+    /// Each write flushes only itself. A flush of the file could take the error of a lost frame
+    /// away from the flush that acknowledges that frame.
     pub(super) async fn update_superblock(&self, superblock: Superblock) -> Result<(), Failed> {
-        let mut file = self.journal_file.borrow().clone();
-        let updated = self.offload(move |_, _| file.update(superblock).map(|()| file));
-        self.journal_file.replace(self.survive(updated.await)?);
+        let JournalFile { file, path, .. } = self.journal_file.borrow().clone();
+        let block = self.env.pool.take(BLOCK);
+        block.append(&superblock.encode());
+        block.pad_to_block();
+        let block = vec![Slice::from(block)];
+        for position in SUPERBLOCKS {
+            let disk = &self.env.disk;
+            let write = disk.write(file.clone(), position, block.clone(), true);
+            self.survive(write.await.to("write", &path))?;
+        }
+        self.journal_file.borrow_mut().superblock = superblock;
         Ok(())
     }
 }

@@ -85,6 +85,8 @@ pub struct Store {
     /// What one checkpoint of every pinned log would write to the journal.
     carried: Meter,
     open_files: RefCell<VecDeque<Weak<Log>>>,
+    /// The log whose last block was loaded last. No other has a tail without a pin.
+    loaded: RefCell<Weak<Log>>,
     segment_writes: tokio::sync::Semaphore,
     /// The bytes that may be appended before free space is looked at again.
     allowance: Cell<u64>,
@@ -141,6 +143,7 @@ impl Store {
             pins: RefCell::default(),
             carried: Meter::default(),
             open_files: RefCell::default(),
+            loaded: RefCell::default(),
             segment_writes: tokio::sync::Semaphore::new(segments::WRITES_IN_FLIGHT),
             allowance: Cell::new(0),
             low_space: Cell::new(false),
@@ -232,6 +235,16 @@ impl Store {
         for log in self.pins.borrow().values() {
             log.abandon(Unavailable::Offline);
         }
+    }
+
+    #[cfg(test)]
+    pub(super) fn memory(&self) -> &TailMemory {
+        &self.memory
+    }
+
+    #[cfg(test)]
+    pub(super) fn head(&self) -> Seq {
+        self.superblock().head.seq
     }
 
     fn alive(&self) -> Result<(), Failed> {

@@ -97,6 +97,7 @@ impl Store {
             }
             inner.written = next;
             self.release(inner);
+            self.progress.notify();
             if to == end {
                 return Ok(());
             }

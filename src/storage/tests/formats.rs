@@ -1,0 +1,169 @@
+//! Version 1 of each format, byte for byte. If one of these fails, existing directories would be
+//! misread: raise the format's version, and keep reading the old one.
+
+use uuid::Uuid;
+
+use super::node::{Node, path};
+use crate::batch::{Builder, Codec, Header, Producer};
+use crate::model::{
+    ClusterId, DirectoryId, LeaderEpoch, NodeId, Offset, PartitionId, ProducerId, Timestamp,
+    TopicId,
+};
+use crate::runtime::Pool;
+use crate::storage::format::Format;
+use crate::storage::journal::{Entry, Journal, Superblock};
+use crate::storage::layout::Cursor;
+use crate::storage::rest::{Generation, StateFile};
+use crate::storage::state::LogState;
+use crate::storage::{Identity, StorageError};
+
+const PARTITION: PartitionId = PartitionId {
+    topic: TopicId(Uuid::from_u128(0x0102_0304_0506_0708_090a_0b0c_0d0e_0f10)),
+    index: 3,
+};
+
+#[track_caller]
+fn assert_bytes(bytes: &[u8], expected: &str) {
+    let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    assert_eq!(hex, expected);
+}
+
+#[track_caller]
+fn assert_format<F: Format>(value: &F, expected: &str) {
+    assert_bytes(&value.encode(), expected);
+    let decoded = F::decode(&value.encode(), &path("")).unwrap();
+    assert_bytes(&decoded.encode(), expected);
+}
+
+/// A sealed segment of two batches, and an active one.
+fn state() -> LogState {
+    let mut state = LogState::new(Timestamp(500));
+    state.index_interval = 10;
+    for number in 0..3 {
+        let batch = Builder::new(Codec::None)
+            .producer(Producer {
+                id: ProducerId(9),
+                epoch: 2,
+                base_sequence: 20 + number,
+            })
+            .record(Timestamp(1000 + i64::from(number)), None, Some(b"value"))
+            .finish();
+        let mut header = Header::parse(&batch).unwrap();
+        header.stamp(state.next_offset, LeaderEpoch(4 + number / 2));
+        if number == 2 {
+            state.roll(Timestamp(600));
+        }
+        state.apply(&header, Timestamp(700));
+    }
+    state
+}
+
+#[test]
+fn the_identity_keeps_its_bytes() {
+    let identity = Identity {
+        cluster: ClusterId(Uuid::from_u128(1)),
+        node: NodeId(2),
+        directory: DirectoryId(Uuid::from_u128(3)),
+    };
+    assert_format(
+        &identity,
+        "1fdea1ae31000000424f42440100\
+         1000000000000000000000000000000001041000000000000000000000000000000003",
+    );
+}
+
+#[test]
+fn the_count_of_journals_keeps_its_bytes() {
+    let mut node = Node::new(0);
+    node.cores = 3;
+    node.start();
+    assert_bytes(
+        &node.fs.bytes(&path("journals")),
+        "716c92960f000000424f4243010003",
+    );
+}
+
+#[test]
+fn a_frame_and_the_superblock_keep_their_bytes() {
+    let mut journal = Journal::new(1 << 20, 0x5a17, Pool::new(2 << 20));
+    let entry = Entry {
+        partition: PARTITION,
+        generation: Generation(5),
+        at: Cursor::new(Offset(6), 4096),
+        flushed: true,
+        state: b"state",
+    };
+    let mut frame = Vec::new();
+    for seq in 0..3 {
+        journal.append(&entry, 4, [&b"data"[..]]);
+        frame = journal.begin_commit().parts[0].1.to_vec();
+        journal.finish_commit(seq, seq == 0);
+    }
+    let (used, padding) = frame.split_at(90);
+    assert_bytes(
+        used,
+        "24a264d35a000000175a0000000000000200000000000000010000000000000014cf6355\
+         0102030405060708090a0b0c0d0e0f100300000005000000060000000000000000100000010500000004000000\
+         737461746564617461",
+    );
+    assert_eq!(padding, [0; 4006]);
+    let superblock = Superblock {
+        capacity: 1 << 20,
+        prepared: 1 << 16,
+        salt: Some(0x5a17),
+        head: journal.place_after_head(2).unwrap(),
+    };
+    assert_format(
+        &superblock,
+        "6b0cfe0620000000424f424a01008080408080040197b401028040949e8fab05",
+    );
+}
+
+#[test]
+fn a_log_s_state_keeps_its_bytes() {
+    assert_format(
+        &state(),
+        "e490490b62000000424f424c010002009201d20f02d00fe80700080000000100000049000c0000000000\
+         0003e9000000014901d20f000449d40f04d40fb00900000000000000060208000a04011204f80a032828\
+         00d00f2a2a02d20f2c2c04d40f0a",
+    );
+}
+
+#[test]
+fn a_state_file_keeps_its_bytes() {
+    let file = |state| StateFile {
+        id: PARTITION,
+        generation: Generation(5),
+        state,
+    };
+    assert_format(
+        &file(Ok(LogState::new(Timestamp(500)))),
+        "efb1b6b835000000424f42500100\
+         100102030405060708090a0b0c0d0e0f10060500010000010001e8070000000000000000000000",
+    );
+    assert_format(
+        &file(Err("why".into())),
+        "17add16b26000000424f42500100100102030405060708090a0b0c0d0e0f1006050103776879",
+    );
+}
+
+#[test]
+fn indexes_keep_kafka_s_bytes() {
+    let (fs, index) = (Node::new(0).fs.clone(), &state().segments[0].index);
+    index
+        .write(&fs, &path(""), Offset(0), |_, _| Ok(()))
+        .unwrap();
+    let bytes = |extension| fs.bytes(&path(&format!("{:020}.{extension}", 0)));
+    assert_bytes(&bytes("index"), "0000000100000049");
+    assert_bytes(&bytes("timeindex"), "00000000000003e900000001");
+}
+
+#[test]
+fn a_newer_version_is_named_and_not_taken_for_damage() {
+    let mut bytes = state().encode();
+    bytes[12] = 2;
+    let checksum = crate::batch::crc32c(&bytes[4..]);
+    bytes[..4].copy_from_slice(&checksum.to_le_bytes());
+    let error = LogState::decode(&bytes, &path("")).unwrap_err();
+    assert!(matches!(error, StorageError::Version { version: 2, .. }));
+}

@@ -1,0 +1,189 @@
+//! The oracle: what was appended to one partition, and how much of it must survive.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use crate::batch::{Builder, Codec, Header, Producer};
+use crate::model::{LeaderEpoch, Offset, ProducerId, Timestamp};
+use crate::storage::{Durability, Log};
+
+const PRODUCERS: i64 = 3;
+
+/// What the fake disk may add to `flush.ms`.
+const FLUSH_LATENCY: Duration = Duration::from_millis(40);
+
+pub struct Batch {
+    pub header: Header,
+    pub bytes: Vec<u8>,
+    times: Vec<Timestamp>,
+    /// Its acknowledgement says that it is on stable storage.
+    flushed: bool,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    pub batches: Vec<Batch>,
+    /// This many batches were acknowledged or read, and survive a killed process.
+    shown: usize,
+    /// This many survive a power loss.
+    safe: usize,
+    /// Times from which on that many batches are safe.
+    deadlines: Vec<(Duration, usize)>,
+    unflushed_records: u64,
+    epoch: i32,
+}
+
+impl Ledger {
+    pub fn end(&self) -> Offset {
+        let last = self.batches.last();
+        last.map_or(Offset(0), |last| last.header.last_offset().next())
+    }
+
+    /// The number of batches that end before `offset`.
+    fn count_before(&self, offset: Offset) -> usize {
+        self.batches
+            .partition_point(|batch| batch.header.last_offset() < offset)
+    }
+
+    /// A batch of about `size` bytes, which has yet to be stamped.
+    pub fn draft(size: usize, now: Timestamp, rng: &mut Rng) -> Batch {
+        let mut builder = Builder::new(Codec::None);
+        if rng.bool() {
+            builder.producer(Producer {
+                id: ProducerId(rng.i64(0..PRODUCERS)),
+                epoch: 0,
+                base_sequence: rng.i32(0..1 << 30),
+            });
+        }
+        let times: Vec<Timestamp> = (0..rng.usize(1..4))
+            .map(|_| Timestamp(now.0 + rng.i64(0..20)))
+            .collect();
+        // An odd period, so that no two blocks or sectors of a batch are alike.
+        let mut pattern = [0; 61];
+        rng.fill(&mut pattern);
+        let value = pattern.repeat(size / pattern.len() + 1);
+        for &time in &times {
+            builder.record(time, None, Some(&value[..size / times.len()]));
+        }
+        let bytes = builder.finish();
+        Batch {
+            header: Header::parse(&bytes).unwrap(),
+            bytes,
+            times,
+            flushed: true,
+        }
+    }
+
+    pub fn append(&mut self, mut batch: Batch, durability: Durability) -> &Batch {
+        batch.header.stamp(self.end(), LeaderEpoch(self.epoch));
+        let header = batch.header.as_bytes();
+        batch.bytes[..header.len()].copy_from_slice(header);
+        if let Durability::WriteBehind { flush_records, .. } = durability {
+            self.unflushed_records += batch.times.len() as u64;
+            batch.flushed = self.unflushed_records >= flush_records;
+        }
+        if batch.flushed {
+            self.unflushed_records = 0;
+        }
+        self.batches.push(batch);
+        self.batches.last().unwrap()
+    }
+
+    pub fn acknowledge(&mut self, count: usize, durability: Durability, now: Duration) {
+        self.show(count, durability);
+        if self.batches[count - 1].flushed {
+            self.safe = self.safe.max(count);
+        } else if let Durability::WriteBehind { flush_after, .. } = durability {
+            let delay = flush_after.min(Duration::from_secs(1)) + FLUSH_LATENCY;
+            self.deadlines.push((now + delay, count));
+        }
+    }
+
+    fn show(&mut self, count: usize, durability: Durability) {
+        self.shown = self.shown.max(count);
+        if durability == Durability::Flush {
+            self.safe = self.shown;
+        }
+    }
+
+    /// Checks that a read gave whole batches from the one at `offset` on, and returns them.
+    pub fn check_read(
+        &mut self,
+        offset: Offset,
+        mut bytes: &[u8],
+        durability: Durability,
+    ) -> Range<usize> {
+        let first = self.count_before(offset);
+        let mut end = first;
+        while !bytes.is_empty() {
+            let batch = &self.batches[end];
+            let (offset, rest) = (
+                batch.header.base_offset(),
+                bytes.strip_prefix(&*batch.bytes),
+            );
+            bytes = rest.unwrap_or_else(|| panic!("the batch at offset {offset} is altered"));
+            end += 1;
+        }
+        if end > first {
+            self.show(end, durability);
+        }
+        first..end
+    }
+
+    pub fn first_at(&self, wanted: Timestamp) -> Option<(Offset, Timestamp)> {
+        let mut batches = self.batches.iter();
+        let batch = batches.find(|batch| batch.header.max_timestamp() >= wanted)?;
+        let offsets = (batch.header.base_offset().0..).map(Offset);
+        let mut records = offsets.zip(batch.times.iter().copied());
+        records.find(|&(_, time)| time >= wanted)
+    }
+
+    /// The store worked until `now`, so the flushes that were due by then have happened.
+    pub fn stop_clock(&mut self, now: Duration) {
+        let due = self.deadlines.drain(..).filter(|due| due.0 <= now);
+        self.safe = due.fold(self.safe, |safe, due| safe.max(due.1));
+    }
+
+    pub fn forget_unflushed(&mut self) {
+        self.shown = self.safe;
+    }
+
+    pub fn accept_loss(&mut self) {
+        (self.shown, self.safe) = (0, 0);
+    }
+
+    pub fn expect_flushed(&mut self) {
+        self.safe = self.shown;
+    }
+
+    /// Checks a log that was just opened, and drops the batches that it lacks.
+    pub fn reopen(&mut self, log: &Log) {
+        let (count, shown) = (self.count_before(log.end_offset()), self.shown);
+        assert!(count >= shown, "{count} batches are left of {shown}");
+        self.batches.truncate(count);
+        assert_eq!(log.end_offset(), self.end(), "not a prefix of the appends");
+        assert_eq!(log.committed_offset(), self.end());
+        (self.shown, self.safe, self.unflushed_records) = (count, count, 0);
+        self.epoch += 1;
+
+        let mut producers: BTreeMap<ProducerId, Vec<_>> = BTreeMap::new();
+        for Batch { header, .. } in &self.batches {
+            let offset = header.base_offset();
+            assert_eq!(log.epochs().at(offset), Some(header.leader_epoch()));
+            let batches = producers.entry(header.producer_id()).or_default();
+            batches.push((header.base_sequence(), offset));
+        }
+        let last = self.batches.last().map(|last| last.header.leader_epoch());
+        assert_eq!(log.epochs().latest(), last);
+        for id in (0..PRODUCERS).map(ProducerId) {
+            let known = log.producers();
+            let known = known.get(id).into_iter().flat_map(|state| state.batches());
+            let known: Vec<_> = known.map(|b| (b.first_sequence, b.base_offset)).collect();
+            let all = producers.remove(&id).unwrap_or_default();
+            assert_eq!(known, all[all.len().saturating_sub(5)..]);
+        }
+    }
+}

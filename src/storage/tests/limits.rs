@@ -1,0 +1,88 @@
+//! Rule 8, and the limit on memory.
+
+use std::time::Duration;
+
+use super::for_seeds;
+use super::load::Load;
+use super::node::{Node, POLICY};
+use crate::runtime::BLOCK;
+use crate::storage::Unavailable;
+
+const ONE_EACH: Load = Load {
+    producers: 1,
+    batches: 1,
+    ..Load::SMALL
+};
+
+#[test]
+fn rule_8_low_space_refuses_records_while_reads_recovery_and_deletion_go_on() {
+    for_seeds(2, |seed| {
+        let mut node = Node::with(seed, 3, POLICY);
+        node.cores = 2;
+        node.start();
+        node.fs.set_capacity(20 << 20);
+        let endless = Load {
+            batches: usize::MAX,
+            ..Load::MIXED
+        };
+        let refusals = node.run(node.traffic(&endless)).unwrap();
+        assert_eq!(refusals, [Unavailable::LowSpace; 9]);
+        assert!(node.metrics.segment_bytes.get() > 1 << 20);
+
+        let client = node.clients[0].clone();
+        let read = node.run(async move { client.read_all().await });
+        assert_eq!(read.unwrap(), Ok(()));
+        node.lose_power();
+        node.start();
+        node.delete(2).unwrap();
+        node.delete(1).unwrap();
+        assert_eq!(node.produce(0, 30_000), Ok(()));
+    });
+}
+
+#[test]
+fn refused_batches_leave_no_memory_behind_that_would_stall_later_ones() {
+    let mut node = Node::with(0, 20, POLICY);
+    node.limits.dirty_bytes = 8 * BLOCK;
+    node.start();
+    node.fs.set_capacity(1 << 20);
+    let refusals = node.run(node.traffic(&ONE_EACH)).unwrap();
+    assert_eq!(refusals, [Unavailable::LowSpace; 20]);
+    node.fs.set_capacity(u64::MAX);
+    // The caller may turn a batch down after its admission, as it does a duplicate.
+    for client in node.clients.clone() {
+        let admit = async move { client.store.admit(&client.log, 100, &POLICY).await };
+        node.run(admit).unwrap().unwrap();
+    }
+    assert_eq!(node.produce(0, 100), Ok(()));
+}
+
+#[test]
+fn more_logs_than_memory_has_blocks_for_take_turns() {
+    for_seeds(5, |seed| {
+        let mut node = Node::with(seed, 40, POLICY);
+        (node.journal_bytes, node.limits.dirty_bytes) = (2 << 20, 8 * BLOCK);
+        node.monitor = Box::new(|node| {
+            let dirty = node.stores.iter().map(|store| store.memory().dirty.get());
+            assert!(dirty.sum::<usize>() <= 12 * BLOCK);
+        });
+        node.start();
+        let began = node.executor.now();
+        (0..2).for_each(|_| node.apply(&ONE_EACH));
+        // Neither the idle timer nor a tick had to help.
+        assert!(node.executor.now() - began < Duration::from_millis(900));
+        node.lose_power();
+        node.start();
+    });
+}
+
+#[test]
+fn an_append_that_waits_for_memory_goes_on_as_soon_as_a_write_frees_some() {
+    for_seeds(20, |seed| {
+        let mut node = Node::with(seed, 2, POLICY);
+        (node.journal_bytes, node.limits.dirty_bytes) = (2 << 20, 32 << 10);
+        node.start();
+        node.apply(&Load::MIXED);
+        assert!(node.executor.now() < Duration::from_millis(900));
+    });
+}
