@@ -12,6 +12,36 @@ pub struct Difference {
 }
 
 const DIFFERENCES: &[Difference] = &[
+    // A node's cores are brokers, and the shared rack tells outside tools that they fail together.
+    Difference {
+        steps: &["the rack of a node without broker.rack"],
+        kafka: "None",
+        bobbin: "Some",
+    },
+    // Kafka calls the topic unknown and has the client ask again.
+    Difference {
+        steps: &["the request that creates a topic"],
+        kafka: "error_code: 3,",
+        bobbin: "leader_id",
+    },
+    // Bobbin's own topic setting.
+    Difference {
+        steps: &["inherited settings that Kafka lacks"],
+        kafka: "[]",
+        bobbin: "write.behind",
+    },
+    // Kafka trips over the null name.
+    Difference {
+        steps: &["a null name where ids are allowed"],
+        kafka: "error_code: -1,",
+        bobbin: "error_code: 42,",
+    },
+    // Kafka trips over the limit, and Bobbin takes it for 0.
+    Difference {
+        steps: &["-1 bytes each"],
+        kafka: "error_code: -1,",
+        bobbin: "[0..=1 ",
+    },
     // Kafka drops the extra bytes without a word, and stores offsets that consumers trip over.
     Difference {
         steps: &[

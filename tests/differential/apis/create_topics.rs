@@ -184,7 +184,9 @@ fn a_bad_topic_is_refused() {
 fn a_new_topic_inherits_kafkas_defaults() {
     compare("create-defaults", |s| {
         let mut reply = s.call(7, &request([topic(&s.name("t"), 1, &[])]));
-        let configs = reply.topics.remove(0).configs.unwrap();
+        let mut configs = reply.topics.remove(0).configs.unwrap();
+        let own = configs.extract_if(.., |config| config.name.as_str() == "write.behind");
+        s.note("inherited settings that Kafka lacks", Vec::from_iter(own));
         // The source is left out: it tells only which settings the broker's own file repeats.
         let settings: std::collections::BTreeMap<_, _> = (configs.iter())
             .map(|c| {

@@ -11,6 +11,8 @@ impl Normalise for DescribeClusterResponse {
         aliases.cluster_id(&mut self.cluster_id);
         for broker in &mut self.brokers {
             aliases.port(&mut broker.port);
+            // A listed difference, which one step pins.
+            broker.rack = None;
         }
     }
 }
@@ -20,6 +22,8 @@ fn the_cluster_is_the_one_that_metadata_names() {
     compare("describe-cluster", |s| {
         s.step("metadata", 12, &metadata::request(&[]));
         let plain = DescribeClusterRequest::default;
+        let rack = s.call(0, &plain()).brokers.remove(0).rack;
+        s.note("the rack of a node without broker.rack", rack);
         for v in versions::<DescribeClusterRequest>() {
             s.step("brokers", v, &plain());
             let request = plain().with_include_cluster_authorized_operations(true);

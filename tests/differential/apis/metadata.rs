@@ -14,6 +14,8 @@ impl Normalise for MetadataResponse {
         }
         for broker in &mut self.brokers {
             aliases.port(&mut broker.port);
+            // A listed difference, which one step pins.
+            broker.rack = None;
         }
         self.topics.sort_by_key(|topic| topic.name.clone());
         for topic in &mut self.topics {
@@ -106,7 +108,14 @@ fn topics_are_described_by_id() {
                     "an id and a name",
                     vec![entry(topic.id, None), by_name.clone()],
                 ),
-                ("neither id nor name", vec![entry(Uuid::nil(), None)]),
+                (
+                    if v >= 12 {
+                        "a null name where ids are allowed"
+                    } else {
+                        "a null name"
+                    },
+                    vec![entry(Uuid::nil(), None)],
+                ),
             ];
             for (label, topics) in cases {
                 s.step(

@@ -1,6 +1,7 @@
 //! Produce: versions, acks, codecs and addressing. Bad batches and idempotence have their own files.
 
 use bobbin::batch::{Builder, Codec};
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{
     ApiVersionsResponse, ProduceRequest, ProduceResponse,
     produce_request::{PartitionProduceData, TopicProduceData},
@@ -8,6 +9,15 @@ use kafka_protocol::messages::{
 
 use super::{api_versions, fetch};
 use crate::rig::{Aliases, Normalise, Session, Topic, compare, frame, text, time, versions};
+
+/// With these errors Kafka gives the log's start or -1, depending on which of its layers found the
+/// fault. Bobbin always gives the start.
+const LOG_START_VARIES: [ResponseError; 4] = [
+    ResponseError::UnknownServerError,
+    ResponseError::TransactionalIdAuthorizationFailed,
+    ResponseError::UnsupportedCompressionType,
+    ResponseError::InvalidRecord,
+];
 
 impl Normalise for ProduceResponse {
     fn normalise(&mut self, aliases: &mut Aliases) {
@@ -17,6 +27,12 @@ impl Normalise for ProduceResponse {
             for partition in &mut topic.partition_responses {
                 aliases.clock(&mut partition.log_append_time_ms);
                 partition.error_message = None;
+                if LOG_START_VARIES
+                    .map(|error| error.code())
+                    .contains(&partition.error_code)
+                {
+                    partition.log_start_offset = -1;
+                }
                 for error in &mut partition.record_errors {
                     error.batch_index_error_message = None;
                 }
