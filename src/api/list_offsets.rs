@@ -34,9 +34,12 @@ pub(super) async fn handle(
     for topic in &request.topics {
         let mut answers = ListOffsetsTopicResponse::default().with_name(topic.name.clone());
         for asked in &topic.partitions {
-            let located = match mentions[&(&**topic.name, asked.partition_index)] {
-                1 => locate(context, &topic.name, asked, version).await,
-                _ => Err(ResponseError::InvalidRequest),
+            // A partition that is named twice gets one error.
+            let key = (&**topic.name, asked.partition_index);
+            let located = match mentions.remove(&key) {
+                None => continue,
+                Some(1) => locate(context, &topic.name, asked, version).await,
+                Some(_) => Err(ResponseError::InvalidRequest),
             };
             let mut answer =
                 ListOffsetsPartitionResponse::default().with_partition_index(asked.partition_index);

@@ -52,8 +52,7 @@ pub(super) async fn handle(
     let min_bytes = min_bytes.min(config.fetch_max_bytes);
     let deadline = began + Duration::from_millis(request.max_wait_ms.max(0) as u64);
     let mut pass = read::read(context, &fetch.wanted, limits).await;
-    if pass.bytes < min_bytes && !pass.urgent && request.max_wait_ms > 0 && !fetch.wanted.is_empty()
-    {
+    if pass.bytes < min_bytes && !pass.urgent && request.max_wait_ms > 0 {
         let grown = pass.until_grown_to(min_bytes);
         or(grown, sleep_until(deadline)).await;
         context.shard.catch_up();

@@ -41,6 +41,7 @@ pub(super) struct Pass {
     /// The bytes that the reply may have, once there is something to read.
     allowed: Option<(usize, Reservation)>,
     files: usize,
+    unknown: usize,
 }
 
 pub(super) async fn read(context: &Context, wanted: &Wanted, limits: Limits) -> Pass {
@@ -55,7 +56,16 @@ pub(super) async fn read(context: &Context, wanted: &Wanted, limits: Limits) -> 
         {
             result = FetchedPartition::new(topic.clone(), *index);
             result.error = Some(error);
-            pass.urgent = true;
+            // As in Kafka, a topic that is yet to be created does not make its consumer spin.
+            if matches!(
+                error,
+                ResponseError::UnknownTopicOrPartition | ResponseError::UnknownTopicId
+            ) {
+                result.aborted_transactions = Some(Vec::new());
+                pass.unknown += 1;
+            } else {
+                pass.urgent = true;
+            }
             if matches!(
                 error,
                 ResponseError::NotLeaderOrFollower | ResponseError::FencedLeaderEpoch
@@ -69,6 +79,7 @@ pub(super) async fn read(context: &Context, wanted: &Wanted, limits: Limits) -> 
             yield_if_due().await;
         }
     }
+    pass.urgent |= pass.unknown == wanted.len();
     pass.held = pass.allowed.take().map(|(_, mut reservation)| {
         let in_memory = pass
             .pieces

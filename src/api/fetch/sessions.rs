@@ -211,8 +211,8 @@ impl Fetch {
                 let position = Position {
                     offset: Offset(asked.fetch_offset),
                     max_bytes: asked.partition_max_bytes.max(0) as usize,
-                    current_epoch: LeaderEpoch(asked.current_leader_epoch),
-                    last_epoch: LeaderEpoch(asked.last_fetched_epoch),
+                    current_epoch: LeaderEpoch(asked.current_leader_epoch).max(LeaderEpoch::NONE),
+                    last_epoch: LeaderEpoch(asked.last_fetched_epoch).max(LeaderEpoch::NONE),
                     told: self.wanted.get(&key).and_then(|known| known.told),
                 };
                 self.wanted.insert(key, position);
