@@ -168,7 +168,7 @@ impl Store {
     }
 
     /// Frees the frames that no log pins.
-    pub(super) async fn advance_head(&self) -> Result<(), Failed> {
+    pub(in crate::storage) async fn advance_head(&self) -> Result<(), Failed> {
         // A pin may rest on an entry that is only staged.
         let end = self.flush_everything();
         let oldest = || self.pins.borrow().keys().next().map_or(end, |pin| pin.0);

@@ -114,7 +114,7 @@ enum Phase {
 }
 
 /// The store has failed, and the cause is logged.
-struct Failed;
+pub(super) struct Failed;
 
 impl From<Failed> for Unavailable {
     fn from(_: Failed) -> Self {

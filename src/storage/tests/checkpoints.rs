@@ -1,11 +1,17 @@
 //! Rule 5: what a checkpoint makes durable before it frees the journal, and what it costs.
 
-use std::time::Duration;
+use std::cell::Cell;
+use std::rc::Rc;
+
+use futures_lite::future::{poll_once, zip};
 
 use super::for_seeds;
 use super::load::Load;
-use super::node::{Node, POLICY};
+use super::node::{Node, POLICY, path};
+use crate::runtime::FileSystem;
+use crate::storage::log::Inner;
 use crate::storage::sim::Fault;
+use crate::storage::{AppendPolicy, RollPolicy};
 
 #[test]
 fn rule_5_the_journal_is_freed_only_of_what_is_durable_elsewhere() {
@@ -39,25 +45,58 @@ fn rule_5_a_log_is_settled_wholly_or_not_at_all() {
 
 #[test]
 fn rule_5_the_head_never_passes_a_frame_that_a_log_joins_during_a_checkpoint() {
-    for_seeds(40, |seed| {
-        let mut node = Node::with(seed, 12, POLICY);
-        node.journal_bytes = 64 << 10;
-        node.monitor = Box::new(|node| {
-            for client in &node.clients {
-                let pin = client.log.inner.borrow().pin;
-                assert!(pin.is_none_or(|pin| pin >= client.store.head()));
-            }
-        });
-        node.start();
-        node.apply(&Load {
-            producers: 1,
-            batches: 12,
-            longest_pause: Duration::from_millis(8),
-            ..Load::SMALL
-        });
-        node.lose_power();
-        node.start();
+    let mut node = Node::with(0, 2, POLICY);
+    node.start();
+    node.produce(0, 100).unwrap();
+    let (gone, joining) = (node.clients[0].clone(), node.clients[1].clone());
+    let turn = async move {
+        // A frame is staged that no log pins.
+        poll_once(gone.produce(100)).await;
+        gone.store.discard(&gone.log).await;
+        zip(gone.store.advance_head(), joining.produce(100)).await.1
+    };
+    node.run(turn).unwrap().unwrap();
+    node.partitions.remove(0);
+    node.lose_power();
+    node.start();
+}
+
+#[test]
+fn rule_5_index_entries_move_from_the_journal_to_their_files_without_loss() {
+    let dense = AppendPolicy {
+        index_interval: 0,
+        roll: RollPolicy {
+            bytes: 1 << 30,
+            ..POLICY.roll
+        },
+        ..POLICY
+    };
+    let tiny = Load {
+        producers: 20,
+        batches: 80,
+        sizes: &[1..10, 10..50],
+        consumers: 1,
+        ..Load::SMALL
+    };
+    for_seeds(4, |seed| {
+        Node::with(seed, 1, dense).survive_power_cuts(&tiny, 3000);
     });
+}
+
+#[test]
+fn rule_5_direct_rounds_that_find_the_journal_full_settle_their_logs() {
+    let paused = Rc::new(Cell::new(false));
+    for_seeds(6, |seed| {
+        let mut node = Node::with(seed, 16, POLICY);
+        node.journal_bytes = 64 << 10;
+        let seen = paused.clone();
+        node.monitor = Box::new(move |node| {
+            let mut logs = node.clients.iter().map(|client| &client.log);
+            seen.set(seen.get() || logs.any(|log| log.inner.borrow().paused));
+        });
+        node.survive_power_cuts(&Load::LARGE, 1500);
+    });
+    assert!(paused.get());
 }
 
 #[test]
@@ -72,13 +111,19 @@ fn rule_5_quiet_logs_are_carried_without_flushes_and_settled_with_few() {
         sizes: &[10..20, 20..30],
         ..Load::SMALL
     });
+    (1..10).for_each(|client| node.produce(client, 9000).unwrap());
     let others = |node: &Node| node.fs.flushes() as i64 - node.metrics.journal_commits.get() as i64;
 
     let before = others(&node);
     (0..1000).for_each(|_| node.produce(0, 10).unwrap());
     assert!(node.metrics.journal_bytes.get() > 2 * node.journal_bytes);
-    let carried = |log: &crate::storage::log::Inner| log.pin > Some(log.began);
+    let carried = |log: &Inner| log.pin > Some(log.began);
     assert!(node.clients.iter().all(|c| carried(&c.log.inner.borrow())));
+    let names = node.fs.list(&path("")).unwrap();
+    assert_eq!(
+        names.iter().filter(|name| name.starts_with("t-")).count(),
+        1
+    );
     assert!(others(&node) - before < 60, "{}", others(&node) - before);
 
     let before = others(&node);

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::for_seeds;
 use super::load::Load;
-use super::node::{Node, POLICY};
+use super::node::{NoStart, Node, POLICY};
 use crate::runtime::BLOCK;
-use crate::storage::Unavailable;
+use crate::storage::{StorageError, Unavailable};
 
 const ONE_EACH: Load = Load {
     producers: 1,
@@ -37,6 +37,26 @@ fn rule_8_low_space_refuses_records_while_reads_recovery_and_deletion_go_on() {
         node.delete(2).unwrap();
         node.delete(1).unwrap();
         assert_eq!(node.produce(0, 30_000), Ok(()));
+    });
+}
+
+#[test]
+fn a_disk_that_others_fill_takes_the_directory_offline_and_loses_nothing() {
+    for_seeds(3, |seed| {
+        let mut node = Node::with(seed, 2, POLICY);
+        node.start();
+        node.apply(&ONE_EACH);
+        node.fs.set_capacity(0);
+        let refusals = node.run(node.traffic(&Load::LARGE)).unwrap();
+        assert_eq!(refusals, [Unavailable::Offline; 6]);
+        node.kill();
+        let start = node.recover();
+        assert!(matches!(
+            start,
+            Err(NoStart::Recovery(StorageError::Io { .. }))
+        ));
+        node.fs.set_capacity(u64::MAX);
+        node.start();
     });
 }
 

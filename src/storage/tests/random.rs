@@ -58,8 +58,8 @@ fn random_policy(rng: &mut Rng) -> AppendPolicy {
 fn reconfigure(node: &mut Node) {
     let rng = &mut node.rng;
     node.cores = pick(rng, &[1, 1, 2, 3]);
-    if rng.u8(..3) == 0 {
-        node.journal_bytes = pick(rng, &[64 << 10, 128 << 10, 512 << 10]);
+    if rng.bool() {
+        node.journal_bytes = pick(rng, &[64 << 10, 64 << 10, 128 << 10, 512 << 10]);
     }
     node.limits = Limits {
         dirty_bytes: pick(rng, &[24 << 10, 128 << 10, 1 << 20]),
@@ -186,11 +186,28 @@ fn live(node: &mut Node, seen: &Sightings) {
 }
 
 #[test]
+fn batches_larger_than_a_chunk_or_a_frame_survive_with_the_real_limits() {
+    let huge = Load {
+        batches: 4,
+        sizes: &[1..3000, 60_000..140_000, 250_000..1_200_000],
+        consumers: 1,
+        ..Load::SMALL
+    };
+    for_seeds(6, |seed| {
+        let mut policy = [POLICY, write_behind(1000, u64::MAX)][seed as usize % 2];
+        policy.roll.bytes = 2 << 20;
+        let mut node = Node::with(seed, 2, policy);
+        (node.journal_bytes, node.limits) = (8 << 20, Limits::new(8 << 20, 100, 1));
+        node.survive_power_cuts(&huge, 300);
+    });
+}
+
+#[test]
 fn acknowledged_batches_survive_any_load_and_any_fault() {
     let (seen, mut runs) = (Sightings::default(), 0);
     for_seeds(60, |seed| {
         let mut node = Node::new(seed);
-        for index in 0..node.rng.usize(1..7) {
+        for index in 0..pick(&mut node.rng, &[1, 2, 3, 5, 12]) {
             let policy = random_policy(&mut node.rng);
             node.create(format!("t-{index}"), policy);
         }
