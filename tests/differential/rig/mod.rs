@@ -1,6 +1,7 @@
 //! Runs a story against both brokers and compares what they said.
 
 mod aliases;
+#[path = "../../common/connection.rs"]
 mod connection;
 mod session;
 

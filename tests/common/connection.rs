@@ -11,7 +11,7 @@ use kafka_protocol::{
     protocol::{Decodable, Encodable, HeaderVersion, Request},
 };
 
-use super::{PATIENCE, text};
+use super::PATIENCE;
 
 pub struct Connection(TcpStream);
 
@@ -22,7 +22,7 @@ pub fn frame<R: Request>(request: &R, version: i16, correlation_id: i32) -> Vec<
         .with_request_api_key(R::KEY)
         .with_request_api_version(version)
         .with_correlation_id(correlation_id)
-        .with_client_id(Some(text("differential")))
+        .with_client_id(Some("differential".into()))
         .encode(&mut frame, R::header_version(version))
         .unwrap();
     request.encode(&mut frame, version).unwrap();
