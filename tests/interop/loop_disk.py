@@ -1,4 +1,8 @@
-"""An XFS file system on a loop device, whose power a test can cut. Needs root."""
+"""An XFS file system on a loop device, whose power a test can cut. Needs root.
+
+A loop device keeps its writes in its backing file's dirty pages until it is told to flush, as a
+disk does in its cache. So the backing file lies on a second XFS, and a cut shuts down both.
+"""
 
 import subprocess
 from collections.abc import Iterator
@@ -8,52 +12,71 @@ from pathlib import Path
 
 from .wire import wait_for
 
-_IMAGE_BYTES = 3 << 30
+_IMAGE_BYTES = 2 << 30
+_OUTER_IMAGE_BYTES = 3 << 30
 
 
 @dataclass(frozen=True)
 class LoopDisk:
-    device: str
+    image: Path
     mount_point: Path
 
     def cut_power(self) -> None:
-        """Fails all further I/O. Dirty pages and XFS's unwritten log never reach the device."""
-        # On a plain directory this would shut down the file system that holds it.
-        if not self.mount_point.is_mount():
-            raise RuntimeError(f"{self.mount_point} is not mounted")
-        _run("xfs_io", "-x", "-c", "shutdown", self.mount_point)
+        """Fails all further I/O, and drops whatever has not been flushed."""
+        for mount_point in (self.mount_point, self.image.parent):
+            # On a plain directory this would shut down the file system that holds it.
+            if not mount_point.is_mount():
+                raise RuntimeError(f"{mount_point} is not mounted")
+            _run("xfs_io", "-x", "-c", "shutdown", mount_point)
 
     @contextmanager
     def mounted(self) -> Iterator[None]:
         """Whatever uses the file system must have ended when the block does."""
-        _run("mount", "-t", "xfs", self.device, self.mount_point)
-        try:
+        outer = self.image.parent
+        with _mounted(outer.with_suffix(".img"), outer), _mounted(self.image, self.mount_point):
             yield
-        finally:
-            self._unmount()
-
-    def _unmount(self) -> None:
-        # A killed process's io_uring lets go of its files a little after the process has gone.
-        try:
-            wait_for(lambda: _succeeds("umount", self.mount_point), "the mount to be idle")
-        except TimeoutError:
-            _run("umount", "--lazy", self.mount_point)
-            raise
 
 
 @contextmanager
 def loop_disk(directory: Path) -> Iterator[LoopDisk]:
     """A formatted disk, backed by a sparse file in `directory`."""
-    image, mount_point = directory / "xfs.img", directory / "mount"
-    mount_point.mkdir()
+    outer = directory / "outer"
+    outer_image = outer.with_suffix(".img")
+    disk = LoopDisk(outer / "disk.img", directory / "mount")
+    outer.mkdir()
+    disk.mount_point.mkdir()
+    try:
+        _format(outer_image, _OUTER_IMAGE_BYTES)
+        with _mounted(outer_image, outer):
+            _format(disk.image, _IMAGE_BYTES)
+        yield disk
+    finally:
+        outer_image.unlink(missing_ok=True)
+
+
+def _format(image: Path, size: int) -> None:
+    with image.open("xb") as file:
+        file.truncate(size)
+    _run("mkfs.xfs", "-q", image)
+
+
+@contextmanager
+def _mounted(image: Path, mount_point: Path) -> Iterator[None]:
     with ExitStack() as undo:
-        with image.open("xb") as file:
-            undo.callback(image.unlink)
-            file.truncate(_IMAGE_BYTES)
-        _run("mkfs.xfs", "-q", image)
         device = _run("losetup", "--find", "--show", image).strip()
         undo.callback(_run, "losetup", "--detach", device)
-        yield LoopDisk(device, mount_point)
+        _run("mount", "-t", "xfs", device, mount_point)
+        undo.callback(_unmount, mount_point)
+        yield
+
+
+def _unmount(mount_point: Path) -> None:
+    # A killed process's io_uring, and a detached loop device, let go of their files a little late.
+    try:
+        wait_for(lambda: _succeeds("umount", mount_point), "the mount to be idle")
+    except TimeoutError:
+        _run("umount", "--lazy", mount_point)
+        raise
 
 
 def _run(*command: str | Path) -> str:

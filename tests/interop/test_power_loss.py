@@ -151,3 +151,9 @@ def test_bobbin_keeps_every_acknowledged_record(brokers, disk):
 def test_the_same_check_finds_losses_in_kafka_which_does_not_flush(brokers, disk):
     broker = brokers.kafka(data_dir=disk.mount_point / "data")
     assert losses_after_power_cuts(broker, disk, ROUNDS)
+
+
+def test_the_same_check_finds_losses_with_write_behind(brokers, disk):
+    settings = {"journal.bytes": str(JOURNAL_BYTES), "write.behind": "true"}
+    broker = brokers.bobbin(data_dir=disk.mount_point / "data", settings=settings)
+    assert losses_after_power_cuts(broker, disk, ROUNDS)
