@@ -28,6 +28,8 @@ SMALL_PER_LARGE = 300
 MAX_UNANSWERED_LARGE = 4
 JOURNAL_BYTES = 8 << 20
 ROUNDS = 6
+# Not every cut catches a broker that flushes in the background with something unflushed.
+MAX_ROUNDS_TO_A_LOSS = 20
 MAX_ROUND_S = 90
 
 
@@ -150,10 +152,10 @@ def test_bobbin_keeps_every_acknowledged_record(brokers, disk):
 
 def test_the_same_check_finds_losses_in_kafka_which_does_not_flush(brokers, disk):
     broker = brokers.kafka(data_dir=disk.mount_point / "data")
-    assert losses_after_power_cuts(broker, disk, ROUNDS)
+    assert losses_after_power_cuts(broker, disk, MAX_ROUNDS_TO_A_LOSS)
 
 
 def test_the_same_check_finds_losses_with_write_behind(brokers, disk):
     settings = {"journal.bytes": str(JOURNAL_BYTES), "write.behind": "true"}
     broker = brokers.bobbin(data_dir=disk.mount_point / "data", settings=settings)
-    assert losses_after_power_cuts(broker, disk, ROUNDS)
+    assert losses_after_power_cuts(broker, disk, MAX_ROUNDS_TO_A_LOSS)
