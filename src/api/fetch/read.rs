@@ -112,7 +112,7 @@ impl Pass {
             result.records_bytes = self
                 .read_records(shard, &partition, position, limits)
                 .await?;
-            if limits.committed_only && result.records_bytes > 0 {
+            if limits.committed_only {
                 result.aborted_transactions = Some(Vec::new());
             }
         }
