@@ -2,6 +2,7 @@
 //!
 //! The modules are listed from the bottom up; each imports only from the groups before it.
 
+pub mod loggers;
 pub mod metrics;
 pub mod model;
 

@@ -1,11 +1,12 @@
 //! What handlers are given, and what they give back.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
 
-use super::Sessions;
 use super::cluster::Cluster;
+use super::{OffCore, Sessions};
 use crate::model::BrokerId;
 use crate::protocol::{NodeEndpoint, encode_response};
 use crate::runtime::{Charge, Reservation};
@@ -15,7 +16,8 @@ use crate::storage::Piece;
 /// One for each core and listener.
 pub struct Context {
     pub shard: Rc<Shard>,
-    pub cluster: Cluster,
+    pub cluster: Arc<Cluster>,
+    pub off_core: OffCore,
     pub sessions: Rc<Sessions>,
 }
 

@@ -11,7 +11,8 @@ use kafka_protocol::messages::create_topics_response::{
 use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse, TopicName};
 
 use super::cluster::{Cluster, Refusal};
-use crate::config::{Config, TopicConfig};
+use super::describe_configs::text;
+use crate::config::LiveConfig;
 use crate::controller::{CreateError, NewTopic};
 use crate::metadata::Topic;
 use crate::model::BrokerId;
@@ -32,9 +33,10 @@ pub async fn handle(
     let topics = by_name.values().flatten().map(|t| new_topic(t)).collect();
     let results = match create(cluster, topics, request.validate_only).await {
         Ok(outcomes) => {
+            let live = cluster.controller.image().live_config(&cluster.config);
             let mut outcomes = outcomes.into_iter();
             let answer = |(name, only): (_, Option<_>)| match only.and_then(|_| outcomes.next()) {
-                Some(Ok(topic)) => created(&cluster.config, name, &topic, version),
+                Some(Ok(topic)) => created(&live, name, &topic, version),
                 Some(Err(error)) => refused(name, Refusal::new(code(&error), error)),
                 None => {
                     let message = "The request names this topic more than once.";
@@ -81,14 +83,12 @@ fn new_topic(topic: &CreatableTopic) -> NewTopic {
     }
 }
 
-fn code(error: &CreateError) -> ResponseError {
+pub(super) fn code(error: &CreateError) -> ResponseError {
     match error {
         CreateError::Reserved | CreateError::CountsWithAssignment => ResponseError::InvalidRequest,
         CreateError::Name(_) | CreateError::Collides(_) => ResponseError::InvalidTopicException,
         CreateError::Exists(_) => ResponseError::TopicAlreadyExists,
-        CreateError::NullSetting(_) | CreateError::LongSetting(_) | CreateError::Setting(_) => {
-            ResponseError::InvalidConfig
-        }
+        CreateError::NullSetting(_) | CreateError::Setting(_) => ResponseError::InvalidConfig,
         CreateError::Assignment(_) => ResponseError::InvalidReplicaAssignment,
         CreateError::PartitionCount(_) => ResponseError::InvalidPartitions,
         CreateError::ReplicationFactor(_) | CreateError::TooFewNodes { .. } => {
@@ -105,8 +105,13 @@ fn refused(name: &TopicName, refusal: Refusal) -> CreatableTopicResult {
         .with_error_message(Some(refusal.message))
 }
 
-fn created(config: &Config, name: &TopicName, topic: &Topic, version: i16) -> CreatableTopicResult {
-    let replicas = topic.partitions[0].replicas.len();
+fn created(
+    live: &LiveConfig,
+    name: &TopicName,
+    topic: &Topic,
+    version: i16,
+) -> CreatableTopicResult {
+    let replicas = topic.replication_factor();
     let mut result = CreatableTopicResult::default()
         .with_name(name.clone())
         .with_topic_id(topic.id.0)
@@ -114,15 +119,15 @@ fn created(config: &Config, name: &TopicName, topic: &Topic, version: i16) -> Cr
         .with_num_partitions(topic.partitions.len() as i32)
         .with_replication_factor(replicas as i16);
     if version >= FIRST_VERSION_WITH_SETTINGS {
-        let settings = TopicConfig::describe(config, &topic.configs, replicas);
-        let settings = settings.expect("the controller checked these settings");
+        let settings = live.describe_topic(&topic.configs, replicas);
         let settings = settings.into_iter().map(|setting| {
+            // As in Kafka, this reply keeps the client's spelling.
+            let value = topic.configs.get(&*setting.name).cloned().or(setting.value);
             CreatableTopicConfigs::default()
-                .with_name(setting.name.into())
-                .with_value(Some(setting.value.into()))
+                .with_name(text(setting.name))
+                .with_value(value.map(Into::into))
                 .with_read_only(setting.read_only)
                 .with_config_source(setting.source as i8)
-                .with_is_sensitive(setting.sensitive)
         });
         result.configs = Some(settings.collect());
     }

@@ -75,13 +75,7 @@ fn resolve(
         };
         match topic {
             _ if count > 1 => refuse(target.clone(), twice.clone()),
-            None if target.0.is_some() => {
-                let error = ResponseError::UnknownTopicOrPartition;
-                refuse(
-                    target.clone(),
-                    Refusal::new(error, "No topic has this name."),
-                );
-            }
+            None if target.0.is_some() => refuse(target.clone(), Refusal::unknown_topic()),
             None => refuse(target.clone(), unknown_id(UnknownTopic)),
             Some(topic) => {
                 let name = TopicName(topic.name.clone().into());

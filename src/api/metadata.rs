@@ -21,6 +21,26 @@ use crate::model::{BrokerId, TopicId};
 /// Earlier versions have the field for an id, but Kafka refuses it there.
 const FIRST_VERSION_WITH_IDS: i16 = 12;
 
+/// A reply with more partitions is built off the core.
+const MAX_PARTITIONS_ON_CORE: usize = 256;
+
+/// Whether the reply is so small that clients need not wait for it behind admin calls.
+pub fn is_quick(cluster: &Cluster, request: &MetadataRequest, version: i16) -> bool {
+    let image = cluster.controller.image();
+    let partitions_of = |asked: &MetadataRequestTopic| {
+        let by_name = || image.topic(asked.name.as_ref()?);
+        match image.topic_by_id(TopicId(asked.topic_id)).or_else(by_name) {
+            Some(topic) => topic.partitions.len(),
+            None => cluster.config.num_partitions as usize,
+        }
+    };
+    let partitions: usize = match &request.topics {
+        Some(asked) if version > 0 || !asked.is_empty() => asked.iter().map(partitions_of).sum(),
+        _ => image.load().map(|(_, replicas)| replicas).sum(),
+    };
+    partitions <= MAX_PARTITIONS_ON_CORE
+}
+
 pub async fn handle(cluster: &Cluster, request: MetadataRequest, version: i16) -> MetadataResponse {
     let asked = request
         .topics
@@ -107,15 +127,21 @@ async fn create_missing(
 }
 
 fn by_name(image: &Image, name: TopicName) -> MetadataResponseTopic {
-    let error = match image.topic(&name) {
-        Some(topic) => return describe(image, topic),
-        None if check_name(&name).is_err() => ResponseError::InvalidTopicException,
-        None => ResponseError::UnknownTopicOrPartition,
-    };
+    if let Some(topic) = image.topic(&name) {
+        return describe(image, topic);
+    }
     MetadataResponseTopic::default()
-        .with_error_code(error.code())
+        .with_error_code(absence(&name).code())
         .with_is_internal(is_internal_topic(&name))
         .with_name(Some(name))
+}
+
+/// Why there is no topic of this name.
+pub(super) fn absence(name: &str) -> ResponseError {
+    match check_name(name) {
+        Ok(()) => ResponseError::UnknownTopicOrPartition,
+        Err(_) => ResponseError::InvalidTopicException,
+    }
 }
 
 fn by_id(image: &Image, id: TopicId) -> MetadataResponseTopic {
@@ -171,6 +197,6 @@ fn describe_partition(
         .with_offline_replicas(ids(offline.map(Replica::broker)))
 }
 
-fn ids(brokers: impl Iterator<Item = BrokerId>) -> Vec<wire::BrokerId> {
+pub(super) fn ids(brokers: impl Iterator<Item = BrokerId>) -> Vec<wire::BrokerId> {
     brokers.map(|broker| broker.0.into()).collect()
 }

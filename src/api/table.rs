@@ -4,14 +4,21 @@ use std::ops::RangeInclusive;
 use std::pin::Pin;
 
 use kafka_protocol::messages::ApiKey;
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
 
 use super::{
-    Context, Reply, api_versions, create_topics, delete_topics, describe_cluster, fetch,
-    find_coordinator, init_producer_id, list_offsets, metadata, offset_for_leader_epoch,
+    Context, Reply, alter_configs, api_versions, create_partitions, create_topics, delete_topics,
+    describe_cluster, describe_configs, describe_log_dirs, describe_producers,
+    describe_topic_partitions, fetch, find_coordinator, init_producer_id, list_config_resources,
+    list_offsets, metadata, offset_for_leader_epoch,
 };
-use crate::protocol::{Malformed, ProduceRequest, RequestHeader, decode_request};
+use crate::protocol::{Malformed, ProduceRequest, RequestHeader, decode_request, encode_response};
 
-/// A decoded request. It does nothing until it is polled, and no longer needs its frame.
+/// A longer Metadata request is not even decoded on the core.
+const MAX_QUICK_METADATA_BYTES: usize = 8 << 10;
+
+/// A request that no longer needs its frame. It does nothing until it is polled. One that is
+/// decoded off the core may still fail with [`Malformed`].
 type Work<'a> = Pin<Box<dyn Future<Output = anyhow::Result<Reply>> + 'a>>;
 
 type Decode = for<'a> fn(&'a Context, &RequestHeader, &[u8]) -> Result<Work<'a>, Malformed>;
@@ -44,20 +51,71 @@ macro_rules! api {
     };
 }
 
+/// A row whose handler needs only the cluster. It is decoded, run and encoded off the core.
+macro_rules! off_core {
+    ($key:ident, $versions:expr, $handle:path) => {
+        Api {
+            key: ApiKey::$key,
+            name: stringify!($key),
+            versions: $versions,
+            decode: Some(off_core!($handle)),
+        }
+    };
+    ($handle:path) => {
+        |context, header, body| {
+            let (id, version) = (header.correlation_id, header.version);
+            let (cluster, body) = (context.cluster.clone(), body.to_vec());
+            let reply = context.off_core.run(async move {
+                let request = decode_request(&body, version)?;
+                encode(id, version, $handle(&cluster, request, version).await)
+            });
+            Ok(Box::pin(async { reply.await.map(Reply::Bytes) }))
+        }
+    };
+}
+
+/// A row whose handler needs the core, and yields as it goes. It is decoded and encoded off it.
+macro_rules! yielding {
+    ($key:ident, $versions:expr, $handle:path) => {
+        Api {
+            key: ApiKey::$key,
+            name: stringify!($key),
+            versions: $versions,
+            decode: Some(|context, header, body| {
+                let (id, version) = (header.correlation_id, header.version);
+                let request = decode_off_core(context, body.to_vec(), version);
+                Ok(Box::pin(async move {
+                    let response = $handle(context, request.await?, version).await;
+                    let reply = async move { encode(id, version, response) };
+                    context.off_core.run(reply).await.map(Reply::Bytes)
+                }))
+            }),
+        }
+    };
+}
+
 #[rustfmt::skip]
 pub(super) const APIS: &[Api] = &[
     // Versions below 3 are refused, but old librdkafka compresses only if they are advertised.
     Api { key: ApiKey::Produce, name: "Produce", versions: 0..=13, decode: None },
     Api { key: ApiKey::Fetch, name: "Fetch", versions: 4..=18, decode: Some(decode_fetch) },
     api!(ListOffsets, 1..=11, list_offsets::handle),
-    api!(Metadata, 0..=13, metadata::handle, cluster),
+    Api { key: ApiKey::Metadata, name: "Metadata", versions: 0..=13, decode: Some(decode_metadata) },
     api!(FindCoordinator, 0..=6, find_coordinator::handle, cluster),
     api!(ApiVersions, api_versions::VERSIONS, api_versions::handle),
-    api!(CreateTopics, 2..=7, create_topics::handle, cluster),
-    api!(DeleteTopics, 1..=6, delete_topics::handle, cluster),
+    off_core!(CreateTopics, 2..=7, create_topics::handle),
+    off_core!(DeleteTopics, 1..=6, delete_topics::handle),
     api!(InitProducerId, 0..=5, init_producer_id::handle, cluster),
     api!(OffsetForLeaderEpoch, 2..=4, offset_for_leader_epoch::handle),
+    off_core!(DescribeConfigs, 1..=4, describe_configs::handle),
+    off_core!(AlterConfigs, 0..=2, alter_configs::replace),
+    yielding!(DescribeLogDirs, 1..=5, describe_log_dirs::handle),
+    off_core!(CreatePartitions, 0..=3, create_partitions::handle),
+    off_core!(IncrementalAlterConfigs, 0..=1, alter_configs::edit),
     api!(DescribeCluster, 0..=2, describe_cluster::handle, cluster),
+    yielding!(DescribeProducers, 0..=0, describe_producers::handle),
+    off_core!(ListConfigResources, 0..=1, list_config_resources::handle),
+    off_core!(DescribeTopicPartitions, 0..=0, describe_topic_partitions::handle),
 ];
 
 fn decode_fetch<'a>(
@@ -70,6 +128,45 @@ fn decode_fetch<'a>(
     Ok(Box::pin(async move {
         Ok(fetch::handle(context, request, version, id).await)
     }))
+}
+
+fn decode_metadata<'a>(
+    context: &'a Context,
+    header: &RequestHeader,
+    body: &[u8],
+) -> Result<Work<'a>, Malformed> {
+    let (id, version) = (header.correlation_id, header.version);
+    if body.len() <= MAX_QUICK_METADATA_BYTES
+        && let request = decode_request(body, version)?
+        && metadata::is_quick(&context.cluster, &request, version)
+    {
+        return Ok(Box::pin(async move {
+            let response = metadata::handle(&context.cluster, request, version).await;
+            Reply::encode(id, version, &response)
+        }));
+    }
+    let decode: Decode = off_core!(metadata::handle);
+    decode(context, header, body)
+}
+
+async fn decode_off_core<R: Decodable + Send + 'static>(
+    context: &Context,
+    body: Vec<u8>,
+    version: i16,
+) -> Result<R, Malformed> {
+    let request = async move { decode_request(&body, version) };
+    context.off_core.run(request).await
+}
+
+/// Takes the response, since freeing a large one takes as long as encoding it.
+fn encode<R: Encodable + HeaderVersion>(
+    id: i32,
+    version: i16,
+    response: R,
+) -> anyhow::Result<Vec<u8>> {
+    let mut frame = Vec::new();
+    encode_response(&mut frame, id, version, &response)?;
+    Ok(frame)
 }
 
 /// The APIs' names, in the order of [`Route::api`].

@@ -46,8 +46,7 @@ impl Codec {
             }
             Self::Snappy => out.extend(snap::raw::Encoder::new().compress_vec(records)?),
             Self::Lz4 => {
-                let frame = FrameInfo::new().block_size(BlockSize::Max64KB);
-                let mut encoder = FrameEncoder::with_frame_info(frame, out);
+                let mut encoder = lz4_encoder(out);
                 encoder.write_all(records)?;
                 encoder.finish()?;
             }
@@ -55,6 +54,10 @@ impl Codec {
         }
         Ok(())
     }
+}
+
+pub(super) fn lz4_encoder<W: Write>(out: W) -> FrameEncoder<W> {
+    FrameEncoder::with_frame_info(FrameInfo::new().block_size(BlockSize::Max64KB), out)
 }
 
 impl fmt::Display for Codec {

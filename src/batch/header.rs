@@ -167,6 +167,15 @@ impl Header {
         self.set(at::ATTRIBUTES, attributes.to_be_bytes());
     }
 
+    /// Makes this the header of the same records in another form.
+    pub(super) fn replace_body(&mut self, codec: Codec, body: &[u8]) {
+        let attributes = self.attributes() & !CODEC_BITS | codec as u16;
+        let length = HEADER_BYTES - at::LEADER_EPOCH + body.len();
+        self.set(at::ATTRIBUTES, attributes.to_be_bytes());
+        self.set(at::LENGTH, (length as i32).to_be_bytes());
+        self.seal(body);
+    }
+
     /// Renews the checksum after a change.
     pub(super) fn seal(&mut self, body: &[u8]) {
         let mut digest = Digest::new(CrcAlgorithm::Crc32Iscsi);

@@ -2,13 +2,15 @@
 //!
 //! A batch is a [`Header`] followed by its records, which may be compressed as a whole. The broker
 //! calls [`validate`] once on what a producer sent, stamps the header and stores the rest as it
-//! came. [`verify`], [`find_by_time`] and [`for_each_record`] read stored batches, and
+//! came, unless the topic asks for a [`Recompression`].
+//! [`verify`], [`find_by_time`] and [`for_each_record`] read stored batches, and
 //! [`Builder`] writes new ones.
 
 mod builder;
 mod codec;
 mod decompress;
 mod header;
+mod recompress;
 mod record;
 mod refusal;
 mod stored;
@@ -18,6 +20,7 @@ pub use builder::{Builder, Producer, restamp};
 pub use codec::Codec;
 pub use decompress::MAX_DECOMPRESSED_BYTES;
 pub use header::{HEADER_BYTES, Header};
+pub use recompress::{Compression, Recompression};
 pub use refusal::{BadRecord, Damage, MAX_RECORD_ERRORS, RecordFault, Refusal};
 pub use stored::{Record, find_by_time, for_each_record, split, verify};
 pub use validate::{Rules, Valid, validate};

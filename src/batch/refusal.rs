@@ -47,6 +47,8 @@ pub enum Refusal {
     BaseOffset(Offset),
     #[error("the batch has {size} bytes, and max.message.bytes is {max}")]
     TooLarge { size: usize, max: usize },
+    #[error("with the topic's codec, {codec}, the batch exceeds the max.message.bytes of {max}")]
+    TooLargeRecompressed { codec: Codec, max: usize },
     #[error("the batch counts {count} records, and its last offset delta is {last_delta}")]
     Count { count: i32, last_delta: i32 },
     #[error("clients may not write control records")]
@@ -104,7 +106,9 @@ impl Refusal {
                 | Damage::ExtraRecords => ResponseError::InvalidRecord,
             },
             Self::ZstdTooEarly => ResponseError::UnsupportedCompressionType,
-            Self::TooLarge { .. } => ResponseError::MessageTooLarge,
+            Self::TooLarge { .. } | Self::TooLargeRecompressed { .. } => {
+                ResponseError::MessageTooLarge
+            }
             Self::Records {
                 any_bad_timestamp: true,
                 ..

@@ -3,9 +3,12 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use tracing_subscriber::EnvFilter;
+use anyhow::Context;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::config::Config;
+use crate::loggers;
 
 /// While this many log lines wait for standard error, more are dropped: a core never waits for it.
 const MAX_QUEUED_LOG_LINES: usize = 4096;
@@ -27,14 +30,17 @@ impl Serve {
             tracing_appender::non_blocking::NonBlockingBuilder::default()
                 .buffered_lines_limit(MAX_QUEUED_LOG_LINES)
                 .finish(std::io::stderr());
-        let filter =
-            EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,bobbin=info".into());
-        tracing_subscriber::fmt()
-            .with_env_filter(filter)
+        let levels = std::env::var("RUST_LOG")
+            .ok()
+            .filter(|text| !text.is_empty());
+        let levels = levels.as_deref().unwrap_or("warn,bobbin=info").parse();
+        let levels = levels.context("RUST_LOG is not a list such as warn,bobbin::storage=debug")?;
+        let lines = tracing_subscriber::fmt::layer()
             .with_writer(writer)
             .with_ansi(std::io::stderr().is_terminal())
-            .with_target(false)
-            .init();
+            .with_target(false);
+        let subscriber = tracing_subscriber::registry().with(loggers::filter(levels));
+        subscriber.with(lines).init();
 
         // A node with a dead core must not look alive.
         let report = std::panic::take_hook();

@@ -22,6 +22,18 @@ pub enum ConfigError {
     #[error("Unknown topic config name: {}", Shown(.0))]
     UnknownForTopic(String),
 
+    #[error("Unknown group config name: {}", Shown(.0))]
+    UnknownForGroup(String),
+
+    #[error("Cannot update {} dynamically: {reason}", Shown(.key))]
+    NotDynamic { key: String, reason: &'static str },
+
+    #[error("Cannot append to or subtract from {}: it is not a list", Shown(.0))]
+    NotAList(String),
+
+    #[error("The value of {} is longer than {max} bytes", Shown(.key))]
+    TooLong { key: String, max: usize },
+
     #[error("Invalid value {} for configuration {}: {reason}", Shown(.value), Shown(.key))]
     Invalid {
         key: String,
@@ -68,7 +80,7 @@ impl ConfigError {
 }
 
 /// A user's text on one line and of bounded length, with invisible characters spelled out.
-pub(super) struct Shown<'a>(pub &'a str);
+pub struct Shown<'a>(pub &'a str);
 
 impl fmt::Display for Shown<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

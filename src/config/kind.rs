@@ -8,6 +8,7 @@ pub(super) enum Kind {
     Int(i32, i32),
     /// Kafka's 64-bit `LONG`, from the bound upwards.
     Long(i64),
+    Double,
     /// From 0 to 1.
     Ratio,
     OneOf(&'static [&'static str]),
@@ -18,6 +19,21 @@ pub(super) enum Kind {
     Replicas,
     /// Anything; the label says what the code that reads the setting expects.
     Text(&'static str),
+}
+
+/// A type as clients are told it. `as i8` gives Kafka's code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(i8)]
+pub enum ValueType {
+    Unknown = 0,
+    Boolean = 1,
+    String = 2,
+    Int = 3,
+    Long = 5,
+    Double = 6,
+    List = 7,
+    Class = 8,
+    Password = 9,
 }
 
 /// How the words of [`Kind::OneOf`] and [`Kind::AnyOf`] are compared.
@@ -40,10 +56,11 @@ impl Kind {
                 let number = text.parse().map_err(|_| "Not a number of type LONG")?;
                 within(number, min, i64::MAX)
             }
-            Self::Ratio => match text.parse::<f64>() {
-                Ok(ratio) if !ratio.is_nan() => within(ratio, 0.0, 1.0),
-                _ => Err("Not a number of type DOUBLE".into()),
-            },
+            Self::Double => double(text).map(|_| text.into()),
+            Self::Ratio => {
+                let ratio = double(text)?;
+                within(ratio, 0.0, 1.0).map(|_| format!("{ratio:?}"))
+            }
             Self::OneOf(words) => word(text, words, case),
             Self::AnyOf(_) if text.is_empty() => Ok(String::new()),
             Self::AnyOf(words) => {
@@ -56,7 +73,23 @@ impl Kind {
             },
             Self::Replicas if text == "*" || items(text).all(is_replica) => Ok(text.into()),
             Self::Replicas => Err("Value must be '*' or a list of partitionId:brokerId".into()),
+            Self::Text(_) if self.value_type() == ValueType::List => {
+                Ok(Vec::from_iter(items(text)).join(","))
+            }
             Self::Text(_) => Ok(text.into()),
+        }
+    }
+
+    pub fn value_type(self) -> ValueType {
+        match self {
+            Self::Bool => ValueType::Boolean,
+            Self::Int(..) | Self::GzipLevel => ValueType::Int,
+            Self::Long(_) => ValueType::Long,
+            Self::Double | Self::Ratio => ValueType::Double,
+            Self::AnyOf(_) | Self::Replicas => ValueType::List,
+            Self::Text(label) if label.starts_with("list") => ValueType::List,
+            Self::Text("class") => ValueType::Class,
+            Self::OneOf(_) | Self::Text(_) => ValueType::String,
         }
     }
 }
@@ -69,6 +102,11 @@ pub(super) fn items(list: &str) -> impl Iterator<Item = &str> {
 
 fn int(text: &str) -> Result<i32, String> {
     text.parse().map_err(|_| "Not a number of type INT".into())
+}
+
+fn double(text: &str) -> Result<f64, String> {
+    let number = text.parse().ok().filter(|number: &f64| !number.is_nan());
+    number.ok_or_else(|| "Not a number of type DOUBLE".into())
 }
 
 fn within<T: PartialOrd + std::fmt::Display>(number: T, min: T, max: T) -> Result<String, String> {

@@ -1,12 +1,17 @@
-//! The settings of a node and of its topics.
+//! The settings of a node, its topics and its groups.
 //!
 //! `table/` lists every key with its type, range and default. A [`Config`] exists only once all
-//! its values were checked, alone and against each other, and never changes afterwards.
+//! its values were checked, alone and against each other, and never changes afterwards. What
+//! clients can change is in a [`LiveConfig`], which topics and groups inherit from.
 
+mod alter;
+mod describe;
 mod directories;
 mod error;
+mod group;
 mod kind;
 mod listeners;
+mod live;
 mod machine;
 mod quorum;
 mod source;
@@ -16,22 +21,31 @@ mod tests;
 mod topic;
 mod values;
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-pub use error::ConfigError;
+pub use alter::{Edit, Scope};
+pub use describe::{ConfigSource, DescribedSetting, Origin};
+pub use error::{ConfigError, Shown};
+pub use group::GroupConfig;
+pub use kind::ValueType;
 pub use listeners::Listener;
+pub use live::LiveConfig;
 pub use table::reference;
-pub use topic::{CleanupPolicy, ConfigSource, DescribedSetting, TimestampType, TopicConfig};
+pub use topic::{CleanupPolicy, TimestampType, TopicConfig};
 
 use crate::model::NodeId;
 use listeners::Listeners;
 use machine::Machine;
 use source::Entry;
-use topic::TopicDefaults;
 use values::Values;
 
-/// The active settings of a node. `docs/configuration.md` describes each. It holds no secret.
+/// The settings that clients gave one topic, group or node, or the cluster.
+pub type Overrides = BTreeMap<String, String>;
+
+/// The active settings of a node that only a restart changes.
+/// `docs/configuration.md` describes each. It holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     pub node_id: NodeId,
@@ -59,16 +73,14 @@ pub struct Config {
     pub default_replication_factor: Option<i16>,
     pub socket_request_max_bytes: usize,
     pub socket_listen_backlog_size: i32,
-    /// For all cores together.
-    pub max_connections: usize,
     /// `i64::MAX` where the setting is negative, which means never.
     pub connections_max_idle_ms: u64,
     pub fetch_max_bytes: usize,
     pub max_incremental_fetch_session_cache_slots: usize,
-    pub producer_id_expiration_ms: i64,
+    pub max_request_partition_size_limit: usize,
     /// The keys that were given and have no effect, sorted, and safe to log.
     pub inactive: Vec<String>,
-    topic_defaults: TopicDefaults,
+    values: Values,
 }
 
 impl Config {
@@ -100,7 +112,7 @@ impl Config {
         let listeners = Listeners::new(&values, cores.len(), &machine.host_name)?;
         quorum::check_alone(&values, node_id, &listeners, &machine.host_name)?;
         let max_idle_ms: i64 = values.get("connections.max.idle.ms");
-        Ok(Self {
+        let config = Self {
             node_id,
             broker_rack: values.optional("broker.rack"),
             cores,
@@ -119,14 +131,16 @@ impl Config {
             default_replication_factor: values.optional("default.replication.factor"),
             socket_request_max_bytes: values.get("socket.request.max.bytes"),
             socket_listen_backlog_size: values.get("socket.listen.backlog.size"),
-            max_connections: values.get("max.connections"),
             connections_max_idle_ms: max_idle_ms.try_into().unwrap_or(i64::MAX as u64),
             fetch_max_bytes: values.get("fetch.max.bytes"),
             max_incremental_fetch_session_cache_slots: values
                 .get("max.incremental.fetch.session.cache.slots"),
-            producer_id_expiration_ms: values.get("producer.id.expiration.ms"),
-            topic_defaults: TopicDefaults::new(&values)?,
-            inactive: values.inactive.into_iter().collect(),
-        })
+            max_request_partition_size_limit: values.get("max.request.partition.size.limit"),
+            inactive: values.inactive.iter().cloned().collect(),
+            values,
+        };
+        let none = Overrides::new();
+        Scope::Topic.check(&LiveConfig::resolve(&config, &none, &none), &none)?;
+        Ok(config)
     }
 }

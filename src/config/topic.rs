@@ -1,13 +1,13 @@
 //! A topic's settings: its own overrides, over the node's keys, over the defaults.
 
-use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::str::FromStr;
 
-use super::kind::{Case, items};
-use super::table::{self, Setting, TOPIC};
-use super::values::Values;
-use super::{Config, ConfigError};
+use super::kind::items;
+use super::live::NodeLayers;
+use super::table::{Setting, TOPIC};
+use super::{ConfigError, LiveConfig, Overrides, Scope};
+use crate::batch::Codec;
 
 /// The active settings of one topic. `docs/configuration.md` describes each.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +22,10 @@ pub struct TopicConfig {
     pub message_timestamp_before_max_ms: i64,
     pub message_timestamp_after_max_ms: i64,
     pub cleanup_policy: CleanupPolicy,
+    /// `None` keeps the producer's codec.
+    pub compression_type: Option<Codec>,
+    pub compression_gzip_level: i32,
+    pub compression_zstd_level: i32,
     /// Where it is not set, see [`Self::min_insync_of`].
     pub min_insync_replicas: Option<usize>,
     pub write_behind: bool,
@@ -45,35 +49,20 @@ pub struct CleanupPolicy {
     pub delete: bool,
 }
 
-/// One setting of one topic, as clients are told it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct DescribedSetting {
-    pub name: &'static str,
-    pub value: String,
-    pub source: ConfigSource,
-    pub read_only: bool,
-    pub sensitive: bool,
-}
-
-/// Where a value comes from. `as i8` gives Kafka's code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(i8)]
-pub enum ConfigSource {
-    DynamicTopic = 1,
-    StaticBroker = 4,
-    Default = 5,
-}
-
 impl TopicConfig {
-    /// An error's message is what a client gets with `INVALID_CONFIG`.
-    pub fn resolve(
-        config: &Config,
-        overrides: &BTreeMap<String, String>,
-    ) -> Result<Self, ConfigError> {
-        let layers = Layers::new(&config.topic_defaults, overrides)?;
+    /// A stored value that is not valid, as after a change of version, counts as not set.
+    pub fn resolve(node: &LiveConfig, overrides: &Overrides) -> Self {
+        let defaults = &node.topic_defaults;
+        match overrides.is_empty() {
+            true => defaults.plain.clone(),
+            false => Self::read(&Layers::new(&defaults.values, overrides)),
+        }
+    }
+
+    fn read(layers: &Layers) -> Self {
         let has_policy =
             |word| items(layers.active("cleanup.policy").unwrap_or("")).any(|w| w == word);
-        Ok(Self {
+        Self {
             segment_bytes: (layers.optional("internal.segment.bytes"))
                 .unwrap_or_else(|| layers.get("segment.bytes")),
             segment_ms: layers.get("segment.ms"),
@@ -91,11 +80,18 @@ impl TopicConfig {
                 compact: has_policy("compact"),
                 delete: has_policy("delete"),
             },
+            compression_type: match layers.active("compression.type") {
+                None | Some("producer") => None,
+                Some("uncompressed") => Some(Codec::None),
+                Some(codec) => Some(parse(codec)),
+            },
+            compression_gzip_level: layers.get("compression.gzip.level"),
+            compression_zstd_level: layers.get("compression.zstd.level"),
             min_insync_replicas: layers.optional("min.insync.replicas"),
             write_behind: layers.get("write.behind"),
             flush_ms: layers.get("flush.ms"),
             flush_messages: layers.get("flush.messages"),
-        })
+        }
     }
 
     /// The in-sync replicas that `acks=all` needs of a partition with this many replicas.
@@ -103,122 +99,68 @@ impl TopicConfig {
         self.min_insync_replicas
             .unwrap_or(default_min_insync(replicas))
     }
-
-    /// The names among `overrides` that are valid and have no effect.
-    pub fn inactive(overrides: &BTreeMap<String, String>) -> Vec<&'static str> {
-        let settings = overrides
-            .keys()
-            .filter_map(|name| table::topic_setting(name));
-        settings.filter(|s| !s.active).map(|s| s.name).collect()
-    }
-
-    /// Every setting of a topic whose partitions have this many replicas, sorted by name.
-    pub fn describe(
-        config: &Config,
-        overrides: &BTreeMap<String, String>,
-        replicas: usize,
-    ) -> Result<Vec<DescribedSetting>, ConfigError> {
-        let layers = Layers::new(&config.topic_defaults, overrides)?;
-        let describe = |setting: &Setting| {
-            let (value, source) = match layers.find(setting) {
-                // Tools compare this with what they wrote, so it keeps their spelling.
-                Some((_, source @ ConfigSource::DynamicTopic)) => {
-                    (overrides[setting.name].clone(), source)
-                }
-                Some((value, source)) => (value.into(), source),
-                None if setting.name == "min.insync.replicas" => (
-                    default_min_insync(replicas).to_string(),
-                    ConfigSource::Default,
-                ),
-                None => return None,
-            };
-            Some(DescribedSetting {
-                name: setting.name,
-                value,
-                source,
-                // As in Kafka, no topic setting is either.
-                read_only: false,
-                sensitive: false,
-            })
-        };
-        let mut described: Vec<_> = TOPIC.iter().filter_map(describe).collect();
-        described.sort_by_key(|setting| setting.name);
-        Ok(described)
-    }
 }
 
-fn default_min_insync(replicas: usize) -> usize {
+pub(super) fn default_min_insync(replicas: usize) -> usize {
     replicas.div_ceil(2)
 }
 
-/// What the node's keys say about topics, under the topic settings' names and in their units.
+/// Checks the settings of a topic against each other.
+pub(super) fn check_together(node: &LiveConfig, overrides: &Overrides) -> Result<(), ConfigError> {
+    let layers = Layers::new(&node.topic_defaults.values, overrides);
+    let [min, max] = ["min.compaction.lag.ms", "max.compaction.lag.ms"]
+        .map(|name| layers.find(place(name)).map_or(0, parse::<i64>));
+    if min > max {
+        return Err(ConfigError::Conflict(format!(
+            "conflict topic config setting min.compaction.lag.ms ({min}) > max.compaction.lag.ms ({max})"
+        )));
+    }
+    Ok(())
+}
+
+/// What holds for a topic that sets nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct TopicDefaults(BTreeMap<&'static str, String>);
+pub(super) struct TopicDefaults {
+    /// For each row of the table.
+    values: Vec<Option<String>>,
+    plain: TopicConfig,
+}
 
 impl TopicDefaults {
-    pub fn new(values: &Values) -> Result<Self, ConfigError> {
-        let given = |setting: &Setting| {
-            let mut synonyms = setting.synonyms.iter();
-            let (text, unit_ms) =
-                synonyms.find_map(|s| Some((values.given(s.name)?, s.unit_ms)))?;
-            let value = match (text.parse::<i64>(), unit_ms) {
-                // -1 means unlimited in any unit.
-                (Ok(count @ 0..), Some(unit_ms)) => (count * unit_ms).to_string(),
-                _ => text.into(),
-            };
-            Some((setting.name, value))
+    pub fn new(node: &NodeLayers) -> Self {
+        let value = |setting: &Setting| match node.inherited(setting) {
+            Some((value, _)) => Some(value),
+            None => setting.default_value().map(String::from),
         };
-        let defaults = Self(TOPIC.iter().filter_map(given).collect());
-        Layers::new(&defaults, &BTreeMap::new())?;
-        Ok(defaults)
+        let values: Vec<_> = TOPIC.iter().map(value).collect();
+        let plain = TopicConfig::read(&Layers::new(&values, &Overrides::new()));
+        Self { values, plain }
     }
 }
 
 /// Checked overrides on top of the node's defaults.
 struct Layers<'a> {
-    node: &'a TopicDefaults,
-    topic: BTreeMap<&'static str, String>,
+    node: &'a [Option<String>],
+    topic: Vec<(String, String)>,
 }
 
 impl<'a> Layers<'a> {
-    fn new(
-        node: &'a TopicDefaults,
-        overrides: &BTreeMap<String, String>,
-    ) -> Result<Self, ConfigError> {
-        let mut topic = BTreeMap::new();
-        for (name, text) in overrides {
-            let setting = table::topic_setting(name)
-                .ok_or_else(|| ConfigError::UnknownForTopic(name.clone()))?;
-            topic.insert(setting.name, setting.check(name, text, Case::Exact)?);
-        }
-        let layers = Self { node, topic };
-        let [min, max] = ["min.compaction.lag.ms", "max.compaction.lag.ms"].map(|name| {
-            layers
-                .find(row(name))
-                .map_or(0, |(value, _)| parse::<i64>(value))
-        });
-        if min > max {
-            return Err(ConfigError::Conflict(format!(
-                "conflict topic config setting min.compaction.lag.ms ({min}) > max.compaction.lag.ms ({max})"
-            )));
-        }
-        Ok(layers)
+    fn new(node: &'a [Option<String>], overrides: &Overrides) -> Self {
+        let topic = Scope::Topic.valid(overrides).collect();
+        Self { node, topic }
     }
 
-    fn find(&self, setting: &Setting) -> Option<(&str, ConfigSource)> {
-        if let Some(value) = self.topic.get(setting.name) {
-            Some((value, ConfigSource::DynamicTopic))
-        } else if let Some(value) = self.node.0.get(setting.name) {
-            Some((value, ConfigSource::StaticBroker))
-        } else {
-            Some((setting.default_value()?, ConfigSource::Default))
+    fn find(&self, row: usize) -> Option<&str> {
+        match self.topic.iter().find(|(name, _)| name == TOPIC[row].name) {
+            Some((_, value)) => Some(value),
+            None => self.node[row].as_deref(),
         }
     }
 
     fn active(&self, name: &str) -> Option<&str> {
-        let setting = row(name);
-        assert!(setting.active, "only active settings are read");
-        self.find(setting).map(|(value, _)| value)
+        let row = place(name);
+        assert!(TOPIC[row].active, "only active settings are read");
+        self.find(row)
     }
 
     fn optional<T: FromStr<Err: Debug>>(&self, name: &str) -> Option<T> {
@@ -230,10 +172,11 @@ impl<'a> Layers<'a> {
     }
 }
 
-fn row(name: &str) -> &'static Setting {
-    table::topic_setting(name).expect("the name is in the table")
+fn place(name: &str) -> usize {
+    let row = TOPIC.iter().position(|setting| setting.name == name);
+    row.expect("the name is in the table")
 }
 
-fn parse<T: FromStr<Err: Debug>>(value: &str) -> T {
+pub(super) fn parse<T: FromStr<Err: Debug>>(value: &str) -> T {
     value.parse().expect("the value was checked")
 }

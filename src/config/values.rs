@@ -8,7 +8,7 @@ use super::ConfigError;
 use super::error::Shown;
 use super::kind::Case;
 use super::source::Entry;
-use super::table::{self, NODE, NodeKey};
+use super::table::{self, NodeKey};
 
 /// Keys whose values may be secrets end like this.
 const SECRET_ENDINGS: [&str; 7] = [
@@ -22,9 +22,9 @@ const SECRET_ENDINGS: [&str; 7] = [
 ];
 
 /// The values of ignored keys, which include all secrets, are not kept.
-#[derive(Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Values {
-    given: BTreeMap<String, String>,
+    pub given: BTreeMap<String, String>,
     pub inactive: BTreeSet<String>,
 }
 
@@ -41,7 +41,7 @@ impl Values {
                 None => Err(unknown(&entry.key, after_secret)),
             }
             .map_err(|error| entry.locate(error))?;
-            after_secret = SECRET_ENDINGS.iter().any(|end| entry.key.ends_with(end));
+            after_secret = is_secret(&entry.key);
         }
         Ok(values)
     }
@@ -66,7 +66,7 @@ impl Values {
 
     /// The value or the table's default; empty where there is neither.
     pub fn text(&self, name: &str) -> &str {
-        let setting = NODE.iter().find(|s| s.name == name && s.active);
+        let setting = table::node_rows().find(|s| s.name == name && s.active);
         let setting = setting.expect("only active settings are read");
         self.given(name).or(setting.default_value()).unwrap_or("")
     }
@@ -90,7 +90,11 @@ impl Values {
     }
 }
 
-fn unknown(key: &str, after_secret: bool) -> ConfigError {
+pub(super) fn is_secret(key: &str) -> bool {
+    SECRET_ENDINGS.iter().any(|end| key.ends_with(end))
+}
+
+pub(super) fn unknown(key: &str, after_secret: bool) -> ConfigError {
     // A PEM block without backslashes turns into one key per line, and base64 has no dots.
     if after_secret && !key.contains('.') {
         return ConfigError::Syntax(

@@ -8,8 +8,8 @@ use super::MAX_QUEUED_REQUESTS;
 use super::decide::{Decider, Decision};
 use super::handle::{Reply, Request};
 use super::quorum::{Quorum, QuorumError};
-use crate::config::{Config, Listener, TopicConfig};
-use crate::metadata::{Address, Image, Node, Record};
+use crate::config::{Config, Listener, Overrides, Scope, Shown};
+use crate::metadata::{Address, Image, Node, Record, Resource};
 use crate::model::{CoreIndex, DirectoryId, TopicId};
 
 /// Once a commit holds this many records, further requests wait for the next.
@@ -79,6 +79,12 @@ impl Batch {
             Request::RegisterNode(directories, reply) => {
                 self.add(decider.register(this_node(config, directories)), reply);
                 warn_of_offline_replicas(&self.image);
+                for resource in [Resource::Cluster, Resource::Node(node)] {
+                    let settings = self.image.settings(&resource);
+                    if !settings.is_empty() {
+                        announce_settings(&self.image, &resource, settings);
+                    }
+                }
             }
             Request::DirectoryFailed(directory, reply) => {
                 self.add(decider.fail_directory(node, directory), reply);
@@ -88,11 +94,24 @@ impl Batch {
                 validate_only,
                 reply,
             } => {
-                let mut decision = decider.create_topics(topics, TopicId::random);
-                if validate_only {
-                    decision.records.clear();
-                }
-                self.add(decision, reply);
+                let decision = decider.create_topics(topics, TopicId::random);
+                self.add(decision.unless(validate_only), reply);
+            }
+            Request::AddPartitions {
+                growths,
+                validate_only,
+                reply,
+            } => {
+                let decision = decider.add_partitions(&growths);
+                self.add(decision.unless(validate_only), reply);
+            }
+            Request::AlterSettings {
+                alterations,
+                validate_only,
+                reply,
+            } => {
+                let decision = decider.alter_settings(alterations);
+                self.add(decision.unless(validate_only), reply);
             }
             Request::DeleteTopics(topics, reply) => self.add(decider.delete_topics(&topics), reply),
             Request::ConfirmRemoval(topic, reply) => {
@@ -154,7 +173,7 @@ fn announce(before: &Image, record: &Record) {
         Record::TopicCreated(topic) => {
             let (name, partitions) = (&topic.name, topic.partitions.len());
             tracing::info!(topic = name, id = %topic.id, partitions, "created a topic");
-            let inactive = TopicConfig::inactive(&topic.configs).join(", ");
+            let inactive = Scope::Topic.inactive(&topic.configs).join(", ");
             if !inactive.is_empty() {
                 tracing::warn!(topic = name, "these settings are inactive: {inactive}");
             }
@@ -163,6 +182,35 @@ fn announce(before: &Image, record: &Record) {
             let name = before.topic_by_id(*id).map(|topic| &topic.name);
             tracing::info!(topic = name, %id, "deleted a topic");
         }
+        Record::PartitionsAdded(id, partitions) => {
+            let name = before.topic_by_id(*id).map(|topic| &topic.name);
+            tracing::info!(topic = name, added = partitions.len(), "added partitions");
+        }
+        Record::Settings(resource, settings) => announce_settings(before, resource, settings),
         _ => {}
+    }
+}
+
+/// No dynamic setting holds a secret.
+fn announce_settings(image: &Image, resource: &Resource, settings: &Overrides) {
+    let owner = match resource {
+        Resource::Topic(id) => match image.topic_by_id(*id) {
+            Some(topic) => format!("topic {}", topic.name),
+            None => format!("topic {id}"),
+        },
+        Resource::Cluster => "the cluster".into(),
+        Resource::Node(id) => format!("node {id}"),
+        Resource::Group(name) => format!("group {}", Shown(name)),
+    };
+    let pair = |(name, value): (&String, &String)| format!("{}={}", Shown(name), Shown(value));
+    let pairs: Vec<_> = settings.iter().map(pair).collect();
+    tracing::info!("the dynamic settings of {owner} are [{}]", pairs.join(", "));
+    let inactive = resource.scope().inactive(settings).into_iter();
+    let inactive: Vec<_> = inactive.map(|name| Shown(name).to_string()).collect();
+    if !inactive.is_empty() {
+        tracing::warn!(
+            "these settings of {owner} are inactive: {}",
+            inactive.join(", ")
+        );
     }
 }

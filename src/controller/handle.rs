@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::decide::{Created, NewTopic, UnknownTopic};
+use super::decide::{Alteration, Altered, Created, Grown, Growth, NewTopic, UnknownTopic};
 use crate::metadata::Image;
 use crate::model::{DirectoryId, TopicId};
 
@@ -23,6 +23,16 @@ pub(super) enum Request {
         topics: Vec<NewTopic>,
         validate_only: bool,
         reply: Reply<Created>,
+    },
+    AddPartitions {
+        growths: Vec<Growth>,
+        validate_only: bool,
+        reply: Reply<Grown>,
+    },
+    AlterSettings {
+        alterations: Vec<Alteration>,
+        validate_only: bool,
+        reply: Reply<Altered>,
     },
     DeleteTopics(Vec<TopicId>, Reply<Vec<Result<(), UnknownTopic>>>),
     ConfirmRemoval(TopicId, Reply<()>),
@@ -76,6 +86,34 @@ impl ControllerHandle {
     ) -> Result<Created, Stopped> {
         let request = |reply| Request::CreateTopics {
             topics,
+            validate_only,
+            reply,
+        };
+        self.ask(request).await
+    }
+
+    /// Answers in the order of `growths`.
+    pub async fn add_partitions(
+        &self,
+        growths: Vec<Growth>,
+        validate_only: bool,
+    ) -> Result<Grown, Stopped> {
+        let request = |reply| Request::AddPartitions {
+            growths,
+            validate_only,
+            reply,
+        };
+        self.ask(request).await
+    }
+
+    /// Answers in the order of `alterations`.
+    pub async fn alter_settings(
+        &self,
+        alterations: Vec<Alteration>,
+        validate_only: bool,
+    ) -> Result<Altered, Stopped> {
+        let request = |reply| Request::AlterSettings {
+            alterations,
             validate_only,
             reply,
         };

@@ -18,8 +18,9 @@ use std::thread::{self, JoinHandle};
 use tokio::sync::{mpsc, oneshot};
 
 pub use decide::{
-    CreateError, InvalidAssignment, InvalidName, MAX_PARTITIONS_PER_REQUEST, NewTopic,
-    TooManyPartitions, UnknownTopic, check_name,
+    AlterError, Alteration, CreateError, GrowError, Growth, InvalidAssignment, InvalidName,
+    MAX_PARTITIONS_PER_REQUEST, NewTopic, Target, TooManyPartitions, UnknownTopic, check_name,
+    default_replication_factor,
 };
 pub use handle::{ControllerHandle, Stopped};
 pub use quorum::{DIRECTORY as METADATA_DIRECTORY, FileError, QuorumError};

@@ -6,8 +6,11 @@ use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
 use uuid::Uuid;
 
-use super::{Node, Partition, Record, Removal, Replica, Topic};
+use super::{Node, Partition, Record, Removal, Replica, Resource, Topic};
+use crate::config::{Config, LiveConfig, Overrides};
 use crate::model::{BrokerId, ClusterId, CoreIndex, NodeId, PartitionId, ProducerId, TopicId};
+
+static NO_SETTINGS: Overrides = Overrides::new();
 
 /// A clone shares everything with its original, and [`Image::apply`] copies only what it touches.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -17,6 +20,9 @@ pub struct Image {
     topics: OrdMap<TopicId, Arc<Topic>>,
     removals: OrdMap<(NodeId, TopicId), Arc<Removal>>,
     next_producer_id: ProducerId,
+    /// The settings of the cluster and of nodes, and those of groups. No entry is empty.
+    node_settings: OrdMap<Resource, Arc<Overrides>>,
+    group_settings: OrdMap<String, Arc<Overrides>>,
 
     // The rest follows from `topics`.
     by_name: OrdMap<String, TopicId>,
@@ -93,6 +99,24 @@ impl Image {
             })
     }
 
+    /// The topics of `older` that are gone or differ, with what they are now.
+    pub fn topics_outdated_in<'a>(
+        &'a self,
+        older: &'a Image,
+    ) -> impl Iterator<Item = (TopicId, Option<&'a Arc<Topic>>)> {
+        (older.topics.diff(&self.topics)).filter_map(|item| match item {
+            DiffItem::Add(..) => None,
+            DiffItem::Update { new, .. } => Some((*new.0, Some(new.1))),
+            DiffItem::Remove(id, _) => Some((*id, None)),
+        })
+    }
+
+    /// In the order of their names, from `first` on.
+    pub fn topics_by_name(&self, first: &str) -> impl Iterator<Item = &Arc<Topic>> {
+        let ids = self.by_name.range(first.to_owned()..);
+        ids.map(|(_, id)| &self.topics[id])
+    }
+
     /// The topic whose name equals this one when '.' and '_' count as the same.
     pub fn colliding_topic(&self, name: &str) -> Option<&Arc<Topic>> {
         let name = Topic::undotted(name);
@@ -149,6 +173,38 @@ impl Image {
         self.next_producer_id
     }
 
+    /// Empty for a resource that does not exist.
+    pub fn settings(&self, resource: &Resource) -> &Overrides {
+        let settings = match resource {
+            Resource::Topic(id) => self.topics.get(id).map(|topic| &topic.configs),
+            Resource::Group(name) => return self.group_settings(name),
+            _ => self.node_settings.get(resource).map(Arc::as_ref),
+        };
+        settings.unwrap_or(&NO_SETTINGS)
+    }
+
+    pub fn group_settings(&self, group: &str) -> &Overrides {
+        self.group_settings
+            .get(group)
+            .map_or(&NO_SETTINGS, Arc::as_ref)
+    }
+
+    /// The groups that have settings, in the order of their names.
+    pub fn configured_groups(&self) -> impl ExactSizeIterator<Item = &String> {
+        self.group_settings.keys()
+    }
+
+    /// The dynamic settings of the node that `config` is of.
+    pub fn live_config(&self, config: &Config) -> LiveConfig {
+        let node = self.settings(&Resource::Node(config.node_id));
+        LiveConfig::resolve(config, self.settings(&Resource::Cluster), node)
+    }
+
+    /// Whether [`Self::live_config`] is sure to be the same for both.
+    pub fn has_node_settings_of(&self, other: &Image) -> bool {
+        self.node_settings == other.node_settings
+    }
+
     /// The only way an image changes: live, at start-up and from a snapshot.
     pub fn apply(&mut self, record: Record) -> Result<(), Misfit> {
         match record {
@@ -166,6 +222,21 @@ impl Image {
                 self.removals.insert((node, removal.topic), removal);
             }
             Record::NextProducerId(id) => self.next_producer_id = id,
+            Record::Settings(Resource::Topic(id), settings) => {
+                self.topic_mut(id)?.configs = Arc::unwrap_or_clone(settings);
+            }
+            Record::Settings(Resource::Group(name), settings) => {
+                replace(&mut self.group_settings, name, settings);
+            }
+            Record::Settings(resource, settings) => {
+                replace(&mut self.node_settings, resource, settings);
+            }
+            Record::PartitionsAdded(id, partitions) => {
+                self.topic_mut(id)?
+                    .partitions
+                    .extend_from_slice(&partitions);
+                partitions.iter().for_each(|p| self.add_load(p));
+            }
         }
         Ok(())
     }
@@ -173,12 +244,21 @@ impl Image {
     /// The records that build this image from an empty one.
     pub fn to_records(&self) -> Vec<Record> {
         let removals = self.removals.iter();
+        let groups = self.group_settings.clone().into_iter();
+        let groups = groups.map(|(name, settings)| (Resource::Group(name), settings));
+        let settings = self.node_settings.clone().into_iter().chain(groups);
         (self.cluster_id.map(Record::ClusterFormed).into_iter())
             .chain(self.nodes().cloned().map(Record::Node))
             .chain(self.topics().cloned().map(Record::TopicCreated))
             .chain(removals.map(|(&(node, _), removal)| Record::Removal(node, removal.clone())))
             .chain([Record::NextProducerId(self.next_producer_id)])
+            .chain(settings.map(|(resource, settings)| Record::Settings(resource, settings)))
             .collect()
+    }
+
+    fn topic_mut(&mut self, id: TopicId) -> Result<&mut Topic, Misfit> {
+        let topic = self.topics.get_mut(&id).ok_or(Misfit::UnknownTopic(id))?;
+        Ok(Arc::make_mut(topic))
     }
 
     fn add_topic(&mut self, topic: Arc<Topic>) -> Result<(), Misfit> {
@@ -233,4 +313,11 @@ impl Image {
             }
         }
     }
+}
+
+fn replace<K: Ord + Clone>(all: &mut OrdMap<K, Arc<Overrides>>, key: K, settings: Arc<Overrides>) {
+    match settings.is_empty() {
+        true => all.remove(&key),
+        false => all.insert(key, settings),
+    };
 }

@@ -10,5 +10,5 @@ mod topic;
 
 pub use image::{Image, Misfit};
 pub use node::{Address, Node};
-pub use record::{Change, Record};
+pub use record::{Change, Record, Resource};
 pub use topic::{Partition, Removal, RemovedReplica, Replica, Topic, is_internal_topic};

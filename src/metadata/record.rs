@@ -9,6 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Node, Partition, Removal, Topic};
+use crate::config::{Overrides, Scope};
 use crate::model::{ClusterId, NodeId, PartitionId, ProducerId, TopicId};
 
 /// Records that take effect together or not at all, under the version of their format.
@@ -49,4 +50,29 @@ pub enum Record {
     Removal(NodeId, Arc<Removal>),
     /// Every id below this one may have been handed out.
     NextProducerId(ProducerId),
+    /// Replaces all the settings that clients gave the resource.
+    Settings(Resource, Arc<Overrides>),
+    /// They follow the topic's last partition.
+    PartitionsAdded(TopicId, Vec<Arc<Partition>>),
+}
+
+/// What clients can give settings.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Resource {
+    Topic(TopicId),
+    /// The defaults of all nodes.
+    Cluster,
+    Node(NodeId),
+    /// The group need not exist.
+    Group(String),
+}
+
+impl Resource {
+    pub fn scope(&self) -> Scope {
+        match self {
+            Self::Topic(_) => Scope::Topic,
+            Self::Cluster | Self::Node(_) => Scope::Node,
+            Self::Group(_) => Scope::Group,
+        }
+    }
 }

@@ -23,6 +23,10 @@ impl Topic {
         name.replace('.', "_")
     }
 
+    pub fn replication_factor(&self) -> usize {
+        self.partitions[0].replicas.len()
+    }
+
     pub fn partition(&self, index: i32) -> Option<&Arc<Partition>> {
         self.partitions.get(usize::try_from(index).ok()?)
     }

@@ -1,6 +1,7 @@
 //! A partition that this core leads: what it accepts, and what it tells readers about offsets.
 
 mod offsets;
+mod recompress;
 mod sequence;
 mod settings;
 
@@ -83,15 +84,25 @@ impl Partition {
         produce_version: i16,
         now: Timestamp,
     ) -> Result<Appended, AppendError> {
-        let Settings { mut rules, policy } = self.settings.get();
+        let Settings {
+            mut rules,
+            policy,
+            compression,
+        } = self.settings.get();
         rules.produce_version = produce_version;
         let Valid {
             mut header,
-            body,
+            mut body,
             log_append_time,
         } = batch::validate(records, &rules, now)?;
         if header.is_transactional() {
             return Err(AppendError::Transactional);
+        }
+        let recompressed;
+        if let Some(target) = compression.filter(|target| target.codec != header.codec()) {
+            let work = recompress::recompress(header, body, target, rules.max_bytes);
+            recompressed = Box::pin(work).await?;
+            (header, body) = (recompressed.header, &recompressed.body);
         }
         if header.size() as u64 > policy.roll.bytes {
             return Err(AppendError::LargerThanSegment);

@@ -2,19 +2,20 @@
 
 use std::time::Duration;
 
-use crate::batch::Rules;
-use crate::config::{Config, TimestampType, TopicConfig};
+use crate::batch::{Codec, Compression, Rules};
+use crate::config::{LiveConfig, TimestampType, TopicConfig};
 use crate::storage::{AppendPolicy, Durability, RollPolicy};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
     pub(super) rules: Rules,
     pub(super) policy: AppendPolicy,
+    pub(super) compression: Option<Compression>,
 }
 
 impl Settings {
     /// Each call draws its own jitter, so that a topic's partitions do not all roll at once.
-    pub fn new(node: &Config, topic: &TopicConfig) -> Self {
+    pub fn new(node: &LiveConfig, topic: &TopicConfig) -> Self {
         let jitter = fastrand::i64(0..topic.segment_jitter_ms.min(topic.segment_ms).max(1));
         let durability = if topic.write_behind {
             Durability::WriteBehind {
@@ -24,7 +25,16 @@ impl Settings {
         } else {
             Durability::Flush
         };
+        let level = |codec| match codec {
+            Codec::Gzip => topic.compression_gzip_level,
+            Codec::Zstd => topic.compression_zstd_level,
+            Codec::None | Codec::Snappy | Codec::Lz4 => 0,
+        };
         Self {
+            compression: (topic.compression_type).map(|codec| Compression {
+                codec,
+                level: level(codec),
+            }),
             rules: Rules {
                 max_bytes: topic.max_message_bytes,
                 log_append_time: topic.message_timestamp_type == TimestampType::LogAppendTime,

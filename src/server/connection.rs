@@ -51,6 +51,14 @@ pub enum End {
     Encoding(anyhow::Error),
 }
 
+impl End {
+    fn without_reply(error: anyhow::Error) -> Self {
+        error
+            .downcast()
+            .map_or_else(Self::Encoding, Self::Malformed)
+    }
+}
+
 pub struct Connection {
     socket: Socket,
     /// Since when it waits for its peer, and how long it may. `None` while the wait is ours.
@@ -140,7 +148,7 @@ impl Connection {
                         self.all_answered(context).await;
                         shard.catch_up();
                         let reply = or(
-                            async { work.await.map_err(End::Encoding) },
+                            async { work.await.map_err(End::without_reply) },
                             self.departure(),
                         )
                         .await?;

@@ -13,7 +13,7 @@ use tokio::sync::{Semaphore, oneshot, watch};
 
 use super::connection::{Connection, End};
 use crate::api::cluster::Cluster;
-use crate::api::{Context, Sessions};
+use crate::api::{Context, OffCore, Sessions};
 use crate::controller::ControllerHandle;
 use crate::runtime::{self, Listener};
 use crate::shard::{Outfit, Shard};
@@ -27,6 +27,7 @@ const PATIENCE_CHECK: Duration = Duration::from_millis(500);
 pub struct Core {
     pub outfit: Outfit,
     pub controller: ControllerHandle,
+    pub off_core: OffCore,
     /// One for each of the configured listeners.
     pub sockets: Vec<TcpListener>,
     /// The node's `max.connections`. Without a permit, a client waits to be served.
@@ -54,12 +55,13 @@ impl Core {
         for (socket, listener) in self.sockets.into_iter().zip(&config.listeners) {
             let context = Rc::new(Context {
                 shard: shard.clone(),
-                cluster: Cluster::new(
+                cluster: Arc::new(Cluster::new(
                     config.clone(),
                     self.controller.clone(),
                     shard.core,
                     &listener.name,
-                ),
+                )),
+                off_core: self.off_core.clone(),
                 sessions: sessions.clone(),
             });
             let permits = self.connection_permits.clone();

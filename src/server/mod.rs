@@ -7,5 +7,6 @@ pub mod http;
 mod input;
 mod listen;
 mod node;
+mod permits;
 
 pub use node::serve;

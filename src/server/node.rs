@@ -1,5 +1,5 @@
 //! The main thread: starts the node's parts in order, relays the cores' reports to the controller,
-//! and stops everything on a signal.
+//! runs the requests that cores hand it, and stops everything on a signal.
 
 use std::collections::{HashMap, HashSet};
 use std::net::TcpListener;
@@ -10,12 +10,12 @@ use std::thread;
 use anyhow::{Context, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Semaphore, mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use super::core::Core;
 use super::directories::Directories;
 use super::http::HttpServer;
-use super::listen;
+use super::{listen, permits};
 use crate::config::Config;
 use crate::controller::{Controller, ControllerHandle};
 use crate::metrics::{CoreMetrics, Exporter};
@@ -59,8 +59,8 @@ async fn run(config: Arc<Config>) -> anyhow::Result<()> {
 
     let (reports, inbox) = mpsc::unbounded_channel();
     let (stop, stopping) = watch::channel(false);
-    let connections = config.max_connections.min(open_files.connections());
-    let connection_permits = Arc::new(Semaphore::new(connections));
+    let connection_permits =
+        permits::start(config.clone(), handle.images(), open_files.connections());
     let (mut threads, mut all_started) = (Vec::new(), true);
     for (((core, shares), sockets), metrics) in cores().zip(shares).zip(sockets).zip(metrics) {
         let (started, start) = oneshot::channel();
@@ -77,6 +77,7 @@ async fn run(config: Arc<Config>) -> anyhow::Result<()> {
                 reports,
             },
             controller: handle.clone(),
+            off_core: api::OffCore(tokio::runtime::Handle::current()),
             sockets,
             connection_permits: connection_permits.clone(),
             started,

@@ -3,6 +3,7 @@
 mod memory;
 mod removal;
 mod topics;
+mod usage;
 
 use std::cell::{Ref, RefCell};
 use std::rc::Rc;
@@ -12,8 +13,9 @@ use std::time::Duration;
 pub use memory::{Memory, OpenFiles};
 use tokio::sync::{mpsc, watch};
 pub use topics::{LocalTopic, NotServed};
+pub use usage::Usage;
 
-use crate::config::Config;
+use crate::config::{Config, GroupConfig, LiveConfig};
 use crate::metadata::Image;
 use crate::metrics::CoreMetrics;
 use crate::model::{BrokerId, CoreIndex, DirectoryId, TopicId};
@@ -54,8 +56,11 @@ pub struct Shard {
     pub memory: Memory,
     images: RefCell<watch::Receiver<Arc<Image>>>,
     image: RefCell<Arc<Image>>,
+    live: RefCell<LiveConfig>,
     topics: RefCell<topics::Topics>,
     stores: Vec<(DirectoryId, Rc<Store>)>,
+    /// That of each store.
+    directories: Vec<Arc<DataDirectory>>,
     reports: mpsc::UnboundedSender<Report>,
 }
 
@@ -90,9 +95,11 @@ impl Shard {
                 Store::start(environment, memory.store_limits, share.journal),
             )
         };
+        let directories = shares.iter().map(|share| share.directory.clone()).collect();
         let stores = shares.into_iter().map(start_store).collect();
         let image = images.borrow_and_update().clone();
         let shard = Rc::new(Self {
+            live: RefCell::new(image.live_config(&config)),
             config,
             core,
             metrics,
@@ -101,6 +108,7 @@ impl Shard {
             image: RefCell::new(image),
             topics: RefCell::default(),
             stores,
+            directories,
             reports,
         });
         for (id, store) in shard.stores.clone() {
@@ -124,6 +132,15 @@ impl Shard {
         self.image.borrow()
     }
 
+    /// The node's dynamic settings in [`Self::image`].
+    pub fn live(&self) -> Ref<'_, LiveConfig> {
+        self.live.borrow()
+    }
+
+    pub fn group_config(&self, group: &str) -> GroupConfig {
+        GroupConfig::resolve(&self.live(), self.image().group_settings(group))
+    }
+
     /// Takes on the latest image. Every request does this first, because another core may already
     /// have told its client of a change.
     pub fn catch_up(&self) {
@@ -132,7 +149,11 @@ impl Shard {
             return;
         }
         let image = images.borrow_and_update().clone();
-        self.topics.borrow_mut().follow(&image, &self.config);
+        if !image.has_node_settings_of(&self.image()) {
+            self.live.replace(image.live_config(&self.config));
+            self.topics.borrow().inherit(&self.live());
+        }
+        (self.topics.borrow_mut()).follow(&self.image(), &image, &self.live());
         let online = image
             .node(self.config.node_id)
             .map_or(&[][..], |node| &node.directories);

@@ -1,7 +1,7 @@
 //! Finding the partition that a request names. Partitions are opened when first asked for, so one
 //! that nobody uses costs its core nothing.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 
 use super::Shard;
-use crate::config::{Config, TopicConfig};
+use crate::config::{LiveConfig, TopicConfig};
 use crate::metadata::{Image, Topic};
 use crate::model::{PartitionId, Timestamp, TopicId};
 use crate::partition::{Partition, Settings};
@@ -42,6 +42,7 @@ pub struct LocalTopic {
     pub id: TopicId,
     pub name: Rc<str>,
     metadata: RefCell<Arc<Topic>>,
+    config: RefCell<TopicConfig>,
     open: RefCell<HashMap<i32, Rc<Partition>>>,
     /// Held to open or discard partitions. It has the times of failed tries.
     opening: tokio::sync::Mutex<HashMap<i32, Instant>>,
@@ -49,38 +50,50 @@ pub struct LocalTopic {
 }
 
 impl Topics {
-    pub fn follow(&mut self, image: &Image, config: &Config) {
-        self.by_id.retain(|&id, topic| match image.topic_by_id(id) {
-            Some(metadata) => {
-                topic.follow(metadata, config);
-                true
-            }
-            None => {
+    /// Takes a time that depends on what changed, and not on how many topics there are.
+    pub fn follow(&mut self, older: &Image, image: &Image, live: &LiveConfig) {
+        for (id, metadata) in image.topics_outdated_in(older) {
+            if let Some(metadata) = metadata {
+                if let Some(topic) = self.by_id.get(&id) {
+                    topic.metadata.replace(metadata.clone());
+                    topic.refresh(live);
+                }
+            } else if let Some(topic) = self.by_id.remove(&id) {
                 topic.deleted.set(true);
                 self.by_name.remove(&topic.name);
-                self.deleted.push(topic.clone());
-                false
+                self.deleted.push(topic);
             }
-        });
+        }
+    }
+
+    pub fn all(&self) -> Vec<Rc<LocalTopic>> {
+        self.by_id.values().cloned().collect()
+    }
+
+    /// Follows a change of the node's settings.
+    pub fn inherit(&self, live: &LiveConfig) {
+        self.by_id.values().for_each(|topic| topic.refresh(live));
     }
 }
 
 impl LocalTopic {
-    fn follow(&self, metadata: &Arc<Topic>, config: &Config) {
-        if Arc::ptr_eq(&self.metadata.borrow(), metadata) {
-            return;
-        }
-        self.metadata.replace(metadata.clone());
-        let topic_config = self.config(config);
-        for (&index, partition) in &*self.open.borrow() {
-            let epoch = metadata.partitions[index as usize].leader_epoch;
-            partition.update(epoch, Settings::new(config, &topic_config));
-        }
+    pub fn config(&self) -> Ref<'_, TopicConfig> {
+        self.config.borrow()
     }
 
-    fn config(&self, node: &Config) -> TopicConfig {
-        let resolved = TopicConfig::resolve(node, &self.metadata.borrow().configs);
-        resolved.expect("the controller stores only valid settings")
+    pub(super) fn open_partitions(&self) -> Vec<(i32, Rc<Partition>)> {
+        let open = self.open.borrow();
+        open.iter().map(|(&index, p)| (index, p.clone())).collect()
+    }
+
+    fn refresh(&self, live: &LiveConfig) {
+        let metadata = self.metadata.borrow();
+        let config = TopicConfig::resolve(live, &metadata.configs);
+        for (&index, partition) in &*self.open.borrow() {
+            let epoch = metadata.partitions[index as usize].leader_epoch;
+            partition.update(epoch, Settings::new(live, &config));
+        }
+        self.config.replace(config);
     }
 
     pub(super) async fn discard(&self) {
@@ -110,6 +123,7 @@ impl Shard {
             id: metadata.id,
             name: metadata.name.as_str().into(),
             metadata: RefCell::new(metadata.clone()),
+            config: RefCell::new(TopicConfig::resolve(&self.live(), &metadata.configs)),
             open: RefCell::default(),
             opening: tokio::sync::Mutex::default(),
             deleted: Cell::new(false),
@@ -189,7 +203,7 @@ impl Shard {
                 NotServed::Unavailable(cause)
             })?;
         let epoch = topic.metadata.borrow().partitions[index as usize].leader_epoch;
-        let settings = Settings::new(&self.config, &topic.config(&self.config));
+        let settings = Settings::new(&self.live(), &topic.config());
         let partition = Rc::new(Partition::new(store.clone(), log, epoch, settings));
         topic.open.borrow_mut().insert(index, partition.clone());
         Ok(partition)

@@ -153,6 +153,12 @@ impl Log {
         self.committed_bytes.get()
     }
 
+    /// The bytes of all its batches, whether or not they are in segment files yet.
+    pub fn size(&self) -> u64 {
+        let segments = &self.inner.borrow().state.segments;
+        segments.iter().map(|segment| segment.size).sum()
+    }
+
     pub fn epochs(&self) -> Ref<'_, Epochs> {
         Ref::map(self.inner.borrow(), |inner| &inner.state.epochs)
     }

@@ -29,6 +29,7 @@ mod store;
 mod tail;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 pub use directory::{DataDirectory, DirectoryError, Identity};
 pub use error::{StorageError, Unavailable};

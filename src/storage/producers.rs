@@ -49,6 +49,10 @@ impl Producers {
         self.0.get(&id)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (ProducerId, &ProducerState)> {
+        self.0.iter().map(|(&id, producer)| (id, producer))
+    }
+
     pub(super) fn len(&self) -> usize {
         self.0.len()
     }

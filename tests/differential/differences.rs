@@ -30,6 +30,18 @@ const DIFFERENCES: &[Difference] = &[
         kafka: "[]",
         bobbin: "write.behind",
     },
+    // Kafka stores it, for a plug-in to read. Bobbin takes it for a misspelling.
+    Difference {
+        steps: &["a key that no broker knows"],
+        kafka: "error_code: 0,",
+        bobbin: "error_code: 42,",
+    },
+    // There is no TLS or SASL to give a new secret to.
+    Difference {
+        steps: &["whether a secret is read-only"],
+        kafka: "false",
+        bobbin: "true",
+    },
     // Kafka trips over the null name.
     Difference {
         steps: &["a null name where ids are allowed"],

@@ -1,9 +1,8 @@
-//! What the control-plane handlers of one core and listener share. Lives on that core.
+//! What the control-plane handlers of one core and listener share, on that core or off it.
 
 #[cfg(test)]
 mod tests;
 
-use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,7 +12,7 @@ use kafka_protocol::protocol::StrBytes;
 use tokio::sync::Mutex;
 
 use crate::config::Config;
-use crate::controller::{ControllerHandle, Stopped};
+use crate::controller::{ControllerHandle, InvalidName, Stopped};
 use crate::metadata::{Address, Image, Node};
 use crate::model::{BrokerId, CoreIndex, ProducerId};
 
@@ -33,7 +32,7 @@ pub struct Cluster {
     listener: String,
     /// Locked while the next block is fetched, so that a rush of producers takes only one.
     producer_ids: Mutex<Range<i64>>,
-    last_warning: Cell<Option<Instant>>,
+    last_warning: std::sync::Mutex<Option<Instant>>,
 }
 
 /// One core of one node, as a client of this listener reaches it.
@@ -70,7 +69,7 @@ impl Cluster {
             core,
             listener: listener_name.into(),
             producer_ids: Mutex::new(0..0),
-            last_warning: Cell::new(None),
+            last_warning: Default::default(),
         }
     }
 
@@ -92,9 +91,9 @@ impl Cluster {
 
     /// For a refusal whose reply has no room for the cause.
     pub fn warn(&self, message: &str) {
-        let last = self.last_warning.get();
+        let mut last = self.last_warning.lock().expect("a panic aborts");
         if last.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
-            self.last_warning.set(Some(Instant::now()));
+            *last = Some(Instant::now());
             tracing::warn!("{message}");
         }
     }
@@ -121,6 +120,19 @@ impl Refusal {
             code: error.code(),
             message: message.to_string().into(),
         }
+    }
+
+    pub fn unknown_topic() -> Self {
+        Self::new(
+            ResponseError::UnknownTopicOrPartition,
+            "No topic has this name.",
+        )
+    }
+}
+
+impl From<InvalidName> for Refusal {
+    fn from(error: InvalidName) -> Self {
+        Self::new(ResponseError::InvalidTopicException, error)
     }
 }
 

@@ -8,6 +8,7 @@ use std::{cell::RefCell, io::Read};
 use flate2::bufread::MultiGzDecoder;
 use zstd::zstd_safe::{DCtx, DParameter, InBuffer, OutBuffer, ResetDirective};
 
+pub(super) use self::snappy::XERIAL_MAGIC;
 use super::{Codec, Damage, record::Input};
 
 /// A batch whose records decompress to more is refused as too large, which bounds the time that
@@ -70,10 +71,14 @@ pub(super) struct Stream<'a> {
 impl Stream<'_> {
     pub fn into_vec(mut self) -> Result<Vec<u8>, Damage> {
         let mut all = Vec::new();
-        while self.refill()? {
-            all.extend_from_slice(&self.chunk[..self.end]);
+        while let Some(chunk) = self.next_chunk()? {
+            all.extend_from_slice(chunk);
         }
         Ok(all)
+    }
+
+    pub fn next_chunk(&mut self) -> Result<Option<&[u8]>, Damage> {
+        Ok(self.refill()?.then(|| &self.chunk[..self.end]))
     }
 
     /// Replaces the chunk with the next one that is not empty, if there is one.

@@ -2,7 +2,7 @@
 
 use super::{MAX_DECOMPRESSED_BYTES, Step, room, take};
 
-const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
+pub const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
 
 /// The magic and two version numbers.
 const XERIAL_HEADER_BYTES: usize = 16;

@@ -11,29 +11,24 @@ pub const INACTIVE: &[InactiveGroup] = &[
     InactiveGroup {
         reason: "Each core does its own work on one thread, within `memory.bytes`.",
         names: "
-            background.threads fetch.purgatory.purge.interval.requests num.io.threads
-            num.network.threads num.recovery.threads.per.data.dir
-            producer.purgatory.purge.interval.requests queued.max.request.bytes
-            queued.max.requests",
+            fetch.purgatory.purge.interval.requests producer.purgatory.purge.interval.requests
+            queued.max.request.bytes queued.max.requests",
     },
     InactiveGroup {
         reason: "There are no share groups.",
         names: "
-            errors.deadletterqueue.auto.create.topics.enable
-            errors.deadletterqueue.topic.name.prefix group.share.assignment.interval.ms
-            group.share.assignor.offload.enable group.share.assignors
-            group.share.delivery.count.limit group.share.dlq.manager.class.name
-            group.share.heartbeat.interval.ms group.share.initialize.retry.interval.ms
-            group.share.max.assignment.interval.ms group.share.max.delivery.count.limit
-            group.share.max.heartbeat.interval.ms group.share.max.partition.max.record.locks
-            group.share.max.record.lock.duration.ms group.share.max.session.timeout.ms
-            group.share.max.share.sessions group.share.max.size
+            group.share.assignors group.share.delivery.count.limit
+            group.share.dlq.manager.class.name group.share.heartbeat.interval.ms
+            group.share.initialize.retry.interval.ms group.share.max.assignment.interval.ms
+            group.share.max.delivery.count.limit group.share.max.heartbeat.interval.ms
+            group.share.max.partition.max.record.locks group.share.max.record.lock.duration.ms
+            group.share.max.session.timeout.ms group.share.max.share.sessions group.share.max.size
             group.share.min.assignment.interval.ms group.share.min.delivery.count.limit
             group.share.min.heartbeat.interval.ms group.share.min.partition.max.record.locks
             group.share.min.record.lock.duration.ms group.share.min.session.timeout.ms
             group.share.partition.max.record.locks group.share.persister.class.name
             group.share.record.lock.duration.ms group.share.session.timeout.ms
-            share.coordinator.append.linger.ms share.coordinator.cached.buffer.max.bytes
+            share.coordinator.append.linger.ms
             share.coordinator.cold.partition.snapshot.interval.ms
             share.coordinator.load.buffer.size
             share.coordinator.snapshot.update.records.per.snapshot
@@ -47,8 +42,7 @@ pub const INACTIVE: &[InactiveGroup] = &[
     InactiveGroup {
         reason: "There are no streams groups.",
         names: "
-            group.streams.acceptable.recovery.lag group.streams.assignment.interval.ms
-            group.streams.assignor.offload.enable group.streams.assignors
+            group.streams.acceptable.recovery.lag group.streams.assignors
             group.streams.heartbeat.interval.ms group.streams.initial.rebalance.delay.ms
             group.streams.max.assignment.interval.ms group.streams.max.heartbeat.interval.ms
             group.streams.max.session.timeout.ms group.streams.max.size
@@ -83,7 +77,6 @@ pub const INACTIVE: &[InactiveGroup] = &[
         names: "
             add.partitions.to.txn.retry.backoff.max.ms add.partitions.to.txn.retry.backoff.ms
             transaction.abort.timed.out.transaction.cleanup.interval.ms transaction.max.timeout.ms
-            transaction.partition.verification.enable
             transaction.remove.expired.transaction.cleanup.interval.ms
             transaction.state.log.load.buffer.size transaction.state.log.num.partitions
             transaction.state.log.segment.bytes transaction.two.phase.commit.enable
@@ -92,19 +85,13 @@ pub const INACTIVE: &[InactiveGroup] = &[
     InactiveGroup {
         reason: "There is no tiered storage.",
         names: "
-            follower.fetch.last.tiered.offset.enable remote.fetch.max.wait.ms
-            remote.list.offsets.request.timeout.ms remote.log.index.file.cache.total.size.bytes
-            remote.log.index.file.cache.ttl.ms remote.log.manager.copier.thread.pool.size
-            remote.log.manager.copy.max.bytes.per.second remote.log.manager.copy.quota.window.num
+            remote.log.index.file.cache.ttl.ms remote.log.manager.copy.quota.window.num
             remote.log.manager.copy.quota.window.size.seconds
-            remote.log.manager.expiration.thread.pool.size
-            remote.log.manager.fetch.max.bytes.per.second
             remote.log.manager.fetch.quota.window.num
-            remote.log.manager.fetch.quota.window.size.seconds
-            remote.log.manager.follower.thread.pool.size remote.log.manager.task.interval.ms
+            remote.log.manager.fetch.quota.window.size.seconds remote.log.manager.task.interval.ms
             remote.log.manager.task.retry.backoff.max.ms remote.log.manager.task.retry.backoff.ms
             remote.log.manager.task.retry.jitter remote.log.manager.thread.pool.size
-            remote.log.metadata.* remote.log.reader.max.pending.tasks remote.log.reader.threads
+            remote.log.metadata.* remote.log.reader.max.pending.tasks
             remote.log.storage.manager.class.name remote.log.storage.manager.class.path
             remote.log.storage.manager.impl.prefix remote.log.storage.system.enable rlmm.config.*
             rsm.config.*",
@@ -154,17 +141,14 @@ pub const INACTIVE: &[InactiveGroup] = &[
         names: "
             alter.log.dirs.replication.quota.window.num
             alter.log.dirs.replication.quota.window.size.seconds client.quota.callback.class
-            controller.quota.window.num controller.quota.window.size.seconds
-            max.connection.creation.rate max.connections.per.ip max.connections.per.ip.overrides
-            quota.window.num quota.window.size.seconds replication.quota.window.num
+            controller.quota.window.num controller.quota.window.size.seconds quota.window.num
+            quota.window.size.seconds replication.quota.window.num
             replication.quota.window.size.seconds",
     },
     InactiveGroup {
         reason: "Old records are not deleted, and logs are not compacted.",
         names: "
-            delete.records.purgatory.purge.interval.requests log.cleaner.backoff.ms
-            log.cleaner.dedupe.buffer.size log.cleaner.enable log.cleaner.io.buffer.load.factor
-            log.cleaner.io.buffer.size log.cleaner.io.max.bytes.per.second log.cleaner.threads
+            delete.records.purgatory.purge.interval.requests log.cleaner.enable
             log.initial.task.delay.ms log.retention.check.interval.ms",
     },
     InactiveGroup {
@@ -179,11 +163,11 @@ pub const INACTIVE: &[InactiveGroup] = &[
             controller.quorum.request.timeout.ms controller.quorum.retry.backoff.ms
             controller.socket.timeout.ms early.start.listeners
             initial.broker.registration.timeout.ms leader.imbalance.check.interval.seconds
-            num.replica.alter.log.dirs.threads num.replica.fetchers replica.fetch.backoff.ms
-            replica.fetch.max.bytes replica.fetch.min.bytes replica.fetch.response.max.bytes
-            replica.fetch.wait.max.ms replica.high.watermark.checkpoint.interval.ms
-            replica.lag.time.max.ms replica.selector.class replica.socket.receive.buffer.bytes
-            replica.socket.timeout.ms request.timeout.ms socket.connection.setup.timeout.max.ms
+            num.replica.alter.log.dirs.threads replica.fetch.backoff.ms replica.fetch.max.bytes
+            replica.fetch.min.bytes replica.fetch.response.max.bytes replica.fetch.wait.max.ms
+            replica.high.watermark.checkpoint.interval.ms replica.lag.time.max.ms
+            replica.selector.class replica.socket.receive.buffer.bytes replica.socket.timeout.ms
+            request.timeout.ms socket.connection.setup.timeout.max.ms
             socket.connection.setup.timeout.ms unclean.leader.election.interval.ms",
     },
     InactiveGroup {
@@ -200,16 +184,15 @@ pub const INACTIVE: &[InactiveGroup] = &[
     InactiveGroup {
         reason: "Java plug-ins cannot run here; metrics are served on `metrics.listener`.",
         names: "
-            config.providers config.providers.* kafka.csv.metrics.dir
-            kafka.csv.metrics.reporter.enabled kafka.metrics.polling.interval.secs
-            kafka.metrics.reporters metric.reporters metrics.context.* metrics.jmx.exclude
-            metrics.jmx.include metrics.num.samples metrics.recording.level
+            config.providers.* kafka.csv.metrics.dir kafka.csv.metrics.reporter.enabled
+            kafka.metrics.polling.interval.secs kafka.metrics.reporters metrics.context.*
+            metrics.jmx.exclude metrics.jmx.include metrics.num.samples metrics.recording.level
             metrics.sample.window.ms",
     },
     InactiveGroup {
         reason: "They tune requests or start-up steps that are not offered.",
         names: "
-            max.request.partition.size.limit server.max.startup.time.ms telemetry.max.bytes
-            unstable.api.versions.enable unstable.feature.versions.enable",
+            server.max.startup.time.ms telemetry.max.bytes unstable.api.versions.enable
+            unstable.feature.versions.enable",
     },
 ];

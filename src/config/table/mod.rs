@@ -1,5 +1,8 @@
-//! Every setting that exists. Parsing, validation and the reference page all read this table.
+//! Every setting that exists. Parsing, validation, describing and the reference page all read
+//! this table.
 
+mod dynamic;
+mod group;
 mod inactive;
 mod node;
 mod reference;
@@ -8,6 +11,8 @@ mod topic;
 use super::ConfigError;
 use super::kind::{Case, Kind};
 
+pub(super) use dynamic::DYNAMIC;
+pub(super) use group::GROUP;
 pub(super) use inactive::INACTIVE;
 pub(super) use node::NODE;
 pub use reference::reference;
@@ -22,8 +27,13 @@ pub(super) struct Setting {
     /// An inactive setting is checked, and changes nothing.
     pub active: bool,
     pub refusal: Option<Refusal>,
-    /// The node's keys that give a topic setting its default. The first that is set counts.
+    /// A node's key that clients may change while it runs. `LiveConfig` reads the active ones.
+    pub dynamic: bool,
+    /// The node's keys that give a topic's or group's setting its default. The first that is set
+    /// counts.
     pub synonyms: &'static [Synonym],
+    /// The node's keys for the least and the greatest value of a group's setting.
+    pub bounds: Option<[&'static str; 2]>,
     /// What an active setting does, or why an inactive one does nothing.
     pub doc: &'static str,
 }
@@ -44,12 +54,21 @@ pub(super) struct Refusal {
     pub reason: &'static str,
 }
 
-/// A node's key for a topic setting.
+/// A node's key for a topic's or group's setting.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Synonym {
     pub name: &'static str,
     /// The milliseconds in this key's unit, where that is coarser than the topic setting's.
     pub unit_ms: Option<i64>,
+    pub dynamic: bool,
+}
+
+const fn key(name: &'static str) -> Synonym {
+    Synonym {
+        name,
+        unit_ms: None,
+        dynamic: true,
+    }
 }
 
 /// Kafka's keys that have no effect for one reason. Their values are never looked at.
@@ -73,7 +92,9 @@ impl Setting {
             default,
             active: true,
             refusal: None,
+            dynamic: false,
             synonyms: &[],
+            bounds: None,
             doc,
         }
     }
@@ -100,6 +121,16 @@ impl Setting {
         self
     }
 
+    const fn dynamic(mut self) -> Self {
+        self.dynamic = true;
+        self
+    }
+
+    const fn between(mut self, min: &'static str, max: &'static str) -> Self {
+        self.bounds = Some([min, max]);
+        self
+    }
+
     /// The value in its usual spelling. `key` is the name as the user wrote it.
     pub fn check(&self, key: &str, text: &str, case: Case) -> Result<String, ConfigError> {
         let value = (self.kind.check(text, case))
@@ -121,8 +152,18 @@ impl Setting {
         }
     }
 
+    /// The default of one of the synonyms. As in Kafka, only the last has one, in its own unit.
+    pub fn default_of(&self, synonym: &Synonym) -> Option<String> {
+        let is_last = self.synonyms.last()?.name == synonym.name;
+        let value = self.default_value().filter(|_| is_last)?;
+        Some(match synonym.unit_ms {
+            Some(unit_ms) => (value.parse::<i64>().expect("a time") / unit_ms).to_string(),
+            None => value.into(),
+        })
+    }
+
     /// This topic setting as a node's key.
-    fn renamed(&self, synonym: &Synonym) -> Self {
+    pub fn renamed(&self, synonym: &Synonym) -> Self {
         let kind = match (self.kind, synonym.unit_ms) {
             // Kafka's keys in hours and minutes have 32 bits, so no conversion overflows.
             (Kind::Long(min), Some(_)) => Kind::Int(min as i32, i32::MAX),
@@ -131,6 +172,7 @@ impl Setting {
         Self {
             name: synonym.name,
             kind,
+            dynamic: synonym.dynamic,
             ..*self
         }
     }
@@ -142,17 +184,26 @@ impl InactiveGroup {
     }
 }
 
-fn checked_node_keys() -> impl Iterator<Item = Setting> {
-    let synonyms = |topic: &'static Setting| topic.synonyms.iter().map(|s| topic.renamed(s));
-    NODE.iter().copied().chain(TOPIC.iter().flat_map(synonyms))
+/// The node's keys that have a row of their own, and do not stand for a topic's setting.
+pub(super) fn node_rows() -> impl Iterator<Item = &'static Setting> {
+    NODE.iter().chain(DYNAMIC)
 }
 
-fn ignored_node_keys() -> impl Iterator<Item = &'static str> {
+fn checked_node_keys() -> impl Iterator<Item = Setting> {
+    let synonyms = |topic: &'static Setting| topic.synonyms.iter().map(|s| topic.renamed(s));
+    node_rows().copied().chain(TOPIC.iter().flat_map(synonyms))
+}
+
+pub(super) fn ignored_node_keys() -> impl Iterator<Item = &'static str> {
     INACTIVE.iter().flat_map(InactiveGroup::names)
 }
 
 pub(super) fn topic_setting(name: &str) -> Option<&'static Setting> {
     TOPIC.iter().find(|setting| setting.name == name)
+}
+
+pub(super) fn group_setting(name: &str) -> Option<&'static Setting> {
+    GROUP.iter().find(|setting| setting.name == name)
 }
 
 pub(super) fn node_key(key: &str) -> Option<NodeKey> {
@@ -164,6 +215,7 @@ pub(super) fn node_key(key: &str) -> Option<NodeKey> {
     Some(match found {
         NodeKey::Checked(setting) => NodeKey::Checked(Setting {
             active: false,
+            dynamic: dynamic::PER_LISTENER.contains(&rest),
             ..setting
         }),
         NodeKey::Ignored => NodeKey::Ignored,

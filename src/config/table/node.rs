@@ -85,22 +85,20 @@ pub const NODE: &[Setting] = &[
         .only(&["1"], ONE_COPY),
     Setting::active("min.insync.replicas", Int(1, MAX), Derived("half the replicas, rounded up"),
         "The default of the topic setting.")
-        .only(&["1"], ONE_COPY),
+        .only(&["1"], ONE_COPY).dynamic(),
     Setting::active("socket.request.max.bytes", Int(1, MAX), Value("104857600"),
         "A larger request closes its connection."),
     Setting::active("socket.listen.backlog.size", Int(1, MAX), Value("1024"),
         "Connections that the kernel queues on each port until they are accepted. \
          Kafka's default is 50."),
-    Setting::active("max.connections", Int(0, MAX), Value("2147483647"),
-        "Most client connections of the whole node."),
     Setting::active("connections.max.idle.ms", Long(i64::MIN), Value("600000"),
         "A connection that is idle for this long is closed; negative means never."),
     Setting::active("fetch.max.bytes", Int(1024, MAX), Value("57671680"),
         "Most record bytes in one Fetch reply. A larger first batch is still sent."),
     Setting::active("max.incremental.fetch.session.cache.slots", Int(0, MAX), Value("1000"),
         "Most incremental fetch sessions that each core keeps."),
-    Setting::active("producer.id.expiration.ms", Int(1, MAX), Value("86400000"),
-        "A partition forgets an idempotent producer that has not written for this long."),
+    Setting::active("max.request.partition.size.limit", Int(1, MAX), Value("2000"),
+        "Most partitions in one DescribeTopicPartitions reply; a cursor leads to the rest."),
 
     guard("authorizer.class.name", Text("class"), &[""],
         "There is no authorization, so every client could do everything. \

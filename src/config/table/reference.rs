@@ -1,38 +1,37 @@
 //! Writes the table out as the reference part of `docs/configuration.md`.
 
-use super::{Fallback, INACTIVE, Kind, NODE, Setting, TOPIC};
+use super::{Fallback, GROUP, INACTIVE, Kind, NODE, Setting, TOPIC, node_rows};
 
 /// Every setting, in Markdown.
 pub fn reference() -> String {
-    let active = |settings: &'static [Setting]| settings.iter().filter(|s| s.active);
-    let node = table(
-        ["Key", "Values", "Default", "Meaning"],
-        active(NODE).map(|s| [code(s.name), values(s.kind), default(s), s.doc.into()]),
-    );
-    let topic = |active, last_column| {
+    let node = |wanted: fn(&Setting) -> bool, last_column| {
+        let row = |s: &Setting| [code(s.name), values(s.kind), default(s), s.doc.into()];
+        let rows = node_rows().filter(|s| wanted(s)).map(row);
+        table(["Key", "Values", "Default", last_column], rows)
+    };
+    let fixed = node(|s| s.active && !s.dynamic, "Meaning");
+    let dynamic = node(|s| s.active && s.dynamic, "Meaning");
+    let inactive_dynamic = node(|s| !s.active && s.dynamic, "Why it is inactive");
+    let inherited = |settings: &[Setting], active| {
         let row = |s: &Setting| {
             let synonyms = codes(s.synonyms.iter().map(|synonym| synonym.name));
-            [
-                code(s.name),
-                synonyms,
-                values(s.kind),
-                default(s),
-                s.doc.into(),
-            ]
+            let values = match s.bounds {
+                Some([min, max]) => format!("`{min}` to `{max}`"),
+                None => values(s.kind),
+            };
+            [code(s.name), synonyms, values, default(s), s.doc.into()]
+        };
+        let last_column = match active {
+            true => "Meaning",
+            false => "Why it is inactive",
         };
         table(
-            [
-                "Topic setting",
-                "Node's keys",
-                "Values",
-                "Default",
-                last_column,
-            ],
-            TOPIC.iter().filter(|s| s.active == active).map(row),
+            ["Setting", "Node's keys", "Values", "Default", last_column],
+            settings.iter().filter(|s| s.active == active).map(row),
         )
     };
-    let (active_topic, inactive_topic) =
-        (topic(true, "Meaning"), topic(false, "Why it is inactive"));
+    let [active_topic, inactive_topic] = [true, false].map(|active| inherited(TOPIC, active));
+    let [active_group, inactive_group] = [true, false].map(|active| inherited(GROUP, active));
     let refused = table(
         ["Key", "Accepted values", "Any other gets this reason"],
         NODE.iter().chain(TOPIC).filter_map(|s| {
@@ -51,13 +50,18 @@ pub fn reference() -> String {
             .map(|group| [group.reason.into(), codes(group.names())]),
     );
     format!(
-        "## Node settings\n\n{node}\n\
+        "## Node settings\n\n{fixed}\n\
+         ## Dynamic node settings\n\n\
+         Clients can change these too, and the node's keys for topic settings but those in hours \
+         or minutes and `log.flush.scheduler.interval.ms`.\n\n\
+         {dynamic}\n\
          ## Topic settings\n\n\
          Where a topic does not set one, the first of the node's keys that is set counts.\n\n\
          {active_topic}\n\
-         ## Inactive topic settings\n\n\
+         ## Group settings\n\n{active_group}\n\
+         ## Inactive topic, group and dynamic settings\n\n\
          These are checked, stored and reported, and have no effect.\n\n\
-         {inactive_topic}\n\
+         {inactive_topic}\n{inactive_group}\n{inactive_dynamic}\n\
          ## Refused values\n\n{refused}\n\
          ## Inactive node settings\n\n\
          Their values are not looked at. Keys with a `listener.name.NAME.` prefix are inactive \
@@ -97,6 +101,7 @@ fn values(kind: Kind) -> String {
         Kind::Int(min, max) => format!("{min} to {max}"),
         Kind::Long(i64::MIN) => "long".into(),
         Kind::Long(min) => format!("long, from {min}"),
+        Kind::Double => "number".into(),
         Kind::Ratio => "0.0 to 1.0".into(),
         Kind::OneOf(words) => codes(words.iter().copied()),
         Kind::AnyOf(words) => format!("list of {}", codes(words.iter().copied())),

@@ -1,40 +1,35 @@
 //! The settings of a topic: all of Kafka 4.4's, with its types and ranges, and `write.behind`.
 //!
-//! To put an inactive one to work, make its row active and read it in `TopicConfig::resolve`.
+//! To put an inactive one to work, make its row active and read it in `TopicConfig::read`.
 
 use super::Fallback::{self, Derived, Value};
 use super::Kind::{AnyOf, Bool, GzipLevel, Int, Long, OneOf, Ratio, Replicas};
-use super::{Setting, Synonym};
+use super::{Setting, Synonym, key};
 
 const MAX: i32 = i32::MAX;
-const UNLIMITED: Fallback = Value("9223372036854775807");
+pub const UNLIMITED: Fallback = Value("9223372036854775807");
 const WEEK: Fallback = Value("604800000");
 
 const NO_RETENTION: &str = "Old records are not deleted.";
 const NO_COMPACTION: &str = "Logs are not compacted.";
-const NO_RECOMPRESSION: &str = "Batches are stored as the producer compressed them.";
-const NO_REPLICATION: &str = "A partition has one replica.";
-const NO_TIERS: &str = "There is no tiered storage.";
+pub const NO_REPLICATION: &str = "A partition has one replica.";
+pub const NO_TIERS: &str = "There is no tiered storage.";
 
-const fn key(name: &'static str) -> Synonym {
+/// A key that only the node's file can set.
+const fn fixed(name: &'static str, unit_ms: Option<i64>) -> Synonym {
     Synonym {
         name,
-        unit_ms: None,
+        unit_ms,
+        dynamic: false,
     }
 }
 
 const fn minutes(name: &'static str) -> Synonym {
-    Synonym {
-        name,
-        unit_ms: Some(60_000),
-    }
+    fixed(name, Some(60_000))
 }
 
 const fn hours(name: &'static str) -> Synonym {
-    Synonym {
-        name,
-        unit_ms: Some(3_600_000),
-    }
+    fixed(name, Some(3_600_000))
 }
 
 #[rustfmt::skip]
@@ -57,7 +52,7 @@ pub const TOPIC: &[Setting] = &[
         "Bytes of batches between two index entries.")
         .or(&[key("log.index.interval.bytes")]),
     Setting::active("max.message.bytes", Int(0, MAX), Value("1048588"),
-        "A batch that is larger, as the producer compressed it, is refused.")
+        "A batch that is larger, as the producer sent it or once recompressed, is refused.")
         .or(&[key("message.max.bytes")]),
     Setting::active("message.timestamp.type", OneOf(&["CreateTime", "LogAppendTime"]),
         Value("CreateTime"),
@@ -72,6 +67,16 @@ pub const TOPIC: &[Setting] = &[
     Setting::active("cleanup.policy", AnyOf(&["compact", "delete"]), Value("delete"),
         "With `compact`, records without a key are refused. Neither policy removes records.")
         .or(&[key("log.cleanup.policy")]),
+    Setting::active("compression.type",
+        OneOf(&["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"]), Value("producer"),
+        "A batch that arrives in another codec is stored in this one; `producer` keeps each as it is.")
+        .or(&[key("compression.type")]),
+    Setting::active("compression.gzip.level", GzipLevel, Value("-1"),
+        "The level for batches that are recompressed with gzip.")
+        .or(&[key("compression.gzip.level")]),
+    Setting::active("compression.zstd.level", Int(-131_072, 22), Value("3"),
+        "The level for batches that are recompressed with zstd.")
+        .or(&[key("compression.zstd.level")]),
     Setting::active("min.insync.replicas", Int(1, MAX), Derived("half the replicas, rounded up"),
         "In-sync replicas that a write with `acks=all` needs.")
         .or(&[key("min.insync.replicas")]),
@@ -82,7 +87,7 @@ pub const TOPIC: &[Setting] = &[
     Setting::active("flush.ms", Long(0), UNLIMITED,
         "With `write.behind`, the longest that a record stays unflushed. \
          Without it, every acknowledged record is flushed already.")
-        .or(&[key("flush.ms"), key("log.flush.interval.ms"), key("log.flush.scheduler.interval.ms")]),
+        .or(&[key("flush.ms"), key("log.flush.interval.ms"), fixed("log.flush.scheduler.interval.ms", None)]),
     Setting::active("flush.messages", Long(1), UNLIMITED,
         "With `write.behind`, this many unflushed records in a partition force a flush.")
         .or(&[key("flush.messages"), key("log.flush.interval.messages")]),
@@ -101,16 +106,8 @@ pub const TOPIC: &[Setting] = &[
         .or(&[key("log.cleaner.max.compaction.lag.ms")]),
     Setting::inactive("min.cleanable.dirty.ratio", Ratio, Value("0.5"), NO_COMPACTION)
         .or(&[key("log.cleaner.min.cleanable.ratio")]),
-    Setting::inactive("compression.type",
-        OneOf(&["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"]),
-        Value("producer"), NO_RECOMPRESSION)
-        .or(&[key("compression.type")]),
-    Setting::inactive("compression.gzip.level", GzipLevel, Value("-1"), NO_RECOMPRESSION)
-        .or(&[key("compression.gzip.level")]),
-    Setting::inactive("compression.lz4.level", Int(1, 17), Value("9"), NO_RECOMPRESSION)
+    Setting::inactive("compression.lz4.level", Int(1, 17), Value("9"), "The LZ4 encoder has one level.")
         .or(&[key("compression.lz4.level")]),
-    Setting::inactive("compression.zstd.level", Int(-131_072, 22), Value("3"), NO_RECOMPRESSION)
-        .or(&[key("compression.zstd.level")]),
     Setting::inactive("max.decompressed.message.bytes", Int(1, MAX - 8), Value("2147483639"),
         "Decompression is capped for a batch, not for each record.")
         .or(&[key("max.decompressed.message.bytes")]),

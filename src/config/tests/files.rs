@@ -35,7 +35,11 @@ fn load(bytes: impl AsRef<[u8]>, overrides: &[&str]) -> Result<Config, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
     let overrides: Vec<_> = overrides.iter().map(|text| text.to_string()).collect();
-    Config::load(Some(file.path()), &overrides).map_err(|error| error.to_string())
+    let mut config = Config::load(Some(file.path()), &overrides).map_err(|e| e.to_string())?;
+    // These are kept as they were spelled only to be described; other fields hold their meaning.
+    let is_spelling = |key: &str| key.contains("listener") || key.contains("quorum");
+    config.values.given.retain(|key, _| !is_spelling(key));
+    Ok(config)
 }
 
 #[track_caller]

@@ -1,5 +1,6 @@
 //! Settings as users give them, on a made-up machine.
 
+mod dynamic;
 mod files;
 mod listeners;
 mod node;
@@ -38,4 +39,18 @@ fn assert_stops(cases: &[(&str, &str)]) {
             .to_string();
         assert!(message.contains(words), "{settings} gave: {message}");
     }
+}
+
+fn live(config: &Config) -> LiveConfig {
+    LiveConfig::resolve(config, &Overrides::new(), &Overrides::new())
+}
+
+/// `settings` are `key=value`, separated by white space.
+fn overrides(settings: &str) -> Overrides {
+    let pairs = settings
+        .split_whitespace()
+        .map(|pair| pair.split_once('=').unwrap());
+    pairs
+        .map(|(key, value)| (key.into(), value.into()))
+        .collect()
 }

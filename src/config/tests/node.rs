@@ -24,6 +24,13 @@ fn no_settings_give_a_node_on_loopback() {
 
 #[test]
 fn each_key_fills_its_own_field() {
+    let given = config(
+        "node.id=9999 broker.rack=r1 journal.bytes=8388608 metadata.log.dir=/meta
+         auto.create.topics.enable=False num.partitions=2 default.replication.factor=1
+         socket.request.max.bytes=3 socket.listen.backlog.size=4 max.connections=5
+         connections.max.idle.ms=6 fetch.max.bytes=7000
+         max.incremental.fetch.session.cache.slots=8 producer.id.expiration.ms=9",
+    );
     let expected = Config {
         node_id: NodeId(9999),
         broker_rack: Some("r1".into()),
@@ -34,19 +41,16 @@ fn each_key_fills_its_own_field() {
         default_replication_factor: Some(1),
         socket_request_max_bytes: 3,
         socket_listen_backlog_size: 4,
-        max_connections: 5,
         connections_max_idle_ms: 6,
         fetch_max_bytes: 7000,
         max_incremental_fetch_session_cache_slots: 8,
-        producer_id_expiration_ms: 9,
+        values: given.values.clone(),
         ..config("")
     };
-    let given = config(
-        "node.id=9999 broker.rack=r1 journal.bytes=8388608 metadata.log.dir=/meta
-         auto.create.topics.enable=False num.partitions=2 default.replication.factor=1
-         socket.request.max.bytes=3 socket.listen.backlog.size=4 max.connections=5
-         connections.max.idle.ms=6 fetch.max.bytes=7000
-         max.incremental.fetch.session.cache.slots=8 producer.id.expiration.ms=9",
+    let dynamic = live(&given);
+    assert_eq!(
+        (dynamic.max_connections, dynamic.producer_id_expiration_ms),
+        (5, 9)
     );
     assert_eq!(given, expected);
     assert!(!config("delete.topic.enable=false").delete_topic_enable);
@@ -173,7 +177,7 @@ fn the_same_keys_are_accepted_when_they_ask_for_nothing() {
         "ssl.client.auth",
     ];
     assert_eq!(config.inactive, inactive);
-    assert_eq!(config.max_connections, i32::MAX as usize);
+    assert_eq!(live(&config).max_connections, i32::MAX as usize);
 }
 
 #[test]

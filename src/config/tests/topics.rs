@@ -1,19 +1,11 @@
-use std::collections::BTreeMap;
-
 use super::*;
-
-fn overrides(settings: &str) -> BTreeMap<String, String> {
-    let pairs = settings
-        .split_whitespace()
-        .map(|pair| pair.split_once('=').unwrap());
-    pairs
-        .map(|(key, value)| (key.into(), value.into()))
-        .collect()
-}
+use crate::batch::Codec;
 
 #[track_caller]
 fn topic(node: &str, own: &str) -> TopicConfig {
-    TopicConfig::resolve(&config(node), &overrides(own)).unwrap()
+    let (node, own) = (live(&config(node)), overrides(own));
+    Scope::Topic.check(&node, &own).unwrap();
+    TopicConfig::resolve(&node, &own)
 }
 
 #[test]
@@ -32,6 +24,9 @@ fn each_setting_and_its_node_key_fill_the_same_field() {
             compact: true,
             delete: false,
         },
+        compression_type: Some(Codec::Zstd),
+        compression_gzip_level: 2,
+        compression_zstd_level: 11,
         min_insync_replicas: Some(1),
         write_behind: true,
         flush_ms: 9,
@@ -40,12 +35,14 @@ fn each_setting_and_its_node_key_fill_the_same_field() {
     let own = "segment.bytes=2000000 segment.ms=2 segment.jitter.ms=3 segment.index.bytes=4
         index.interval.bytes=5 max.message.bytes=6 message.timestamp.type=LogAppendTime
         message.timestamp.before.max.ms=7 message.timestamp.after.max.ms=8 cleanup.policy=compact
-        min.insync.replicas=1 write.behind=TRUE flush.ms=9 flush.messages=10";
+        min.insync.replicas=1 write.behind=TRUE flush.ms=9 flush.messages=10
+        compression.type=zstd compression.gzip.level=2 compression.zstd.level=11";
     let node = "log.segment.bytes=2000000 log.roll.ms=2 log.roll.jitter.ms=3
         log.index.size.max.bytes=4 log.index.interval.bytes=5 message.max.bytes=6
         log.message.timestamp.type=logappendtime log.message.timestamp.before.max.ms=7
         log.message.timestamp.after.max.ms=8 log.cleanup.policy=Compact min.insync.replicas=1
-        write.behind=true flush.ms=9 log.flush.interval.messages=10";
+        write.behind=true flush.ms=9 log.flush.interval.messages=10
+        compression.type=ZSTD compression.gzip.level=2 compression.zstd.level=11";
     assert_eq!(topic("", own), expected);
     assert_eq!(topic(node, ""), expected);
     assert_eq!(topic("", "internal.segment.bytes=100").segment_bytes, 100);
@@ -102,47 +99,50 @@ fn a_bad_override_is_refused_in_kafkas_words() {
         ),
         ("remote.storage.enable=True", "no tiered storage"),
     ] {
-        let error = TopicConfig::resolve(&config(""), &overrides(own)).expect_err(own);
+        let error = Scope::Topic
+            .check(&live(&config("")), &overrides(own))
+            .expect_err(own);
         assert!(error.to_string().contains(words), "{error}");
     }
 }
 
 #[test]
 fn overrides_without_effect_are_listed() {
-    let own = overrides("retention.ms=1 segment.ms=1 compression.type=lz4");
+    let own = overrides("preallocate=true segment.ms=1 compression.lz4.level=1");
     assert_eq!(
-        TopicConfig::inactive(&own),
-        ["compression.type", "retention.ms"]
+        Scope::Topic.inactive(&own),
+        ["compression.lz4.level", "preallocate"]
     );
 }
 
 #[test]
 fn a_description_says_where_each_value_comes_from() {
     let node = config("log.retention.hours=-1 log.roll.hours=1");
-    let described = TopicConfig::describe(&node, &overrides("preallocate=TRUE"), 3).unwrap();
+    let described = live(&node).describe_topic(&overrides("preallocate=TRUE"), 3);
     let find = |name| {
         described
             .iter()
             .find(|s| s.name == name)
-            .map(|s| (&*s.value, s.source as i8))
+            .map(|s| (s.value.as_deref().unwrap(), s.source as i8))
     };
-    assert_eq!(find("preallocate"), Some(("TRUE", 1)));
+    assert_eq!(find("preallocate"), Some(("true", 1)));
     assert_eq!(find("segment.ms"), Some(("3600000", 4)));
     assert_eq!(find("retention.ms"), Some(("-1", 4)));
     assert_eq!(find("min.insync.replicas"), Some(("2", 5)));
     assert_eq!(find("internal.segment.bytes"), None);
-    assert!(described.is_sorted_by_key(|setting| setting.name));
+    assert!(described.is_sorted_by_key(|setting| &setting.name));
 }
 
 #[test]
 fn all_that_is_described_can_be_written_back() {
     let node = config("log.retention.minutes=-1 log.cleanup.policy=DELETE,compact");
-    let described = TopicConfig::describe(&node, &overrides(""), 1).unwrap();
+    let described = live(&node).describe_topic(&overrides(""), 1);
     let own = described
         .into_iter()
-        .map(|s| (s.name.into(), s.value))
+        .map(|s| (s.name.into(), s.value.unwrap()))
         .collect();
-    let copy = TopicConfig::resolve(&config(""), &own).unwrap();
-    let original = TopicConfig::resolve(&node, &overrides("min.insync.replicas=1")).unwrap();
+    Scope::Topic.check(&live(&config("")), &own).unwrap();
+    let copy = TopicConfig::resolve(&live(&config("")), &own);
+    let original = TopicConfig::resolve(&live(&node), &overrides("min.insync.replicas=1"));
     assert_eq!(copy, original);
 }

@@ -1,15 +1,15 @@
 //! Creating topics. The checks run in Kafka's order, so that a request with several faults gets
 //! the same error code.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::names::{InvalidName, check_name};
 use super::placement::Placer;
 use super::{Decider, Decision};
-use crate::config::{ConfigError, TopicConfig};
+use crate::config::{Config, ConfigError, LiveConfig, Overrides, Scope};
 use crate::controller::METADATA_DIRECTORY;
-use crate::metadata::{Partition, Record, Replica, Topic};
+use crate::metadata::{Image, Partition, Record, Replica, Topic};
 use crate::model::{BrokerId, LeaderEpoch, NodeId, TopicId};
 
 /// A request for more is refused as a whole, as in Kafka.
@@ -17,9 +17,6 @@ pub const MAX_PARTITIONS_PER_REQUEST: usize = 10_000;
 
 /// A topic that would take a node past this is refused. Replicas that wait for removal count.
 pub(super) const MAX_REPLICAS_PER_NODE: usize = 100_000;
-
-/// A longer value is refused: older protocol versions could not carry it back.
-const MAX_SETTING_BYTES: usize = i16::MAX as usize;
 
 /// Where `default.replication.factor` is not set and there are this many nodes.
 const PREFERRED_REPLICATION_FACTOR: usize = 3;
@@ -68,8 +65,6 @@ pub enum CreateError {
     Collides(String),
     #[error("The setting '{0:.100}' has a null value.")]
     NullSetting(String),
-    #[error("The value of '{0:.100}' is longer than {MAX_SETTING_BYTES} bytes.")]
-    LongSetting(String),
     #[error(transparent)]
     Setting(#[from] ConfigError),
     #[error("With a manual assignment, the partition count and the replication factor must be -1.")]
@@ -109,7 +104,7 @@ pub enum InvalidAssignment {
 }
 
 /// The replicas of each partition.
-type Layout = Vec<Vec<Replica>>;
+pub(super) type Layout = Vec<Vec<Replica>>;
 
 impl Decider<'_> {
     pub fn create_topics(
@@ -127,12 +122,13 @@ impl Decider<'_> {
             return Decision { records, reply };
         }
 
+        let live = self.image.live_config(self.config);
         let mut placer = Placer::new(self.image);
         // The names that this request has taken so far, under their undotted form.
         let mut taken = HashMap::new();
         let create = |new: NewTopic| {
             self.check_free(&new.name, &taken)?;
-            let configs = self.settings(&new.configs)?;
+            let configs = settings(&live, &new.configs)?;
             let mut trial = placer.for_next_topic();
             let layout = match new.assignments.is_empty() {
                 true => self.spread(&new, &mut trial)?,
@@ -177,29 +173,11 @@ impl Decider<'_> {
         }
     }
 
-    fn settings(
-        &self,
-        given: &[(String, Option<String>)],
-    ) -> Result<BTreeMap<String, String>, CreateError> {
-        let mut settings = BTreeMap::new();
-        for (name, value) in given {
-            match value {
-                None => return Err(CreateError::NullSetting(name.clone())),
-                Some(value) if value.len() > MAX_SETTING_BYTES => {
-                    return Err(CreateError::LongSetting(name.clone()));
-                }
-                Some(value) => settings.insert(name.clone(), value.clone()),
-            };
-        }
-        TopicConfig::resolve(self.config, &settings)?;
-        Ok(settings)
-    }
-
     fn spread(&self, topic: &NewTopic, placer: &mut Placer) -> Result<Layout, CreateError> {
-        let wanted = match (topic.replication_factor).or(self.config.default_replication_factor) {
+        let wanted = match topic.replication_factor {
             Some(factor @ ..=0) => return Err(CreateError::ReplicationFactor(factor)),
             Some(factor) => factor as usize,
-            None => (self.image.nodes().len()).clamp(1, PREFERRED_REPLICATION_FACTOR),
+            None => default_replication_factor(self.config, self.image),
         };
         let partitions = topic.partitions.unwrap_or(self.config.num_partitions);
         if partitions <= 0 {
@@ -230,7 +208,7 @@ impl Decider<'_> {
         Ok(layout)
     }
 
-    fn replicas_on(
+    pub(super) fn replicas_on(
         &self,
         index: i32,
         brokers: &[BrokerId],
@@ -253,11 +231,33 @@ impl Decider<'_> {
     }
 }
 
-fn new_partition(replicas: Vec<Replica>) -> Arc<Partition> {
+pub(super) fn new_partition(replicas: Vec<Replica>) -> Arc<Partition> {
     Arc::new(Partition {
         leader: Some(replicas[0].node),
         leader_epoch: LeaderEpoch(0),
         in_sync: replicas.iter().map(|replica| replica.node).collect(),
         replicas,
     })
+}
+
+fn settings(
+    node: &LiveConfig,
+    given: &[(String, Option<String>)],
+) -> Result<Overrides, CreateError> {
+    let mut settings = Overrides::new();
+    for (name, value) in given {
+        let value = value.clone();
+        let value = value.ok_or_else(|| CreateError::NullSetting(name.clone()))?;
+        settings.insert(name.clone(), value);
+    }
+    Scope::Topic.check(node, &settings)?;
+    Ok(settings)
+}
+
+/// The replicas of a topic that is created without a number.
+pub fn default_replication_factor(config: &Config, image: &Image) -> usize {
+    match config.default_replication_factor {
+        Some(factor) => factor as usize,
+        None => image.nodes().len().clamp(1, PREFERRED_REPLICATION_FACTOR),
+    }
 }

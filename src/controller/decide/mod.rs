@@ -3,9 +3,11 @@
 
 mod create;
 mod delete;
+mod grow;
 mod names;
 mod nodes;
 mod placement;
+mod settings;
 #[cfg(test)]
 mod tests;
 
@@ -13,10 +15,12 @@ use std::ops::Range;
 
 pub use create::{
     CreateError, Created, InvalidAssignment, MAX_PARTITIONS_PER_REQUEST, NewTopic,
-    TooManyPartitions,
+    TooManyPartitions, default_replication_factor,
 };
 pub use delete::UnknownTopic;
+pub use grow::{GrowError, Grown, Growth};
 pub use names::{InvalidName, check_name};
+pub use settings::{AlterError, Alteration, Altered, Target};
 
 use crate::config::Config;
 use crate::metadata::{Image, Record};
@@ -35,6 +39,16 @@ pub struct Decider<'a> {
 pub struct Decision<T = ()> {
     pub records: Vec<Record>,
     pub reply: T,
+}
+
+impl<T> Decision<T> {
+    /// For a request that may only ask what would happen.
+    pub fn unless(mut self, validate_only: bool) -> Self {
+        if validate_only {
+            self.records.clear();
+        }
+        self
+    }
 }
 
 impl From<Vec<Record>> for Decision {

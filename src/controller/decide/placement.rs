@@ -5,7 +5,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::metadata::{Image, Node, Replica};
+use crate::metadata::{Image, Node, Replica, Topic};
 use crate::model::{CoreIndex, DirectoryId, NodeId, PartitionId};
 
 /// The replicas in one place. Ordered so that the least is the best place for one more.
@@ -69,6 +69,20 @@ impl Placer {
         for load in next.nodes.values_mut() {
             let places = load.cores.values_mut().chain(load.directories.values_mut());
             places.chain([&mut load.node]).for_each(|p| p.of_topic = 0);
+        }
+        next
+    }
+
+    /// A copy on which to try more partitions of this topic.
+    pub fn for_more_of(&self, topic: &Topic) -> Self {
+        let mut next = self.for_next_topic();
+        for replica in topic.partitions.iter().flat_map(|p| &p.replicas) {
+            if let Some(load) = next.nodes.get_mut(&replica.node) {
+                let add = |load: &mut Load| load.of_topic += 1;
+                add(&mut load.node);
+                load.cores.entry(replica.core).and_modify(add);
+                load.directories.entry(replica.directory).and_modify(add);
+            }
         }
         next
     }

@@ -1,0 +1,80 @@
+//! DescribeProducers, v0. No producer has a transaction.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_producers_response::{
+    PartitionResponse, ProducerState, TopicResponse,
+};
+use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
+
+use super::Context;
+use super::cluster::Refusal;
+use crate::controller::check_name;
+use crate::model::Timestamp;
+use crate::protocol::TopicRef;
+use crate::runtime::yield_if_due;
+use crate::shard::Shard;
+
+/// Once a reply has this many producers, its further partitions are refused.
+const MAX_PRODUCERS: usize = 1 << 20;
+
+pub async fn handle(
+    context: &Context,
+    request: DescribeProducersRequest,
+    _version: i16,
+) -> DescribeProducersResponse {
+    let mut response = DescribeProducersResponse::default();
+    let mut total = 0;
+    for topic in request.topics {
+        let mut partitions = Vec::with_capacity(topic.partition_indexes.len());
+        for index in topic.partition_indexes {
+            let outcome = match total {
+                ..MAX_PRODUCERS => producers(&context.shard, &topic.name, index).await,
+                _ => Err(Refusal::new(
+                    ResponseError::PolicyViolation,
+                    "The reply is full; ask for fewer partitions at once.",
+                )),
+            };
+            let partition = PartitionResponse::default().with_partition_index(index);
+            partitions.push(match outcome {
+                Ok(producers) => {
+                    total += producers.len();
+                    partition.with_active_producers(producers)
+                }
+                Err(refusal) => partition
+                    .with_error_code(refusal.code)
+                    .with_error_message(Some(refusal.message)),
+            });
+            yield_if_due().await;
+        }
+        let described = TopicResponse::default().with_name(topic.name);
+        response.topics.push(described.with_partitions(partitions));
+    }
+    response
+}
+
+async fn producers(shard: &Shard, topic: &str, index: i32) -> Result<Vec<ProducerState>, Refusal> {
+    check_name(topic)?;
+    let found = shard.find(TopicRef::Name(topic), index).await;
+    let partition = found.map_err(|cause| match ResponseError::from(cause) {
+        error @ ResponseError::NotLeaderOrFollower => {
+            Refusal::new(error, "This broker does not lead the partition.")
+        }
+        error @ ResponseError::KafkaStorageError => {
+            Refusal::new(error, "The partition is offline.")
+        }
+        error => Refusal::new(error, "The partition does not exist."),
+    })?;
+    let silent_since = Timestamp(Timestamp::now().0 - shard.live().producer_id_expiration_ms);
+    let producers = partition.log().producers();
+    let active = producers.iter().filter(|(_, p)| p.last_seen > silent_since);
+    let described = active.map(|(id, producer)| {
+        ProducerState::default()
+            .with_producer_id(id.0.into())
+            .with_producer_epoch(producer.epoch.into())
+            .with_last_sequence(producer.latest().last_sequence)
+            .with_last_timestamp(producer.latest().max_timestamp.0)
+            .with_coordinator_epoch(-1)
+            .with_current_txn_start_offset(-1)
+    });
+    Ok(described.collect())
+}

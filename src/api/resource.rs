@@ -1,0 +1,64 @@
+//! The resources that the config APIs name.
+
+use kafka_protocol::ResponseError;
+
+use super::cluster::{Cluster, Refusal};
+use crate::config::Shown;
+use crate::controller::Target;
+use crate::metadata::Image;
+use crate::model::{BrokerId, NodeId};
+
+pub const TOPIC: i8 = 2;
+pub const BROKER: i8 = 4;
+pub const BROKER_LOGGER: i8 = 8;
+pub const CLIENT_METRICS: i8 = 16;
+pub const GROUP: i8 = 32;
+
+pub const TYPES: [i8; 5] = [TOPIC, BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP];
+
+pub enum Named {
+    /// Its settings are in the metadata.
+    Stored(Target),
+    /// Those of this node.
+    Loggers,
+}
+
+pub fn invalid(message: impl ToString) -> Refusal {
+    Refusal::new(ResponseError::InvalidRequest, message)
+}
+
+pub fn unknown_type(kind: i8) -> Refusal {
+    invalid(format!("The resource type {kind} is unknown."))
+}
+
+pub fn parse(cluster: &Cluster, image: &Image, kind: i8, name: &str) -> Result<Named, Refusal> {
+    let target = match (kind, name) {
+        (TOPIC, _) => Target::Topic(name.into()),
+        (BROKER, "") => Target::Cluster,
+        (BROKER, _) => Target::Node(this_node(cluster, image, name)?),
+        (BROKER_LOGGER, _) => return this_node(cluster, image, name).map(|_| Named::Loggers),
+        (GROUP, "") => return Err(invalid("A group's name cannot be empty.")),
+        (GROUP, _) => Target::Group(name.into()),
+        (CLIENT_METRICS, _) => return Err(invalid("Client metrics are not offered.")),
+        _ => return Err(unknown_type(kind)),
+    };
+    Ok(Named::Stored(target))
+}
+
+/// The id of any of a node's cores names the node.
+fn this_node(cluster: &Cluster, image: &Image, name: &str) -> Result<NodeId, Refusal> {
+    let not_a_number = |_| {
+        invalid(format!(
+            "The broker id '{}' is not an integer.",
+            Shown(name)
+        ))
+    };
+    let id = BrokerId(name.parse().map_err(not_a_number)?);
+    let own = cluster.config.node_id;
+    match image.broker(id) {
+        Some((node, _)) if node.id == own => Ok(own),
+        _ => Err(invalid(format!(
+            "Broker {id} is not a core of node {own}, which got the request."
+        ))),
+    }
+}

@@ -1,0 +1,75 @@
+//! The node's settings that clients can change: those for this node, over those for the cluster,
+//! over the node's file.
+
+use super::table::{self, Setting, Synonym};
+use super::topic::TopicDefaults;
+use super::values::Values;
+use super::{Config, ConfigSource, Overrides, Scope};
+
+/// The active dynamic settings of a node. `docs/configuration.md` describes each.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LiveConfig {
+    /// For all cores together.
+    pub max_connections: usize,
+    pub producer_id_expiration_ms: i64,
+    pub(super) layers: NodeLayers,
+    pub(super) topic_defaults: TopicDefaults,
+}
+
+impl LiveConfig {
+    /// A stored value that is not valid, as after a change of version, counts as not set.
+    pub fn resolve(config: &Config, cluster: &Overrides, node: &Overrides) -> Self {
+        let valid = |overrides| Scope::Node.valid(overrides).collect();
+        let layers = NodeLayers([
+            (ConfigSource::DynamicBroker, valid(node)),
+            (ConfigSource::DynamicDefaultBroker, valid(cluster)),
+            (ConfigSource::StaticBroker, config.values.given.clone()),
+        ]);
+        let mut values = Values::default();
+        for (_, layer) in layers.0.iter().rev() {
+            values.given.extend(layer.clone());
+        }
+        Self {
+            max_connections: values.get("max.connections"),
+            producer_id_expiration_ms: values.get("producer.id.expiration.ms"),
+            topic_defaults: TopicDefaults::new(&layers),
+            layers,
+        }
+    }
+}
+
+/// Checked values in their usual spelling, the strongest layer first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct NodeLayers(pub [(ConfigSource, Overrides); 3]);
+
+impl NodeLayers {
+    /// Each value that one of these keys was given, the one that counts first.
+    pub fn given<'a, 's>(
+        &'a self,
+        synonyms: &'s [Synonym],
+    ) -> impl Iterator<Item = (&'s Synonym, &'a str, ConfigSource)> {
+        self.0.iter().flat_map(move |(source, layer)| {
+            let given =
+                |synonym: &'s Synonym| Some((synonym, &**layer.get(synonym.name)?, *source));
+            synonyms.iter().filter_map(given)
+        })
+    }
+
+    /// What the node's keys give a topic's or group's setting, in that setting's unit.
+    pub fn inherited(&self, setting: &Setting) -> Option<(String, ConfigSource)> {
+        let (synonym, text, source) = self.given(setting.synonyms).next()?;
+        let value = match (text.parse::<i64>(), synonym.unit_ms) {
+            // -1 means unlimited in any unit.
+            (Ok(count @ 0..), Some(unit_ms)) => (count * unit_ms).to_string(),
+            _ => text.into(),
+        };
+        Some((value, source))
+    }
+
+    /// The value of a key with a row of its own, or that row's default.
+    pub fn value(&self, name: &str) -> Option<&str> {
+        let given = self.0.iter().find_map(|(_, layer)| layer.get(name));
+        let default = || table::node_rows().find(|s| s.name == name)?.default_value();
+        given.map(String::as_str).or_else(default)
+    }
+}

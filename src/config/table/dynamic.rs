@@ -1,0 +1,95 @@
+//! The node's keys that clients may change while it runs, besides the topic settings' defaults.
+//!
+//! To put an inactive one to work, make its row active and read it in `LiveConfig::resolve`.
+
+use super::Fallback::{self, Value};
+use super::Kind::{self, Bool, Double, Int, Long, Text};
+use super::Setting;
+use super::group::{AT_ONCE, NO_SHARE_GROUPS, NO_STREAMS_GROUPS, ONE_THREAD};
+use super::topic::{NO_REPLICATION, NO_TIERS, UNLIMITED};
+
+const MAX: i32 = i32::MAX;
+
+const NO_CLEANER: &str = "Logs are not compacted.";
+const NO_QUOTAS: &str = "There are no quotas, and no limits for single addresses.";
+const NO_PLUG_INS: &str = "Java plug-ins cannot run here.";
+
+/// These stay dynamic after `listener.name.NAME.`, where they are inactive.
+pub const PER_LISTENER: [&str; 3] = [
+    "max.connections",
+    "max.connection.creation.rate",
+    "num.network.threads",
+];
+
+const fn active(name: &'static str, kind: Kind, default: Fallback, doc: &'static str) -> Setting {
+    Setting::active(name, kind, default, doc).dynamic()
+}
+
+const fn inactive(name: &'static str, kind: Kind, default: Fallback, why: &'static str) -> Setting {
+    Setting::inactive(name, kind, default, why).dynamic()
+}
+
+#[rustfmt::skip]
+pub const DYNAMIC: &[Setting] = &[
+    active("max.connections", Int(0, MAX), Value("2147483647"),
+        "Most client connections of the whole node. Lowering it closes none."),
+    active("producer.id.expiration.ms", Int(1, MAX), Value("86400000"),
+        "A partition forgets an idempotent producer that has not written for this long."),
+
+    inactive("log.cleaner.backoff.ms", Long(0), Value("15000"), NO_CLEANER),
+    inactive("log.cleaner.dedupe.buffer.size", Long(i64::MIN), Value("134217728"), NO_CLEANER),
+    inactive("log.cleaner.io.buffer.load.factor", Double, Value("0.9"), NO_CLEANER),
+    inactive("log.cleaner.io.buffer.size", Int(0, MAX), Value("524288"), NO_CLEANER),
+    inactive("log.cleaner.io.max.bytes.per.second", Double, Value("1.7976931348623157E308"),
+        NO_CLEANER),
+    inactive("log.cleaner.threads", Int(0, MAX), Value("1"), NO_CLEANER),
+
+    inactive("background.threads", Int(1, MAX), Value("10"), ONE_THREAD),
+    inactive("num.io.threads", Int(1, MAX), Value("8"), ONE_THREAD),
+    inactive("num.network.threads", Int(1, MAX), Value("3"), ONE_THREAD),
+    inactive("num.recovery.threads.per.data.dir", Int(1, MAX), Value("2"), ONE_THREAD),
+    inactive("group.coordinator.cached.buffer.max.bytes", Int(512 << 10, MAX), Value("1048588"),
+        ONE_THREAD),
+    inactive("group.consumer.assignor.offload.enable", Bool, Value("true"), ONE_THREAD),
+
+    inactive("group.consumer.assignment.interval.ms", Int(0, MAX), Value("1000"), AT_ONCE),
+
+    inactive("max.connection.creation.rate", Int(0, MAX), Value("2147483647"), NO_QUOTAS),
+    inactive("max.connections.per.ip", Int(0, MAX), Value("2147483647"), NO_QUOTAS),
+    inactive("max.connections.per.ip.overrides", Text("text"), Value(""), NO_QUOTAS),
+
+    inactive("num.replica.fetchers", Int(1, MAX), Value("1"), NO_REPLICATION),
+    inactive("leader.replication.throttled.rate", Long(0), UNLIMITED, NO_REPLICATION),
+    inactive("follower.replication.throttled.rate", Long(0), UNLIMITED, NO_REPLICATION),
+    inactive("replica.alter.log.dirs.io.max.bytes.per.second", Long(0), UNLIMITED, NO_REPLICATION),
+
+    inactive("config.providers", Text("list"), Value(""), NO_PLUG_INS),
+    inactive("metric.reporters", Text("list"), Value(""), NO_PLUG_INS),
+
+    inactive("transaction.partition.verification.enable", Bool, Value("true"),
+        "There are no transactions."),
+
+    inactive("errors.deadletterqueue.auto.create.topics.enable", Bool, Value("false"),
+        NO_SHARE_GROUPS),
+    inactive("errors.deadletterqueue.topic.name.prefix", Text("text"), Value("dlq."),
+        NO_SHARE_GROUPS),
+    inactive("group.share.assignment.interval.ms", Int(0, MAX), Value("1000"), NO_SHARE_GROUPS),
+    inactive("group.share.assignor.offload.enable", Bool, Value("true"), NO_SHARE_GROUPS),
+    inactive("share.coordinator.cached.buffer.max.bytes", Int(512 << 10, MAX), Value("1048588"),
+        NO_SHARE_GROUPS),
+
+    inactive("group.streams.assignment.interval.ms", Int(0, MAX), Value("1000"), NO_STREAMS_GROUPS),
+    inactive("group.streams.assignor.offload.enable", Bool, Value("true"), NO_STREAMS_GROUPS),
+
+    inactive("follower.fetch.last.tiered.offset.enable", Bool, Value("false"), NO_TIERS),
+    inactive("remote.fetch.max.wait.ms", Int(1, MAX), Value("500"), NO_TIERS),
+    inactive("remote.list.offsets.request.timeout.ms", Long(1), Value("30000"), NO_TIERS),
+    inactive("remote.log.index.file.cache.total.size.bytes", Long(1), Value("1073741824"),
+        NO_TIERS),
+    inactive("remote.log.manager.copier.thread.pool.size", Int(1, MAX), Value("10"), NO_TIERS),
+    inactive("remote.log.manager.copy.max.bytes.per.second", Long(1), UNLIMITED, NO_TIERS),
+    inactive("remote.log.manager.expiration.thread.pool.size", Int(1, MAX), Value("10"), NO_TIERS),
+    inactive("remote.log.manager.fetch.max.bytes.per.second", Long(1), UNLIMITED, NO_TIERS),
+    inactive("remote.log.manager.follower.thread.pool.size", Int(1, MAX), Value("2"), NO_TIERS),
+    inactive("remote.log.reader.threads", Int(1, MAX), Value("10"), NO_TIERS),
+];

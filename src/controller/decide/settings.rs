@@ -1,0 +1,119 @@
+//! Changing the settings of topics, nodes and groups. A resource takes all its edits or none.
+
+use std::sync::Arc;
+
+use super::names::{InvalidName, check_name};
+use super::{Decider, Decision};
+use crate::config::{ConfigError, Edit, LiveConfig, Overrides, Scope};
+use crate::metadata::{Image, Record, Resource};
+use crate::model::NodeId;
+
+/// With this many groups that have settings, a further one is refused.
+pub(super) const MAX_CONFIGURED_GROUPS: usize = 10_000;
+
+/// A group with a longer name is refused: older protocol versions could not carry it.
+const MAX_GROUP_NAME_BYTES: usize = i16::MAX as usize;
+
+/// A resource as a client names it.
+#[derive(Clone, Debug)]
+pub enum Target {
+    Topic(String),
+    Cluster,
+    Node(NodeId),
+    Group(String),
+}
+
+pub struct Alteration {
+    pub target: Target,
+    /// The settings that `edits` does not name are removed.
+    pub replace: bool,
+    pub edits: Vec<(String, Edit)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AlterError {
+    #[error(transparent)]
+    Name(#[from] InvalidName),
+    #[error("The topic '{0}' does not exist.")]
+    UnknownTopic(String),
+    #[error("{1}")]
+    Setting(Scope, ConfigError),
+    #[error("A group's name has at most {MAX_GROUP_NAME_BYTES} bytes.")]
+    LongGroupName,
+    #[error("{MAX_CONFIGURED_GROUPS} groups have settings already; remove those of one.")]
+    TooManyGroups,
+}
+
+pub type Altered = Vec<Result<(), AlterError>>;
+
+impl Decider<'_> {
+    pub fn alter_settings(&self, alterations: Vec<Alteration>) -> Decision<Altered> {
+        // Each alteration is checked against the ones before it.
+        let mut image = self.image.clone();
+        let mut live = image.live_config(self.config);
+        let mut records = Vec::new();
+        let alter = |alteration| {
+            let (resource, settings) = self.altered(&image, &live, alteration)?;
+            if settings != *image.settings(&resource) {
+                let is_inherited = resource.scope() == Scope::Node;
+                let record = Record::Settings(resource, Arc::new(settings));
+                image.apply(record.clone()).expect("the resource exists");
+                records.push(record);
+                if is_inherited {
+                    live = image.live_config(self.config);
+                }
+            }
+            Ok(())
+        };
+        let reply = alterations.into_iter().map(alter).collect();
+        Decision { records, reply }
+    }
+
+    fn altered(
+        &self,
+        image: &Image,
+        live: &LiveConfig,
+        alteration: Alteration,
+    ) -> Result<(Resource, Overrides), AlterError> {
+        let resource = match alteration.target {
+            Target::Topic(name) => {
+                check_name(&name)?;
+                let topic = image.topic(&name).ok_or(AlterError::UnknownTopic(name));
+                topic.map(|topic| Resource::Topic(topic.id))
+            }
+            Target::Group(name) if name.len() > MAX_GROUP_NAME_BYTES => {
+                return Err(AlterError::LongGroupName);
+            }
+            Target::Group(name) => Ok(Resource::Group(name)),
+            Target::Cluster => Ok(Resource::Cluster),
+            Target::Node(id) => Ok(Resource::Node(id)),
+        };
+        // As in Kafka, a bad setting is reported before a topic that is not there.
+        let scope = resource.as_ref().map_or(Scope::Topic, Resource::scope);
+        let invalid = |error| AlterError::Setting(scope, error);
+        let mut settings = match &resource {
+            Ok(resource) if !alteration.replace => image.settings(resource).clone(),
+            _ => Overrides::new(),
+        };
+        (scope.edit(&mut settings, alteration.edits)).map_err(invalid)?;
+
+        let resolve = |cluster, node| LiveConfig::resolve(self.config, cluster, node);
+        let this_node = image.settings(&Resource::Node(self.config.node_id));
+        let live = match &resource {
+            Ok(Resource::Cluster) => &resolve(&settings, this_node),
+            Ok(Resource::Node(_)) => &resolve(image.settings(&Resource::Cluster), &settings),
+            _ => live,
+        };
+        scope.check(live, &settings).map_err(invalid)?;
+
+        let resource = resource?;
+        if scope == Scope::Group
+            && image.configured_groups().len() >= MAX_CONFIGURED_GROUPS
+            && image.settings(&resource).is_empty()
+            && !settings.is_empty()
+        {
+            return Err(AlterError::TooManyGroups);
+        }
+        Ok((resource, settings))
+    }
+}

@@ -1,0 +1,107 @@
+//! How much room this core's replicas take. Open logs are asked on the core, and the files of the
+//! others on a thread that may block.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::Shard;
+use crate::metadata::{Image, Topic};
+use crate::model::{BrokerId, CoreIndex, DirectoryId, NodeId, PartitionId};
+use crate::runtime::{Space, yield_if_due};
+use crate::storage::{DataDirectory, StorageError, partition_dir_name};
+
+/// What only the core knows, in a form that can leave it.
+pub struct Census {
+    image: Arc<Image>,
+    node: NodeId,
+    core: CoreIndex,
+    /// Each with whether it is online.
+    directories: Vec<(DirectoryId, Arc<DataDirectory>, bool)>,
+    open: Vec<(PartitionId, u64)>,
+}
+
+pub struct Usage {
+    pub space: Space,
+    /// In the order of their names.
+    pub topics: Vec<(Arc<Topic>, Sizes)>,
+}
+
+/// The partition index and the bytes of each replica.
+type Sizes = Vec<(i32, u64)>;
+
+impl Shard {
+    pub async fn census(&self) -> Census {
+        let image = self.image().clone();
+        let mut open = Vec::new();
+        let topics = self.topics.borrow().all();
+        for topic in topics {
+            for (index, partition) in topic.open_partitions() {
+                let id = PartitionId {
+                    topic: topic.id,
+                    index,
+                };
+                open.push((id, partition.log().size()));
+                yield_if_due().await;
+            }
+        }
+        let directories = (self.stores.iter().zip(&self.directories))
+            .map(|((id, store), directory)| (*id, directory.clone(), store.check().is_ok()));
+        Census {
+            image,
+            node: self.config.node_id,
+            core: self.core,
+            directories: directories.collect(),
+            open,
+        }
+    }
+}
+
+impl Census {
+    /// Each data directory with the `wanted` replicas in it, unless it is offline or cannot be
+    /// read. Blocks.
+    pub fn measure(
+        self,
+        wanted: impl Fn(&str, i32) -> bool,
+    ) -> Vec<(Arc<DataDirectory>, Option<Usage>)> {
+        let open: HashMap<_, _> = self.open.iter().copied().collect();
+        // Files under these names are still those of a deleted topic.
+        let removals = self.image.all_removals(self.node);
+        let uncleared: HashSet<&str> = removals.map(|removal| &*removal.name).collect();
+        let here = BrokerId::of(self.node, self.core);
+
+        let usage = |id: DirectoryId, directory: &DataDirectory| {
+            let mut topics = Vec::new();
+            for topic in self.image.topics_by_name("") {
+                let mut sizes = Vec::new();
+                for (key, partition) in topic.partitions_with_ids() {
+                    let mut replicas = partition.replicas.iter();
+                    if replicas.any(|r| r.broker() == here && r.directory == id)
+                        && wanted(&topic.name, key.index)
+                    {
+                        let size = match open.get(&key) {
+                            Some(&size) => size,
+                            None if uncleared.contains(&*topic.name) => 0,
+                            None => directory
+                                .settled_size(&partition_dir_name(&topic.name, key.index))?,
+                        };
+                        sizes.push((key.index, size));
+                    }
+                }
+                if !sizes.is_empty() {
+                    topics.push((topic.clone(), sizes));
+                }
+            }
+            let space = directory.space()?;
+            Ok::<_, StorageError>(Usage { space, topics })
+        };
+        let measure = |(id, directory, online): &(_, Arc<DataDirectory>, bool)| {
+            let usage = online.then(|| usage(*id, directory)).transpose();
+            let usage = usage
+                .inspect_err(|error| tracing::warn!("Cannot measure a data directory: {error}"));
+            (directory.clone(), usage.ok().flatten())
+        };
+        self.directories.iter().map(measure).collect()
+    }
+}
