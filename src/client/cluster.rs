@@ -1,4 +1,4 @@
-//! Questions to a cluster as a whole: topics, leaders, offsets and producer ids. Blocking.
+//! Questions to a cluster as a whole: topics, leaders, coordinators, offsets and producer ids. Blocking.
 
 use std::{
     collections::BTreeMap,
@@ -9,14 +9,14 @@ use std::{
 use kafka_protocol::{
     ResponseError,
     messages::{
-        CreateTopicsRequest, DeleteTopicsRequest, InitProducerIdRequest, ListOffsetsRequest,
-        MetadataRequest, MetadataResponse, TopicName,
+        CreateTopicsRequest, DeleteTopicsRequest, FindCoordinatorRequest, InitProducerIdRequest,
+        ListOffsetsRequest, MetadataRequest, MetadataResponse, TopicName,
         create_topics_request::CreatableTopic,
         delete_topics_request::DeleteTopicState,
         list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic},
         metadata_request::MetadataRequestTopic,
     },
-    protocol::{Message, StrBytes},
+    protocol::{Message, StrBytes, VersionRange},
 };
 
 use super::{Address, Connection, Error, MalformedReply, Refusal};
@@ -176,6 +176,24 @@ impl Cluster {
         })
     }
 
+    /// Connects to the broker that keeps the group's offsets.
+    pub fn coordinator(&mut self, group: &str) -> Result<Connection, Error> {
+        let request = FindCoordinatorRequest::default().with_key(group.to_owned().into());
+        let for_one_key = VersionRange { min: 0, max: 3 };
+        let address = retry(self.timeout, || {
+            let reply = self.bootstrap.call_in(&request, for_one_key)?;
+            Refusal::check(reply.error_code, reply.error_message.as_deref()).map_err(
+                |refusal| refusal.of(format!("find the coordinator of group {group:?}")),
+            )?;
+            let mismatched = |_| self.bootstrap.session().blame(MalformedReply::Mismatched);
+            Ok(Address {
+                host: reply.host.to_string(),
+                port: reply.port.try_into().map_err(mismatched)?,
+            })
+        })?;
+        self.open(&address)
+    }
+
     fn metadata(&mut self, topics: Vec<MetadataRequestTopic>) -> Result<MetadataResponse, Error> {
         let request = MetadataRequest::default()
             .with_topics(Some(topics))
@@ -253,11 +271,14 @@ fn address_of(reply: &MetadataResponse, id: BrokerId) -> Result<Address, Refusal
     })
 }
 
-fn topic_name(name: &str) -> TopicName {
+pub(super) fn topic_name(name: &str) -> TopicName {
     TopicName(StrBytes::from_string(name.to_owned()))
 }
 
-fn retry<T>(timeout: Duration, mut attempt: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
+pub(super) fn retry<T>(
+    timeout: Duration,
+    mut attempt: impl FnMut() -> Result<T, Error>,
+) -> Result<T, Error> {
     let started = Instant::now();
     loop {
         let outcome = attempt();

@@ -8,10 +8,10 @@ use std::{
 
 use kafka_protocol::{
     messages::ApiVersionsRequest,
-    protocol::{Decodable, Request, VersionRange},
+    protocol::{Request, VersionRange},
 };
 
-use super::{Address, Error, MalformedReply, Refusal, Session, Topic, fetch, frame_len};
+use super::{Address, Error, Refusal, Session, Topic, fetch, frame_len};
 use crate::model::Offset;
 
 /// A connection whose broker's versions are known. Drop it after any error but a refusal.
@@ -58,6 +58,15 @@ impl Connection {
             min: oldest,
             ..R::VERSIONS
         };
+        self.call_in(request, wanted)
+    }
+
+    /// Sends `request` at the newest of the `wanted` versions that the broker serves.
+    pub fn call_in<R: Request>(
+        &mut self,
+        request: &R,
+        wanted: VersionRange,
+    ) -> Result<R::Response, Error> {
         self.call_at(request, self.session.version::<R>(wanted)?)
     }
 
@@ -87,21 +96,10 @@ impl Connection {
     }
 
     fn call_at<R: Request>(&mut self, request: &R, version: i16) -> Result<R::Response, Error> {
-        let mut body = Vec::new();
-        let encoded = request.encode(&mut body, version);
-        encoded.map_err(|cause| Error::Unencodable(cause.to_string()))?;
         self.frame.clear();
-        self.session
-            .write_header::<R>(version, body.len(), &mut self.frame);
-        self.frame.append(&mut body);
+        self.session.write(request, version, &mut self.frame)?;
         self.exchange()?;
-
-        let body = self.session.read_header::<R>(version, &self.frame);
-        body.and_then(|mut body| {
-            R::Response::decode(&mut body, version)
-                .map_err(|cause| MalformedReply::Undecodable(cause.to_string()))
-        })
-        .map_err(|cause| self.session.blame(cause))
+        self.session.read::<R>(version, &self.frame)
     }
 
     /// Sends `frame`, and replaces it with the reply.

@@ -5,6 +5,7 @@ use std::{fmt, io, time::Duration};
 use kafka_protocol::{ResponseError, protocol::VersionRange};
 
 use super::Address;
+use crate::protocol::Malformed;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -57,6 +58,15 @@ pub enum MalformedReply {
     Mismatched,
     #[error("a reply cannot be decoded: {0}")]
     Undecodable(String),
+}
+
+impl From<Malformed> for MalformedReply {
+    fn from(cause: Malformed) -> Self {
+        match cause {
+            Malformed::Truncated => Self::Truncated,
+            _ => Self::Undecodable("a field has an impossible length or content".into()),
+        }
+    }
 }
 
 /// An error code in a reply, with the broker's explanation if it gave one.

@@ -5,11 +5,11 @@
 use bytes::BufMut;
 use kafka_protocol::{messages::FetchRequest, protocol::VersionRange};
 
-use super::{
-    Error, MalformedReply, Refusal, Session, Topic,
-    fields::{Reader, Writer, versions_for},
+use super::{Error, MalformedReply, Refusal, Session, Topic, one_topic};
+use crate::{
+    model::{LeaderEpoch, Offset},
+    protocol::{Reader, Writer},
 };
-use crate::model::{LeaderEpoch, Offset};
 
 const VERSIONS: VersionRange = VersionRange { min: 4, max: 18 };
 const FLEXIBLE_SINCE: i16 = 12;
@@ -27,7 +27,7 @@ pub struct Limits {
 #[derive(Debug)]
 pub struct Format {
     version: i16,
-    writer: Writer,
+    flexible: bool,
     topic: String,
     partition_max_bytes: i32,
     /// The body up to the array of partitions.
@@ -38,10 +38,8 @@ type Fetched<'a> = (i32, Result<&'a [u8], Refusal>);
 
 impl Format {
     pub fn negotiate(session: &Session, topic: &Topic, limits: Limits) -> Result<Self, Error> {
-        let version = session.version::<FetchRequest>(versions_for(topic, VERSIONS))?;
-        let writer = Writer {
-            flexible: version >= FLEXIBLE_SINCE,
-        };
+        let version = session.version::<FetchRequest>(one_topic::versions_for(topic, VERSIONS))?;
+        let flexible = version >= FLEXIBLE_SINCE;
         let (not_a_replica, read_uncommitted, no_session, no_session_epoch) = (-1, 0, 0, -1);
         let mut front = Vec::new();
         if version < 15 {
@@ -55,10 +53,10 @@ impl Format {
             front.put_i32(no_session);
             front.put_i32(no_session_epoch);
         }
-        writer.one_topic(topic, version, &mut front);
+        one_topic::write(&mut Writer::new(&mut front, flexible), topic, version);
         Ok(Self {
             version,
-            writer,
+            flexible,
             topic: topic.name.clone(),
             partition_max_bytes: limits.partition_max_bytes,
             front,
@@ -72,41 +70,39 @@ impl Format {
         positions: impl ExactSizeIterator<Item = (i32, Offset)>,
         out: &mut Vec<u8>,
     ) {
-        let (version, writer) = (self.version, self.writer);
-        let start = out.len();
-        session.write_header::<FetchRequest>(version, 0, out);
-        out.put_slice(&self.front);
-        writer.len(positions.len(), out);
+        let version = self.version;
+        let mut writer = Writer::new(out, self.flexible);
+        session.write_header::<FetchRequest>(version, 0, writer.buffer());
+        writer.buffer().put_slice(&self.front);
+        writer.length(Some(positions.len()));
         for (partition, offset) in positions {
             let (current_epoch, last_fetched_epoch) = (LeaderEpoch::NONE, LeaderEpoch::NONE);
             let log_start = Offset::NONE;
-            out.put_i32(partition);
+            writer.i32(partition);
             if version >= 9 {
-                out.put_i32(current_epoch.0);
+                writer.i32(current_epoch.0);
             }
-            out.put_i64(offset.0);
+            writer.i64(offset.0);
             if version >= 12 {
-                out.put_i32(last_fetched_epoch.0);
+                writer.i32(last_fetched_epoch.0);
             }
             if version >= 5 {
-                out.put_i64(log_start.0);
+                writer.i64(log_start.0);
             }
-            out.put_i32(self.partition_max_bytes);
-            writer.no_tags(out);
+            writer.i32(self.partition_max_bytes);
+            writer.tagged_fields(0);
         }
-        writer.no_tags(out);
+        writer.tagged_fields(0);
         if version >= 7 {
             let forgotten_topics = 0;
-            writer.len(forgotten_topics, out);
+            writer.length(Some(forgotten_topics));
         }
         if version >= 11 {
             let rack = Some("");
-            writer.string(rack, out);
+            writer.string(rack);
         }
-        writer.no_tags(out);
-
-        let (prefix, rest) = out[start..].split_at_mut(4);
-        prefix.copy_from_slice(&(rest.len() as i32).to_be_bytes());
+        writer.tagged_fields(0);
+        writer.finish(0);
     }
 
     /// Shows `visit` each partition and its batches, of which the last may be cut short, and
@@ -119,10 +115,13 @@ impl Format {
     ) -> Result<(), E> {
         let body = session.read_header::<FetchRequest>(self.version, frame);
         let blame = |cause| session.blame(cause);
-        let mut reader = Reader::new(body.map_err(blame)?, self.writer.flexible);
+        let mut reader = Reader {
+            rest: body.map_err(blame)?,
+            flexible: self.flexible,
+        };
         Refusal::check(self.read_code(&mut reader).map_err(blame)?, None)
             .map_err(|refusal| refusal.of(format!("fetch from {}", self.topic)))?;
-        for _ in 0..reader.one_topic(self.version).map_err(blame)? {
+        for _ in 0..one_topic::read(&mut reader, self.version).map_err(blame)? {
             let (partition, outcome) = self.read_partition(&mut reader).map_err(blame)?;
             let refused =
                 |refusal: Refusal| refusal.of(format!("fetch from {}-{partition}", self.topic));
@@ -146,15 +145,15 @@ impl Format {
         if self.version >= 5 {
             let _log_start_offset = reader.i64()?;
         }
-        for _aborted_transaction in 0..reader.len()? {
+        for _aborted_transaction in 0..reader.length()?.unwrap_or(0) {
             let (_producer, _first_offset) = (reader.i64()?, reader.i64()?);
-            reader.skip_tags()?;
+            reader.skip_tagged_fields()?;
         }
         if self.version >= 11 {
             let _preferred_replica = reader.i32()?;
         }
-        let records = reader.bytes()?;
-        reader.skip_tags()?;
+        let records = reader.bytes()?.unwrap_or_default();
+        reader.skip_tagged_fields()?;
         Ok((partition, Refusal::check(code, None).map(|()| records)))
     }
 }

@@ -8,7 +8,8 @@ mod cluster;
 mod connection;
 mod error;
 pub mod fetch;
-mod fields;
+mod offsets;
+mod one_topic;
 pub mod produce;
 mod session;
 
@@ -16,6 +17,7 @@ pub use address::{Address, AddressError};
 pub use cluster::{Cluster, Leader, LogEdge, Topic};
 pub use connection::Connection;
 pub use error::{Error, MalformedReply, Refusal};
+pub use offsets::Committer;
 pub use session::{Session, frame_len};
 
 #[cfg(test)]

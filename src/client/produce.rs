@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use bytes::BufMut;
 use kafka_protocol::{messages::ProduceRequest, protocol::VersionRange};
 
-use super::{
-    Error, MalformedReply, Refusal, Session, Topic,
-    fields::{Reader, Writer, versions_for},
+use super::{Error, MalformedReply, Refusal, Session, Topic, one_topic};
+use crate::{
+    model::Offset,
+    protocol::{Reader, Writer},
 };
-use crate::model::Offset;
 
 const VERSIONS: VersionRange = VersionRange { min: 3, max: 13 };
 const FLEXIBLE_SINCE: i16 = 9;
@@ -34,7 +33,7 @@ pub struct Slot {
 #[derive(Debug)]
 pub struct Format {
     version: i16,
-    writer: Writer,
+    flexible: bool,
     topic: String,
     /// The body up to the array of partitions.
     front: Vec<u8>,
@@ -48,19 +47,19 @@ impl Format {
         acks: Acks,
         timeout: Duration,
     ) -> Result<Self, Error> {
-        let version = session.version::<ProduceRequest>(versions_for(topic, VERSIONS))?;
-        let writer = Writer {
-            flexible: version >= FLEXIBLE_SINCE,
-        };
+        let version =
+            session.version::<ProduceRequest>(one_topic::versions_for(topic, VERSIONS))?;
+        let flexible = version >= FLEXIBLE_SINCE;
         let mut front = Vec::new();
         let transactional_id = None;
-        writer.string(transactional_id, &mut front);
-        front.put_i16(acks as i16);
-        front.put_i32(timeout.as_millis().try_into().unwrap_or(i32::MAX));
-        writer.one_topic(topic, version, &mut front);
+        let mut writer = Writer::new(&mut front, flexible);
+        writer.string(transactional_id);
+        writer.i16(acks as i16);
+        writer.i32(timeout.as_millis().try_into().unwrap_or(i32::MAX));
+        one_topic::write(&mut writer, topic, version);
         Ok(Self {
             version,
-            writer,
+            flexible,
             topic: topic.name.clone(),
             front,
         })
@@ -75,26 +74,30 @@ impl Format {
         out: &mut Out,
         mut fill: impl FnMut(usize, &mut Out),
     ) {
-        let writer = self.writer;
-        let tags = writer.size_of_no_tags();
+        let flexible = self.flexible;
+        let tags = usize::from(flexible);
         let sizes = slots
             .iter()
-            .map(|slot| 4 + writer.size_of_len(slot.size) + slot.size + tags);
-        let body_len =
-            self.front.len() + writer.size_of_len(slots.len()) + sizes.sum::<usize>() + 2 * tags;
+            .map(|slot| 4 + Writer::size_of_length(slot.size, flexible) + slot.size + tags);
+        let body_len = self.front.len()
+            + Writer::size_of_length(slots.len(), flexible)
+            + sizes.sum::<usize>()
+            + 2 * tags;
 
         session.write_header::<ProduceRequest>(self.version, body_len, out.as_mut());
-        out.as_mut().put_slice(&self.front);
-        writer.len(slots.len(), out.as_mut());
+        let mut writer = Writer::new(out.as_mut(), flexible);
+        writer.buffer().extend_from_slice(&self.front);
+        writer.length(Some(slots.len()));
         for (index, slot) in slots.iter().enumerate() {
-            out.as_mut().put_i32(slot.partition);
-            writer.len(slot.size, out.as_mut());
+            writer.i32(slot.partition);
+            writer.length(Some(slot.size));
             fill(index, out);
-            writer.no_tags(out.as_mut());
+            writer = Writer::new(out.as_mut(), flexible);
+            writer.tagged_fields(0);
         }
         // One ends the topic, and one the request.
-        writer.no_tags(out.as_mut());
-        writer.no_tags(out.as_mut());
+        writer.tagged_fields(0);
+        writer.tagged_fields(0);
     }
 
     /// Shows `visit` each partition and its batch's base offset, in the broker's order, and
@@ -107,8 +110,11 @@ impl Format {
     ) -> Result<(), E> {
         let body = session.read_header::<ProduceRequest>(self.version, frame);
         let blame = |cause| session.blame(cause);
-        let mut reader = Reader::new(body.map_err(blame)?, self.writer.flexible);
-        for _ in 0..reader.one_topic(self.version).map_err(blame)? {
+        let mut reader = Reader {
+            rest: body.map_err(blame)?,
+            flexible: self.flexible,
+        };
+        for _ in 0..one_topic::read(&mut reader, self.version).map_err(blame)? {
             let (partition, outcome) = self.read_partition(&mut reader).map_err(blame)?;
             let refused =
                 |refusal: Refusal| refusal.of(format!("produce to {}-{partition}", self.topic));
@@ -128,13 +134,15 @@ impl Format {
         }
         let mut message = None;
         if self.version >= 8 {
-            for _record_error in 0..reader.len()? {
-                let (_index, _message) = (reader.i32()?, reader.string()?);
-                reader.skip_tags()?;
+            for _record_error in 0..reader.count()? {
+                let (_index, _message) = (reader.i32()?, reader.raw_string()?);
+                reader.skip_tagged_fields()?;
             }
-            message = str::from_utf8(reader.string()?).ok();
+            message = reader
+                .raw_string()?
+                .and_then(|text| str::from_utf8(text).ok());
         }
-        reader.skip_tags()?;
+        reader.skip_tagged_fields()?;
         Ok((
             partition,
             Refusal::check(code, message).map(|()| Offset(offset)),

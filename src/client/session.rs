@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use bytes::BufMut;
 use kafka_protocol::{
     messages::{ApiKey, ApiVersionsResponse},
-    protocol::{HeaderVersion, Request, VersionRange},
+    protocol::{Decodable, HeaderVersion, Request, VersionRange},
 };
 
-use super::{Address, Error, MalformedReply, fields::Reader};
+use super::{Address, Error, MalformedReply};
+use crate::protocol::Reader;
 
 /// A longer reply fails the connection. The first bytes of an HTTP or TLS reply read as more.
 const MAX_REPLY_BYTES: i32 = 256 << 20;
@@ -95,15 +96,42 @@ impl Session {
         version: i16,
         frame: &'a [u8],
     ) -> Result<&'a [u8], MalformedReply> {
-        let mut reader = Reader::new(frame, R::Response::header_version(version) >= 1);
-        reader.skip(4)?;
+        let mut reader = Reader {
+            rest: frame,
+            flexible: R::Response::header_version(version) >= 1,
+        };
+        let _length = reader.i32()?;
         let (expected, found) = (self.next_reply, reader.i32()?);
         if found != expected {
             return Err(MalformedReply::OutOfOrder { expected, found });
         }
         self.next_reply = expected.wrapping_add(1);
-        reader.skip_tags()?;
-        Ok(reader.rest())
+        reader.skip_tagged_fields()?;
+        Ok(reader.rest)
+    }
+
+    /// Appends a whole request.
+    pub fn write<R: Request>(
+        &mut self,
+        request: &R,
+        version: i16,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        let written = request.compute_size(version).and_then(|body_len| {
+            self.write_header::<R>(version, body_len, out);
+            request.encode(out, version)
+        });
+        written.map_err(|cause| Error::Unencodable(cause.to_string()))
+    }
+
+    /// Decodes the whole frame that answers the oldest unanswered request.
+    pub fn read<R: Request>(&mut self, version: i16, frame: &[u8]) -> Result<R::Response, Error> {
+        let body = self.read_header::<R>(version, frame);
+        body.and_then(|mut body| {
+            R::Response::decode(&mut body, version)
+                .map_err(|cause| MalformedReply::Undecodable(cause.to_string()))
+        })
+        .map_err(|cause| self.blame(cause))
     }
 
     /// Names this session's broker as the sender of a malformed reply.

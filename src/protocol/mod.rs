@@ -33,7 +33,9 @@ pub use produce_request::{
     MAX_PRODUCE_PARTITIONS, PartitionRecords, Partitions, ProduceRequest, TopicRecords,
 };
 pub use reader::Malformed;
+pub(crate) use reader::Reader;
 pub use topic::{OwnedTopic, TopicKey, TopicRef};
+pub(crate) use writer::Writer;
 
 #[cfg(test)]
 mod tests;

@@ -22,7 +22,7 @@ pub enum Malformed {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Reader<'a> {
+pub(crate) struct Reader<'a> {
     pub rest: &'a [u8],
     /// Lengths are varints, and structures end in tagged fields.
     pub flexible: bool,
@@ -44,6 +44,11 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn i32(&mut self) -> Result<i32, Malformed> {
         self.fixed().map(i32::from_be_bytes)
+    }
+
+    #[inline]
+    pub fn i64(&mut self) -> Result<i64, Malformed> {
+        self.fixed().map(i64::from_be_bytes)
     }
 
     /// A nullable string whose encoding is not checked.
@@ -89,9 +94,9 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Kafka takes every negative length for null.
+    /// Of a nullable array or byte string. Kafka takes every negative length for null.
     #[inline]
-    fn length(&mut self) -> Result<Option<usize>, Malformed> {
+    pub fn length(&mut self) -> Result<Option<usize>, Malformed> {
         if self.flexible {
             self.compact_length()
         } else {

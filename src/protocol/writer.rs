@@ -1,6 +1,6 @@
-//! Appends a reply frame, made of the protocol's primitive types, to a buffer.
+//! Appends the protocol's primitive types, or a reply frame made of them, to a buffer.
 
-pub(super) struct Writer<'a> {
+pub(crate) struct Writer<'a> {
     out: &'a mut Vec<u8>,
     start: usize,
     /// Lengths are varints, and structures end in tagged fields.
@@ -8,14 +8,19 @@ pub(super) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    /// Writes the header. The frame's length is filled in by [`Self::finish`].
     #[inline]
-    pub fn reply(out: &'a mut Vec<u8>, correlation_id: i32, flexible: bool) -> Self {
-        let mut writer = Self {
+    pub fn new(out: &'a mut Vec<u8>, flexible: bool) -> Self {
+        Self {
             start: out.len(),
             out,
             flexible,
-        };
+        }
+    }
+
+    /// Writes the header. The frame's length is filled in by [`Self::finish`].
+    #[inline]
+    pub fn reply(out: &'a mut Vec<u8>, correlation_id: i32, flexible: bool) -> Self {
+        let mut writer = Self::new(out, flexible);
         writer.i32(0);
         writer.i32(correlation_id);
         writer.tagged_fields(0);
@@ -71,6 +76,16 @@ impl<'a> Writer<'a> {
             self.varint(length.map_or(0, |length| length + 1));
         } else {
             self.i32(length.map_or(-1, |length| length as i32));
+        }
+    }
+
+    /// The number of bytes that [`Self::length`] writes.
+    #[inline]
+    pub fn size_of_length(length: usize, flexible: bool) -> usize {
+        if flexible {
+            (length + 1).ilog2() as usize / 7 + 1
+        } else {
+            size_of::<i32>()
         }
     }
 

@@ -1,0 +1,40 @@
+//! The array of topics in a Produce or Fetch request or reply that concerns only one.
+
+use kafka_protocol::protocol::VersionRange;
+
+use super::{MalformedReply, Topic};
+use crate::protocol::{Reader, Writer};
+
+/// From this version on, both Produce and Fetch name a topic by its id.
+const TOPIC_IDS_SINCE: i16 = 13;
+
+/// Those of `versions` in which `topic` can be named.
+pub(super) fn versions_for(topic: &Topic, versions: VersionRange) -> VersionRange {
+    match topic.id {
+        Some(_) => versions,
+        None => VersionRange {
+            max: TOPIC_IDS_SINCE - 1,
+            ..versions
+        },
+    }
+}
+
+/// Starts the array.
+pub(super) fn write(writer: &mut Writer, topic: &Topic, version: i16) {
+    writer.length(Some(1));
+    match topic.id.filter(|_| version >= TOPIC_IDS_SINCE) {
+        Some(id) => writer.buffer().extend_from_slice(id.0.as_bytes()),
+        None => writer.string(Some(&topic.name)),
+    }
+}
+
+/// Passes the start of the array, which may be empty, and counts the topic's partitions.
+pub(super) fn read(reader: &mut Reader, version: i16) -> Result<usize, MalformedReply> {
+    match reader.count()? {
+        0 => return Ok(0),
+        1 if version >= TOPIC_IDS_SINCE => _ = reader.fixed::<16>()?,
+        1 => _ = reader.raw_string()?,
+        _ => return Err(MalformedReply::Mismatched),
+    }
+    Ok(reader.count()?)
+}
