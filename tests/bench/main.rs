@@ -58,6 +58,38 @@ fn stored(mock: &Mock) -> Vec<Vec<Vec<u8>>> {
 }
 
 #[test]
+fn the_log_has_exactly_as_many_keys_as_were_asked_for() {
+    let mock = Mock::start(Fault::None);
+    let keyed = format!("{SMALL} --keys 50 --no-verify --codec lz4");
+    assert_fails(
+        &mock.address,
+        &keyed,
+        "--keys 50 needs --key-size 2 or more",
+    );
+    let report = bench(&mock.address, &format!("{keyed} --key-size 3")).unwrap();
+
+    let batches = stored(&mock).concat();
+    let mut keys = HashSet::new();
+    for bytes in &batches {
+        batch::verify(bytes).unwrap();
+        batch::for_each_record(bytes, |record| {
+            _ = keys.insert(record.key.unwrap().to_vec())
+        })
+        .unwrap();
+    }
+    assert_eq!(
+        keys,
+        (0..50)
+            .map(|key| format!("{key:03}").into_bytes())
+            .collect()
+    );
+    assert_eq!(
+        report["produce"]["whole_run"]["bytes"],
+        batches.concat().len()
+    );
+}
+
+#[test]
 fn what_is_reported_as_produced_is_stored_and_then_consumed() {
     let mock = Mock::start(Fault::None);
     let produce = "produce --partitions 8 --connections 2 --batches-per-request 2 --records 3200";

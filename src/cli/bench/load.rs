@@ -6,20 +6,21 @@ use anyhow::{bail, ensure};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::{
-    consumers::Consumers, poller::Poller, producers::Producers, progress::Progress, tally::Counts,
-    transit::Transit,
+    committers::Committers, consumers::Consumers, poller::Poller, producers::Producers,
+    progress::Progress, tally::Counts, transit::Transit,
 };
 use crate::{client::Error, model::Timestamp};
 
 /// How often progress is shown and stalls are looked for.
 const TICK: Duration = Duration::from_millis(200);
 
-/// Producers, consumers, or both with the batches in transit between them.
+/// Producers, consumers, or both with the batches in transit between them; or else committers.
 #[derive(Default)]
 pub struct Load {
     pub producers: Option<Producers>,
     pub consumers: Option<Consumers>,
     pub transit: Option<Transit>,
+    pub committers: Option<Committers>,
 }
 
 pub struct Timing {
@@ -37,6 +38,7 @@ pub struct Snapshot {
     pub cpu: Duration,
     pub produced: Counts,
     pub consumed: Counts,
+    pub committed: Counts,
 }
 
 pub struct Outcome {
@@ -53,7 +55,8 @@ impl Load {
         let mut poller = Poller::new()?;
         let producing = self.producers.iter().flat_map(Producers::links);
         let consuming = self.consumers.iter().flat_map(Consumers::links);
-        for (token, link) in producing.chain(consuming).enumerate() {
+        let committing = self.committers.iter().flat_map(Committers::links);
+        for (token, link) in producing.chain(consuming).chain(committing).enumerate() {
             poller.watch(link, token)?;
         }
         let mut drive = |load: &mut Self, phase, length: Option<Duration>| {
@@ -82,6 +85,10 @@ impl Load {
             // Latencies still count, or a stall at the end of the window would go unseen.
             drive(self, "draining", None)?;
         }
+        if let Some(committers) = &mut self.committers {
+            committers.stop();
+            drive(self, "draining", None)?;
+        }
         Ok(Outcome {
             window: [start, end],
             whole: [first, self.snapshot()],
@@ -108,13 +115,16 @@ impl Load {
                 next_tick = now + TICK;
                 self.check_stalls(now, timeout)?;
                 let Snapshot {
-                    produced, consumed, ..
+                    produced,
+                    consumed,
+                    committed,
+                    ..
                 } = self.snapshot();
-                progress.show_load(if self.producers.is_some() {
-                    produced
-                } else {
-                    consumed
-                });
+                match (&self.producers, &self.consumers) {
+                    (Some(_), _) => progress.show_load(produced),
+                    (None, Some(_)) => progress.show_load(consumed),
+                    (None, None) => progress.show_commits(committed.requests),
+                }
             }
             let next_due = match &mut self.producers {
                 Some(producers) => producers.send_all(now, self.transit.as_mut())?,
@@ -129,6 +139,10 @@ impl Load {
                 .chain(until)
                 .fold(next_tick, Instant::min);
             for (token, readiness) in poller.wait(deadline)? {
+                if let Some(committers) = &mut self.committers {
+                    committers.serve(token, readiness)?;
+                    continue;
+                }
                 let transit = self.transit.as_mut();
                 match (
                     token.checked_sub(first_consumer),
@@ -150,12 +164,17 @@ impl Load {
             Some(producers) => {
                 producers.is_done() && self.transit.as_ref().and_then(Transit::oldest).is_none()
             }
-            None => self.consumers.as_ref().is_none_or(Consumers::is_done),
+            None => {
+                self.consumers.as_ref().is_none_or(Consumers::is_done)
+                    && self.committers.as_ref().is_none_or(Committers::is_done)
+            }
         }
     }
 
     fn check_stalls(&self, now: Instant, timeout: Duration) -> anyhow::Result<()> {
-        if let Some((sent, address)) = self.producers.as_ref().and_then(Producers::oldest) {
+        let produce = self.producers.as_ref().and_then(Producers::oldest);
+        let commit = self.committers.as_ref().and_then(Committers::oldest);
+        if let Some((sent, address)) = produce.or(commit) {
             ensure!(
                 now - sent < timeout,
                 Error::Timeout(address.clone(), timeout)
@@ -181,7 +200,8 @@ impl Load {
         let produce = self.producers.as_mut().map(|all| &mut all.tally.latencies);
         let fetch = self.consumers.as_mut().map(|all| &mut all.tally.latencies);
         let transit = self.transit.as_mut().map(|all| &mut all.latencies);
-        for latencies in [produce, fetch, transit].into_iter().flatten() {
+        let commit = self.committers.as_mut().map(|all| &mut all.tally.latencies);
+        for latencies in [produce, fetch, transit, commit].into_iter().flatten() {
             latencies.reset();
         }
     }
@@ -195,6 +215,11 @@ impl Load {
                 .unwrap_or_default(),
             produced: self
                 .producers
+                .as_ref()
+                .map(|all| all.tally.counts)
+                .unwrap_or_default(),
+            committed: self
+                .committers
                 .as_ref()
                 .map(|all| all.tally.counts)
                 .unwrap_or_default(),

@@ -2,7 +2,9 @@
 //!
 //! This file takes a run through its steps: find the topic, connect, load, verify, report.
 
+mod committers;
 mod consumers;
+mod keys;
 mod ledger;
 mod link;
 mod load;
@@ -28,9 +30,10 @@ use anyhow::{Context, ensure};
 
 pub use self::options::Bench;
 use self::{
+    committers::Committers,
     consumers::{AtEnd, Consumers},
     load::{Load, Timing},
-    options::{Common, DEFAULT_PARTITIONS, Produce},
+    options::{Common, DEFAULT_PARTITIONS},
     producers::Producers,
     progress::Progress,
     report::Report,
@@ -51,7 +54,7 @@ impl Bench {
                 producers::check(produce)?;
                 (common, Some(produce))
             }
-            Self::Consume { common, .. } => (common, None),
+            Self::Consume { common, .. } | Self::Commit { common } => (common, None),
         };
         // Opened first, so that a bad path does not cost a run, nor a failed run leave old results.
         let json = common.json.as_ref().map(|path| {
@@ -65,7 +68,10 @@ impl Bench {
             (common.bootstrap_server.split_first()).context("no bootstrap server")?;
         let mut cluster = Cluster::connect(first, others, common.timeout)?;
         let topic = match produce {
-            Some(produce) => topic_to_write(&mut cluster, common, produce)?,
+            Some(produce) => topic_to_write(&mut cluster, common, produce.partitions)?,
+            None if matches!(self, Self::Commit { .. }) => {
+                topic_to_write(&mut cluster, common, None)?
+            }
             None => (cluster.find_topic(&common.topic)?).with_context(|| {
                 format!(
                     "topic {:?} does not exist; fill it with `bobbin bench produce`",
@@ -99,6 +105,11 @@ impl Bench {
             let verified = ledger.verify(&cluster, &topic, stock, common.timeout, show);
             report.verified_records = Some(verified.context("verification failed")?);
         }
+        if let Some(committers) = &load.committers {
+            progress.begin("verifying");
+            let mut cluster = Cluster::connect(first, others, common.timeout)?;
+            (committers.verify(&mut cluster, common.timeout)).context("verification failed")?;
+        }
         drop((progress, load));
 
         if let Some(mut file) = json {
@@ -117,6 +128,7 @@ impl Bench {
         match self {
             Self::Produce { produce, .. } | Self::E2e { produce, .. } => produce.records.is_none(),
             Self::Consume { repeat, .. } => *repeat,
+            Self::Commit { .. } => true,
         }
     }
 
@@ -181,6 +193,14 @@ impl Bench {
                 )?);
                 load.transit = Some(Transit::new(topic.partition_count()));
             }
+            Self::Commit { common } => {
+                load.committers = Some(Committers::connect(
+                    cluster,
+                    topic,
+                    common.connections,
+                    common.timeout,
+                )?);
+            }
         }
         Ok(load)
     }
@@ -189,17 +209,15 @@ impl Bench {
 fn topic_to_write(
     cluster: &mut Cluster,
     common: &Common,
-    produce: &Produce,
+    partitions: Option<i32>,
 ) -> anyhow::Result<Topic> {
     let name = &common.topic;
     let Some(topic) = cluster.find_topic(name)? else {
-        return Ok(cluster.create_topic(name, produce.partitions.unwrap_or(DEFAULT_PARTITIONS))?);
+        return Ok(cluster.create_topic(name, partitions.unwrap_or(DEFAULT_PARTITIONS))?);
     };
     let count = topic.partition_count();
     ensure!(
-        produce
-            .partitions
-            .is_none_or(|wanted| wanted as usize == count),
+        partitions.is_none_or(|wanted| wanted as usize == count),
         "topic {name:?} exists and has {count} partitions; leave out --partitions or choose \
          another --topic"
     );

@@ -45,6 +45,11 @@ pub enum Bench {
         #[command(flatten)]
         fetch: Fetch,
     },
+    /// Commit offsets, each connection as a consumer with a group of its own
+    Commit {
+        #[command(flatten)]
+        common: Common,
+    },
 }
 
 #[derive(Args)]
@@ -57,10 +62,10 @@ pub struct Common {
         default_value = "localhost:9092"
     )]
     pub bootstrap_server: Vec<Address>,
-    /// The topic; producers create it if it is missing
+    /// The topic; all but consume create it if it is missing
     #[arg(long, value_name = "NAME", default_value = "bobbin-bench")]
     pub topic: String,
-    /// Connections to each broker that leads a partition
+    /// Connections to each broker that leads a partition; for commit, in all
     #[arg(long, value_name = "N", default_value_t = 4)]
     #[arg(value_parser = value_parser!(u16).range(1..))]
     pub connections: u16,
@@ -96,6 +101,9 @@ pub struct Produce {
     #[arg(long, value_name = "BYTES", default_value_t = 0)]
     #[arg(value_parser = value_parser!(u32).range(..=MAX_SIZE))]
     pub key_size: u32,
+    /// Send exactly this many different keys: each once, and then at random
+    #[arg(long, value_name = "N", requires = "no_verify", value_parser = value_parser!(u64).range(1..))]
+    pub keys: Option<u64>,
     /// A batch has as many records as fit in this before compression, and at least one
     #[arg(long, value_name = "BYTES", default_value_t = 16_384)]
     #[arg(value_parser = value_parser!(u32).range(..=MAX_SIZE))]

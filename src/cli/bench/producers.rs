@@ -9,8 +9,16 @@ use anyhow::{Context, ensure};
 use fastrand::Rng;
 
 use super::{
-    ledger::Ledger, link::Link, options::Produce, pace::Pace, poller::Readiness, routes::Route,
-    stock::Stock, tally::Tally, transit::Transit,
+    keys::{Keys, digits_of},
+    ledger::Ledger,
+    link::Link,
+    options::Produce,
+    pace::Pace,
+    poller::Readiness,
+    routes::Route,
+    stock::Stock,
+    tally::Tally,
+    transit::Transit,
 };
 use crate::{
     batch::{self, Producer},
@@ -37,6 +45,7 @@ struct Pending {
     partition: i32,
     /// Its place in the stock.
     batch: usize,
+    size: usize,
 }
 
 struct Lane {
@@ -56,6 +65,7 @@ pub struct Producers {
     in_flight: usize,
     batches_per_request: usize,
     rng: Rng,
+    keys: Option<Keys>,
     /// Those of the request that is being written.
     slots: Vec<Slot>,
     pub pace: Pace,
@@ -71,6 +81,13 @@ pub fn check(options: &Produce) -> anyhow::Result<()> {
         ensure!(
             options.in_flight <= MAX_IDEMPOTENT_IN_FLIGHT,
             "--idempotent needs --in-flight {MAX_IDEMPOTENT_IN_FLIGHT} or less"
+        );
+    }
+    if let Some(keys) = options.keys {
+        let digits = digits_of(keys - 1);
+        ensure!(
+            options.key_size as usize >= digits,
+            "--keys {keys} needs --key-size {digits} or more"
         );
     }
     let batch_bytes = options
@@ -144,6 +161,7 @@ impl Producers {
             in_flight: options.in_flight.into(),
             batches_per_request,
             rng,
+            keys: Keys::new(options),
             slots: Vec::new(),
             ledger: Ledger::new(ends, stock.records_per_batch, options.acks != Acks::None),
             stock,
@@ -294,14 +312,19 @@ impl Producers {
         } = &mut self.stock;
         let (first_turn, first_pending) = (lane.turn, lane.batches.len());
         self.slots.clear();
-        for _ in 0..self.batches_per_request {
+        for slot in 0..self.batches_per_request {
             let (partition, _) = lane.partitions[lane.turn];
             let batch = self.rng.usize(..stock.len());
-            self.slots.push(Slot {
+            let size = match &mut self.keys {
+                Some(keys) => keys.rekey(slot, &stock[batch].bytes, &mut self.rng),
+                None => stock[batch].bytes.len(),
+            };
+            self.slots.push(Slot { partition, size });
+            lane.batches.push_back(Pending {
                 partition,
-                size: stock[batch].bytes.len(),
+                batch,
+                size,
             });
-            lane.batches.push_back(Pending { partition, batch });
             lane.turn = (lane.turn + 1) % lane.partitions.len();
         }
 
@@ -314,8 +337,13 @@ impl Producers {
                 let batch = lane.batches[first_pending + slot].batch;
                 let turn = (first_turn + slot) % lane.partitions.len();
                 let (_, producer) = &mut lane.partitions[turn];
-                batch::restamp(&mut stock[batch].bytes, *producer, timestamp);
-                outbox.push_batch(stock, batch);
+                if let Some(keys) = &mut self.keys {
+                    batch::restamp(&mut keys.batches[slot], *producer, timestamp);
+                    outbox.as_mut().extend_from_slice(&keys.batches[slot]);
+                } else {
+                    batch::restamp(&mut stock[batch].bytes, *producer, timestamp);
+                    outbox.push_batch(stock, batch);
+                }
                 if *producer != Producer::NONE {
                     // Sequences go on from `i32::MAX` to 0.
                     let next = producer
@@ -333,5 +361,5 @@ impl Producers {
 fn enter(sent: Pending, offset: Offset, stock: &Stock, ledger: &mut Ledger, tally: &mut Tally) {
     let batch = &stock.batches[sent.batch];
     ledger.enter(sent.partition, offset, batch.fingerprint);
-    tally.count_batch(stock.records_per_batch.into(), batch.bytes.len());
+    tally.count_batch(stock.records_per_batch.into(), sent.size);
 }

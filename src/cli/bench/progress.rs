@@ -53,6 +53,12 @@ impl Progress {
         }
     }
 
+    pub fn show_commits(&mut self, commits: u64) {
+        if self.is_stale() {
+            self.show(format!("{} commits so far", HumanCount(commits)));
+        }
+    }
+
     pub fn show_share(&mut self, records: u64, of: u64) {
         if self.is_stale() {
             self.show(format!(

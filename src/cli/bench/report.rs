@@ -28,6 +28,7 @@ pub struct Report {
     whole_run: Span,
     produce: Option<Side>,
     consume: Option<Side>,
+    commit: Option<Side>,
     end_to_end_ms: Option<Percentiles>,
     unsent_records: u64,
     pub verified_records: Option<u64>,
@@ -41,7 +42,7 @@ struct Span {
     client_cpu_seconds: f64,
 }
 
-/// The work of the producers or of the consumers.
+/// The work of the producers, the consumers or the committers.
 #[derive(Serialize)]
 struct Side {
     connections: usize,
@@ -100,6 +101,11 @@ impl Report {
                     at.consumed
                 })
             }),
+            commit: load.committers.as_ref().map(|all| {
+                side(all.links().len(), all.tally.latencies.percentiles(), |at| {
+                    at.committed
+                })
+            }),
             end_to_end_ms: load.transit.as_ref().map(|all| all.latencies.percentiles()),
             window: span,
             whole_run: Span::new(&outcome.whole),
@@ -139,6 +145,14 @@ impl fmt::Display for Report {
                 side.connections
             )?;
         }
+        if let Some(side) = &self.commit {
+            let rate = HumanCount(side.requests_per_second.round() as u64);
+            writeln!(
+                f,
+                "committed   {rate} offsets/s (connections: {})",
+                side.connections
+            )?;
+        }
         if self.unsent_records > 0 {
             let unsent = HumanCount(self.unsent_records);
             writeln!(
@@ -164,6 +178,7 @@ impl fmt::Display for Report {
                 self.produce.as_ref().map(|side| &side.latency_ms),
             ),
             ("fetch", self.consume.as_ref().map(|side| &side.latency_ms)),
+            ("commit", self.commit.as_ref().map(|side| &side.latency_ms)),
             ("end to end", self.end_to_end_ms.as_ref()),
         ];
         for (name, row) in rows {
