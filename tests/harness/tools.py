@@ -7,11 +7,17 @@ from pathlib import Path
 
 from .maven import kafka_classpath
 
-_MAIN_CLASSES = {
+MAIN_CLASSES = {
     "kafka-broker-api-versions": "org.apache.kafka.tools.BrokerApiVersionsCommand",
+    "kafka-configs": "org.apache.kafka.tools.ConfigCommand",
+    "kafka-console-consumer": "org.apache.kafka.tools.consumer.ConsoleConsumer",
+    "kafka-console-producer": "org.apache.kafka.tools.ConsoleProducer",
+    "kafka-consumer-groups": "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand",
     "kafka-consumer-perf-test": "org.apache.kafka.tools.ConsumerPerformance",
+    "kafka-delete-records": "org.apache.kafka.tools.DeleteRecordsCommand",
     "kafka-dump-log": "org.apache.kafka.tools.DumpLogSegments",
     "kafka-get-offsets": "org.apache.kafka.tools.GetOffsetShell",
+    "kafka-log-dirs": "org.apache.kafka.tools.LogDirsCommand",
     "kafka-producer-perf-test": "org.apache.kafka.tools.ProducerPerformance",
     "kafka-storage": "kafka.tools.StorageTool",
     "kafka-topics": "org.apache.kafka.tools.TopicCommand",
@@ -33,7 +39,7 @@ def run_tool(
     name: str, *args: str | Path, timeout: float = 120
 ) -> subprocess.CompletedProcess[str]:
     """Runs a tool by its script's name, such as `kafka-topics`. Raises if it fails."""
-    command = [*java_command(_MAIN_CLASSES[name]), *args]
+    command = [*java_command(MAIN_CLASSES[name]), *args]
     done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False)
     if done.returncode != 0:
         raise RuntimeError(f"{name} exited with {done.returncode}:\n{done.stdout}{done.stderr}")

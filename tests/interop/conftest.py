@@ -2,12 +2,16 @@
 
 import os
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from tests.harness import TARGET, Bobbin, Kafka
 from tests.harness.tools import QUICK_START_FLAGS
+
+from .members import Members
+from .tool_jvm import ToolJvm
 
 
 def pytest_addoption(parser):
@@ -76,3 +80,25 @@ def broker(module_brokers):
     with module_brokers.under_test() as broker:
         yield broker
         broker.stop()
+
+
+@pytest.fixture(scope="session")
+def tools():
+    """Runs Kafka's command-line tools."""
+    with closing(ToolJvm()) as jvm:
+        yield jvm
+
+
+@pytest.fixture
+def tool(tools, broker):
+    """Runs one of them on the module's broker."""
+    return lambda name, *args, **options: tools(
+        name, "--bootstrap-server", broker.address, *args, **options
+    )
+
+
+@pytest.fixture
+def members(tmp_path):
+    """Starts members of groups, and kills those that a test leaves running."""
+    with closing(Members(tmp_path)) as started:
+        yield started

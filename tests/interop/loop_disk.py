@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .wire import wait_for
+from tests.harness.protocol import wait_for
 
 _IMAGE_BYTES = 2 << 30
 _OUTER_IMAGE_BYTES = 3 << 30

@@ -16,6 +16,10 @@ _JAVA_RESOURCES = Path(__file__).parent / "clients" / "java"
 _TIMEOUT_S = 90
 
 
+def java_program(main_class: str) -> list[str]:
+    return java_command(main_class, classes=[_BUILT / "java", _JAVA_RESOURCES])
+
+
 def run_program(command: Sequence[str], stdin: bytes = b"") -> bytes:
     """Returns the output. A failure or a hang is reported with what the program said."""
     try:
@@ -49,7 +53,7 @@ class Client:
 
     def command(self, verb: str, address: str) -> list[str]:
         if self.name == "java":
-            program = java_command("Client", classes=[_BUILT / "java", _JAVA_RESOURCES])
+            program = java_program("Client")
         elif self.name in ("librdkafka", "kafka-python"):
             program = [sys.executable, "-m", f"{__package__}.clients.{self.name.replace('-', '_')}"]
         else:
@@ -78,12 +82,7 @@ class Client:
 JAVA = Client("java")
 LIBRDKAFKA = Client("librdkafka")
 FRANZ_GO = Client("franz-go")
+SARAMA = Client("sarama", idempotent=False)
+SARAMA_NEWEST = Client("sarama-newest")
 KAFKA_PYTHON = Client("kafka-python", null_header_values=False)
-CLIENTS = (
-    JAVA,
-    LIBRDKAFKA,
-    FRANZ_GO,
-    Client("sarama", idempotent=False),
-    Client("sarama-newest"),
-    KAFKA_PYTHON,
-)
+CLIENTS = (JAVA, LIBRDKAFKA, FRANZ_GO, SARAMA, SARAMA_NEWEST, KAFKA_PYTHON)

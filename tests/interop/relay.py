@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping
 from typing import Self
 
 from tests.harness import HOST
+from tests.harness.protocol import read_frame
 
-from .wire import PRODUCE, read_frame
+_PRODUCE = 0
 
 
 class Relay:
@@ -56,7 +57,7 @@ class Relay:
     ) -> None:
         while True:
             request = read_frame(client)
-            if int.from_bytes(request[4:6]) == PRODUCE:
+            if int.from_bytes(request[4:6]) == _PRODUCE:
                 produce_ids.add(request[8:12])
             server.sendall(request)
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.harness.protocol import wait_for
+
 from . import wire
 from .programs import CLIENTS, FRANZ_GO
 from .samples import sample
@@ -24,7 +26,7 @@ def test_topic_is_created_once_deleted_once_and_comes_back_empty(broker, client)
 
     codes = client.ask("delete", address, [(topic,), (topic,)])
     assert codes == [NONE, UNKNOWN_TOPIC_OR_PARTITION]
-    wire.wait_for(lambda: topic not in wire.leaders(address), "the topic to leave the metadata")
+    wait_for(lambda: topic not in wire.leaders(address), "the topic to leave the metadata")
 
     wire.create_topic(address, topic, 2)
     assert wire.end_offsets(address, topic) == {0: 0, 1: 0}

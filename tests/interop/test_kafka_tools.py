@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.harness import free_port, run_tool, shipped_settings
+from tests.harness import free_port, shipped_settings
 
 from . import wire
 from .programs import FRANZ_GO, JAVA
@@ -16,7 +16,7 @@ PERF_RECORDS = 5000
 SUFFIXES = (".log", ".index", ".timeindex")
 
 
-def test_producer_perf_test_writes_with_every_codec_and_survives_a_kill(brokers, tmp_path):
+def test_producer_perf_test_writes_with_every_codec_and_survives_a_kill(brokers, tools, tmp_path):
     payload = b"the same words again, " * 20
     (tmp_path / "payload").write_bytes(payload)
     broker = brokers.under_test(settings={"num.partitions": "4"})
@@ -24,7 +24,7 @@ def test_producer_perf_test_writes_with_every_codec_and_survives_a_kill(brokers,
 
     # Nothing creates these topics but the tool's first request for their metadata.
     for codec in CODECS:
-        report = run_tool(
+        report = tools(
             "kafka-producer-perf-test",
             *("--bootstrap-server", broker.address, "--topic", codec),
             *("--num-records", str(PERF_RECORDS), "--throughput", "-1"),
@@ -64,14 +64,14 @@ def closed_segment(module_brokers):
     return first.with_suffix(""), records[: int(second.stem)]
 
 
-def dump_log(segment, suffixes, *options):
+def dump_log(tools, segment, suffixes, *options):
     files = ",".join(str(segment.with_suffix(suffix)) for suffix in suffixes)
-    return run_tool("kafka-dump-log", "--files", files, *options)
+    return tools("kafka-dump-log", "--files", files, *options)
 
 
-def test_dump_log_reads_a_closed_segment_and_its_indexes(closed_segment):
+def test_dump_log_reads_a_closed_segment_and_its_indexes(tools, closed_segment):
     segment, records = closed_segment
-    dump = dump_log(segment, SUFFIXES, "--deep-iteration")
+    dump = dump_log(tools, segment, SUFFIXES, "--deep-iteration")
     assert dump.stderr == ""
     _, log, index, time_index = dump.stdout.split("Dumping ")
 
@@ -83,17 +83,17 @@ def test_dump_log_reads_a_closed_segment_and_its_indexes(closed_segment):
     times = re.findall(r"^timestamp: (\d+) offset: \d+$", time_index, re.MULTILINE)
     assert int(times[-1]) == max(record.timestamp for record in records)
 
-    sanity = dump_log(segment, SUFFIXES[1:], "--index-sanity-check")
+    sanity = dump_log(tools, segment, SUFFIXES[1:], "--index-sanity-check")
     assert (sanity.stdout.count("passed sanity check"), sanity.stderr) == (2, "")
 
 
-def test_dump_log_would_complain_of_a_wrong_index(closed_segment, tmp_path):
+def test_dump_log_would_complain_of_a_wrong_index(tools, closed_segment, tmp_path):
     segment, _ = closed_segment
     copy = shutil.copytree(segment.parent, tmp_path / "dump-0") / segment.name
     index = bytearray(copy.with_suffix(".index").read_bytes())
     index[4:8] = index[-4:]
     copy.with_suffix(".index").write_bytes(index)
-    assert "Mismatches" in dump_log(copy, [".index"]).stderr
+    assert "Mismatches" in dump_log(tools, copy, [".index"]).stderr
 
 
 def test_shipped_server_properties_saved_with_crlf_starts_a_node(brokers, tmp_path):

@@ -1,12 +1,29 @@
 """The command line that the Python client programs share."""
 
 import sys
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Protocol
 
 from ..records import Record
 
 Partition = tuple[str, int]
+
+
+@dataclass(frozen=True)
+class Membership:
+    group: str
+    topic: str
+    style: str
+    instance: str | None = None
+
+
+def report(event: str, partitions: Iterable[Partition]) -> None:
+    """Says that partitions are `assigned` or `revoked`."""
+    for topic, partition in partitions:
+        # One write, since a library may call this on a thread of its own.
+        print(f"{event} {topic} {partition}\n", end="", flush=True)
 
 
 class Library(Protocol):
@@ -26,6 +43,9 @@ class Library(Protocol):
 
     def delete_topic(self, topic: str) -> int:
         """Returns Kafka's error code."""
+
+    def member(self, membership: Membership, stay: Callable[[], bool]) -> Iterator[Record]:
+        """Reads in a group, commits automatically, and calls `report` at each rebalance."""
 
 
 def run(library_type: type[Library]) -> None:
@@ -49,5 +69,11 @@ def run(library_type: type[Library]) -> None:
     elif command == "delete":
         for (topic,) in lines:
             print(library.delete_topic(topic))
+    elif command == "member":
+        membership = Membership(*next(lines))
+        more_input = threading.Thread(target=sys.stdin.read, daemon=True)
+        more_input.start()
+        for record in library.member(membership, more_input.is_alive):
+            print(f"read {record.line()}\n", end="", flush=True)
     else:
         sys.exit(f"unknown command {command}")

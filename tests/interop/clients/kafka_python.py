@@ -3,11 +3,30 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import (
+    ConsumerRebalanceListener,
+    KafkaAdminClient,
+    KafkaConsumer,
+    KafkaProducer,
+    TopicPartition,
+)
+from kafka.consumer.fetcher import ConsumerRecord
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.errors import BrokerResponseError
 
 from ..records import Record
-from .contract import Partition, run
+from .contract import Membership, Partition, report, run
+
+_ASSIGNORS = {"eager": RangePartitionAssignor, "cooperative": CooperativeStickyAssignor}
+
+
+class _Reporter(ConsumerRebalanceListener):  # type: ignore[misc]  # The base class has no types.
+    def on_partitions_assigned(self, assigned: Iterable[Partition]) -> None:
+        report("assigned", assigned)
+
+    def on_partitions_revoked(self, revoked: Iterable[Partition]) -> None:
+        report("revoked", revoked)
 
 
 class KafkaPython:
@@ -39,9 +58,7 @@ class KafkaPython:
     def consume(self, partitions: list[Partition]) -> Iterator[Record]:
         self._consumer.assign([TopicPartition(*each) for each in partitions])
         self._consumer.seek_to_beginning()
-        for got in self._consumer:
-            place = (got.topic, got.partition, got.offset)
-            yield Record(*place, got.timestamp, got.key, got.value, tuple(got.headers))
+        return map(_record, self._consumer)
 
     def offset_for_time(self, partition: Partition, timestamp: int) -> int:
         (found,) = self._consumer.offsets_for_times(
@@ -56,6 +73,21 @@ class KafkaPython:
     def delete_topic(self, topic: str) -> int:
         return _error_code(lambda: self._admin.delete_topics([topic]))
 
+    def member(self, membership: Membership, stay: Callable[[], bool]) -> Iterator[Record]:
+        consumer = KafkaConsumer(
+            bootstrap_servers=self._address,
+            group_id=membership.group,
+            group_instance_id=membership.instance,
+            auto_offset_reset="earliest",
+            auto_commit_interval_ms=200,
+            partition_assignment_strategy=[_ASSIGNORS[membership.style]],
+        )
+        consumer.subscribe([membership.topic], listener=_Reporter())
+        while stay():
+            for records in consumer.poll(timeout_ms=100).values():
+                yield from map(_record, records)
+        consumer.close()
+
     @cached_property
     def _consumer(self) -> KafkaConsumer:
         return KafkaConsumer(bootstrap_servers=self._address, auto_offset_reset="none")
@@ -63,6 +95,11 @@ class KafkaPython:
     @cached_property
     def _admin(self) -> KafkaAdminClient:
         return KafkaAdminClient(bootstrap_servers=self._address)
+
+
+def _record(got: ConsumerRecord) -> Record:
+    place = (got.topic, got.partition, got.offset)
+    return Record(*place, got.timestamp, got.key, got.value, tuple(got.headers))
 
 
 def _error_code(call: Callable[[], object]) -> int:

@@ -1,6 +1,6 @@
 """The client program for librdkafka, through confluent-kafka."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from functools import cached_property
 from typing import cast
@@ -17,7 +17,14 @@ from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from ..records import Header, Record
-from .contract import Partition, run
+from .contract import Membership, Partition, report, run
+
+_STYLES = {
+    "eager": {"partition.assignment.strategy": "range"},
+    "cooperative": {"partition.assignment.strategy": "cooperative-sticky"},
+    "consumer": {"group.protocol": "consumer"},
+    "regex": {"group.protocol": "consumer"},
+}
 
 
 class Librdkafka:
@@ -33,7 +40,7 @@ class Librdkafka:
                 settings = {"compression.type": codec, "enable.idempotence": True}
                 producers[codec] = Producer({**self._config, **settings})
 
-            def report(_: object, message: Message, number: int = number) -> None:
+            def delivered(_: object, message: Message, number: int = number) -> None:
                 reports[number] = message
 
             producers[codec].produce(
@@ -43,7 +50,7 @@ class Librdkafka:
                 key=record.key,
                 value=record.value,
                 headers=list(record.headers),
-                on_delivery=report,
+                on_delivery=delivered,
             )
             producers[codec].poll(0)
         for producer in producers.values():
@@ -67,6 +74,24 @@ class Librdkafka:
 
     def delete_topic(self, topic: str) -> int:
         return _error_code(self._admin.delete_topics([topic])[topic])
+
+    def member(self, membership: Membership, stay: Callable[[], bool]) -> Iterator[Record]:
+        settings = {
+            "group.id": membership.group,
+            "group.instance.id": membership.instance,
+            "auto.offset.reset": "earliest",
+            "auto.commit.interval.ms": 200,
+        }
+        consumer = Consumer({**self._config, **settings, **_STYLES[membership.style]})
+        consumer.subscribe(
+            [f"^{membership.topic}.*" if membership.style == "regex" else membership.topic],
+            on_assign=lambda _, got: report("assigned", ((p.topic, p.partition) for p in got)),
+            on_revoke=lambda _, got: report("revoked", ((p.topic, p.partition) for p in got)),
+        )
+        while stay():
+            if (message := consumer.poll(0.1)) is not None:
+                yield _record(message)
+        consumer.close()
 
     @cached_property
     def _consumer(self) -> Consumer:

@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -16,6 +18,12 @@ var franzCodecs = map[string]kgo.CompressionCodec{
 	"snappy": kgo.SnappyCompression(),
 	"lz4":    kgo.Lz4Compression(),
 	"zstd":   kgo.ZstdCompression(),
+}
+
+var franzStyles = map[string][]kgo.Opt{
+	"eager":       {kgo.Balancers(kgo.RangeBalancer())},
+	"cooperative": {kgo.Balancers(kgo.CooperativeStickyBalancer())},
+	"consumer":    {kgo.ServerSideBalancer()},
 }
 
 type franz struct {
@@ -69,14 +77,43 @@ func (f franz) consume(partitions []partition, out chan<- record) {
 	for {
 		fetches := consumer.PollFetches(context.Background())
 		check(fetches.Err())
-		fetches.EachRecord(func(m *kgo.Record) {
-			r := record{partition{m.Topic, m.Partition}, m.Offset, m.Timestamp, m.Key, m.Value, nil}
-			for _, h := range m.Headers {
-				r.headers = append(r.headers, header{h.Key, h.Value})
-			}
-			out <- r
-		})
+		fetches.EachRecord(func(m *kgo.Record) { out <- franzRecord(m) })
 	}
+}
+
+func (f franz) member(ctx context.Context, as membership) {
+	options := append(franzStyles[as.style], f.seed,
+		kgo.ConsumerGroup(as.group),
+		kgo.ConsumeTopics(as.topic),
+		kgo.AutoCommitInterval(200*time.Millisecond),
+		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, got map[string][]int32) {
+			report("assigned", got)
+		}),
+		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, got map[string][]int32) {
+			report("revoked", got)
+		}))
+	if as.instance != "" {
+		options = append(options, kgo.InstanceID(as.instance))
+	}
+	consumer := must(kgo.NewClient(options...))
+	defer consumer.Close()
+	for ctx.Err() == nil {
+		fetches := consumer.PollFetches(ctx)
+		fetches.EachRecord(func(m *kgo.Record) { fmt.Println("read", franzRecord(m).line()) })
+		// A session ends with its coordinator's process, and the library joins again.
+		var rejoining *kgo.ErrGroupSession
+		if ctx.Err() == nil && !errors.As(fetches.Err(), &rejoining) {
+			check(fetches.Err())
+		}
+	}
+}
+
+func franzRecord(m *kgo.Record) record {
+	r := record{partition{m.Topic, m.Partition}, m.Offset, m.Timestamp, m.Key, m.Value, nil}
+	for _, h := range m.Headers {
+		r.headers = append(r.headers, header{h.Key, h.Value})
+	}
+	return r
 }
 
 func (f franz) offsetForTime(at partition, timestamp int64) int64 {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"iter"
 	"log"
@@ -16,6 +17,12 @@ type partition struct {
 	index int32
 }
 
+type membership struct {
+	group, topic, style string
+	// instance is empty unless the member is static.
+	instance string
+}
+
 // library is what the contract needs of a client. Every failure ends the program.
 type library interface {
 	// produce sends each record with its codec, and returns the acknowledged offsets.
@@ -27,6 +34,8 @@ type library interface {
 	// createTopic and deleteTopic return Kafka's error code.
 	createTopic(topic string, partitions int32) int16
 	deleteTopic(topic string) int16
+	// member reads in a group and commits automatically, until the context ends.
+	member(ctx context.Context, as membership)
 }
 
 func main() {
@@ -50,6 +59,8 @@ func main() {
 		for line := range inputLines {
 			fmt.Println(client.deleteTopic(line[0]))
 		}
+	case "member":
+		member(client)
 	default:
 		log.Fatalf("unknown command %s", command)
 	}
@@ -84,6 +95,27 @@ func consume(client library) {
 	go client.consume(partitions, records)
 	for range count {
 		fmt.Println((<-records).line())
+	}
+}
+
+func member(client library) {
+	next, _ := iter.Pull(inputLines)
+	line, _ := next()
+	line = append(line, "")
+	ctx, leave := context.WithCancel(context.Background())
+	go func() {
+		next()
+		leave()
+	}()
+	client.member(ctx, membership{line[0], line[1], line[2], line[3]})
+}
+
+// report says that partitions are assigned or revoked.
+func report(event string, partitions map[string][]int32) {
+	for topic, indexes := range partitions {
+		for _, index := range indexes {
+			fmt.Println(event, topic, index)
+		}
 	}
 }
 

@@ -1,9 +1,13 @@
 package main
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"iter"
+	"log"
 	"sync"
+	"time"
 
 	"github.com/IBM/sarama"
 )
@@ -82,14 +86,58 @@ func (s saramaLibrary) consume(partitions []partition, out chan<- record) {
 			reader := must(consumer.ConsumePartition(p.topic, p.index, sarama.OffsetOldest))
 			go func() { check(<-reader.Errors()) }()
 			for m := range reader.Messages() {
-				r := record{p, m.Offset, m.Timestamp, m.Key, m.Value, nil}
-				for _, h := range m.Headers {
-					r.headers = append(r.headers, header{string(h.Key), h.Value})
-				}
-				out <- r
+				out <- saramaRecord(m)
 			}
 		}()
 	}
+}
+
+// member is always eager, with the range assignor.
+func (s saramaLibrary) member(ctx context.Context, as membership) {
+	config := s.config()
+	config.Consumer.Return.Errors = false
+	config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	config.Consumer.Offsets.AutoCommit.Interval = 200 * time.Millisecond
+	config.Consumer.Group.InstanceId = as.instance
+	group := must(sarama.NewConsumerGroup(s.addresses, as.group, config))
+	for ctx.Err() == nil {
+		// Joining again, as after a broker's restart, is left to the application.
+		if err := group.Consume(ctx, []string{as.topic}, saramaSession{}); err != nil {
+			log.Print(err)
+			time.Sleep(config.Consumer.Group.Rebalance.Retry.Backoff)
+		}
+	}
+	check(group.Close())
+}
+
+type saramaSession struct{}
+
+func (saramaSession) Setup(session sarama.ConsumerGroupSession) error {
+	report("assigned", session.Claims())
+	return nil
+}
+
+func (saramaSession) Cleanup(session sarama.ConsumerGroupSession) error {
+	report("revoked", session.Claims())
+	return nil
+}
+
+func (saramaSession) ConsumeClaim(
+	session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim,
+) error {
+	for m := range claim.Messages() {
+		fmt.Println("read", saramaRecord(m).line())
+		session.MarkMessage(m, "")
+	}
+	return nil
+}
+
+func saramaRecord(m *sarama.ConsumerMessage) record {
+	r := record{partition{m.Topic, m.Partition}, m.Offset, m.Timestamp, m.Key, m.Value, nil}
+	for _, h := range m.Headers {
+		r.headers = append(r.headers, header{string(h.Key), h.Value})
+	}
+	return r
 }
 
 func (s saramaLibrary) offsetForTime(at partition, timestamp int64) int64 {

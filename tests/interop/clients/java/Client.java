@@ -9,6 +9,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.StringJoiner;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
 import java.util.function.Function;
@@ -45,6 +46,7 @@ public final class Client {
             case "offsets" -> client.offsets();
             case "create" -> client.create();
             case "delete" -> client.delete();
+            case "member" -> client.member();
             default -> throw new IllegalArgumentException("unknown command " + args[0]);
         }
     }
@@ -112,6 +114,11 @@ public final class Client {
         }
     }
 
+    private void member() {
+        var input = lines.iterator();
+        Member.run(address, input.next(), CompletableFuture.supplyAsync(input::hasNext));
+    }
+
     private void printErrorCodes(Function<String[], Future<Void>> call)
             throws InterruptedException {
         for (String[] line : lines) {
@@ -144,7 +151,7 @@ public final class Client {
         return new TopicPartition(line[0], Integer.parseInt(line[1]));
     }
 
-    private static String line(ConsumerRecord<byte[], byte[]> record) {
+    static String line(ConsumerRecord<byte[], byte[]> record) {
         var line = new StringJoiner(" ")
                 .add(record.topic())
                 .add(Integer.toString(record.partition()))
