@@ -82,24 +82,8 @@ impl Image {
         self.topics.values()
     }
 
-    /// The topics that are new or differ since `older`. Parts that both share are skipped.
-    pub fn topics_changed_since<'a>(
-        &'a self,
-        older: &'a Image,
-    ) -> impl Iterator<Item = &'a Arc<Topic>> {
-        older
-            .topics
-            .diff(&self.topics)
-            .filter_map(|item| match item {
-                DiffItem::Add(_, topic)
-                | DiffItem::Update {
-                    new: (_, topic), ..
-                } => Some(topic),
-                DiffItem::Remove(..) => None,
-            })
-    }
-
-    /// The topics of `older` that are gone or differ, with what they are now.
+    /// The topics of `older` that are gone or differ, with what they are now. Parts that both
+    /// images share are skipped.
     pub fn topics_outdated_in<'a>(
         &'a self,
         older: &'a Image,

@@ -1,5 +1,6 @@
 //! `bobbin serve` as a process, over real sockets.
 
+mod admin;
 mod client;
 #[path = "../common/connection.rs"]
 mod connection;

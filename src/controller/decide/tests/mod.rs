@@ -1,5 +1,7 @@
 //! Decisions, applied to an image without a quorum.
 
+mod changes;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -340,10 +342,11 @@ fn only_changed_topics_are_listed_as_changed() {
     let older = cluster.image.clone();
     cluster.run(|decider| decider.fail_directory(NODE, B));
     cluster.create(sized("new", 1)).unwrap();
-    let changed = cluster.image.topics_changed_since(&older);
-    let mut names: Vec<_> = changed.map(|topic| topic.name.as_str()).collect();
-    names.sort();
-    assert_eq!(names, ["new", "t1"]);
+    let id = |name| older.topic(name).unwrap().id;
+    cluster.run(|decider| decider.delete_topics(&[id("t2")]));
+    let outdated = cluster.image.topics_outdated_in(&older);
+    let outdated = BTreeMap::from_iter(outdated.map(|(id, now)| (id, now.is_some())));
+    assert_eq!(outdated, [(id("t1"), true), (id("t2"), false)].into());
 }
 
 proptest! {
