@@ -149,11 +149,11 @@ impl Shard {
             return;
         }
         let image = images.borrow_and_update().clone();
-        if !image.has_node_settings_of(&self.image()) {
+        let node_settings_changed = !image.has_node_settings_of(&self.image());
+        if node_settings_changed {
             self.live.replace(image.live_config(&self.config));
-            self.topics.borrow().inherit(&self.live());
         }
-        (self.topics.borrow_mut()).follow(&self.image(), &image, &self.live());
+        self.topics.borrow_mut().outdate(node_settings_changed);
         let online = image
             .node(self.config.node_id)
             .map_or(&[][..], |node| &node.directories);

@@ -14,6 +14,7 @@ use crate::metadata::{Image, Topic};
 use crate::model::{PartitionId, Timestamp, TopicId};
 use crate::partition::{Partition, Settings};
 use crate::protocol::{CurrentLeader, TopicRef};
+use crate::runtime::yield_if_due;
 use crate::storage::{Unavailable, partition_dir_name};
 
 /// A partition that could not be opened is not tried again for this long.
@@ -36,6 +37,13 @@ pub(super) struct Topics {
     by_id: HashMap<TopicId, Rc<LocalTopic>>,
     /// Deleted topics whose partitions are still open.
     pub deleted: Vec<Rc<LocalTopic>>,
+    /// Those first named since the last sweep, whose image may not have had them.
+    unswept: Vec<Rc<LocalTopic>>,
+    /// Counts the core's images. A topic follows when it is next named, or else in a sweep, so
+    /// that a change to thousands does not hold up the core.
+    version: u64,
+    /// The last version that changed the node's settings.
+    inherited_version: u64,
 }
 
 pub struct LocalTopic {
@@ -47,32 +55,36 @@ pub struct LocalTopic {
     /// Held to open or discard partitions. It has the times of failed tries.
     opening: tokio::sync::Mutex<HashMap<i32, Instant>>,
     deleted: Cell<bool>,
+    version: Cell<u64>,
 }
 
 impl Topics {
-    /// Takes a time that depends on what changed, and not on how many topics there are.
-    pub fn follow(&mut self, older: &Image, image: &Image, live: &LiveConfig) {
-        for (id, metadata) in image.topics_outdated_in(older) {
-            if let Some(metadata) = metadata {
-                if let Some(topic) = self.by_id.get(&id) {
-                    topic.metadata.replace(metadata.clone());
-                    topic.refresh(live);
-                }
-            } else if let Some(topic) = self.by_id.remove(&id) {
-                topic.deleted.set(true);
-                self.by_name.remove(&topic.name);
-                self.deleted.push(topic);
+    pub fn outdate(&mut self, node_settings_changed: bool) {
+        self.version += 1;
+        if node_settings_changed {
+            self.inherited_version = self.version;
+        }
+    }
+
+    fn follow(&mut self, topic: &Rc<LocalTopic>, image: &Image, live: &LiveConfig) {
+        let seen = topic.version.replace(self.version);
+        if let Some(metadata) = image.topic_by_id(topic.id) {
+            let older = topic.metadata.replace(metadata.clone());
+            if seen < self.inherited_version || !Arc::ptr_eq(&older, metadata) {
+                topic.refresh(live);
             }
+        } else if !topic.deleted.replace(true) {
+            self.by_id.remove(&topic.id);
+            // A new topic may have the name by now.
+            if (self.by_name.get(&topic.name)).is_some_and(|named| named.id == topic.id) {
+                self.by_name.remove(&topic.name);
+            }
+            self.deleted.push(topic.clone());
         }
     }
 
     pub fn all(&self) -> Vec<Rc<LocalTopic>> {
         self.by_id.values().cloned().collect()
-    }
-
-    /// Follows a change of the node's settings.
-    pub fn inherit(&self, live: &LiveConfig) {
-        self.by_id.values().for_each(|topic| topic.refresh(live));
     }
 }
 
@@ -100,6 +112,7 @@ impl LocalTopic {
         let _opening = self.opening.lock().await;
         for partition in self.open.take().into_values() {
             partition.discard().await;
+            yield_if_due().await;
         }
     }
 }
@@ -111,8 +124,14 @@ impl Shard {
             TopicRef::Name(name) => topics.by_name.get(name),
             TopicRef::Id(id) => topics.by_id.get(&id),
         };
-        if let Some(known) = known {
-            return Ok(known.clone());
+        if let Some(known) = known.cloned() {
+            if known.version.get() == topics.version {
+                return Ok(known);
+            }
+            topics.follow(&known, &self.image(), &self.live());
+            if !known.deleted.get() {
+                return Ok(known);
+            }
         }
         let image = self.image();
         let metadata = match topic {
@@ -127,10 +146,28 @@ impl Shard {
             open: RefCell::default(),
             opening: tokio::sync::Mutex::default(),
             deleted: Cell::new(false),
+            version: Cell::new(topics.version),
         });
         topics.by_name.insert(topic.name.clone(), topic.clone());
         topics.by_id.insert(topic.id, topic.clone());
+        topics.unswept.push(topic.clone());
         Ok(topic)
+    }
+
+    /// Brings every topic at least up to `image`, the core's current one, from the last sweep's.
+    pub(super) async fn sweep(&self, older: &Image, image: &Image) {
+        let mut due = std::mem::take(&mut self.topics.borrow_mut().unswept);
+        if !image.has_node_settings_of(older) {
+            due = self.topics.borrow().all();
+        }
+        for (id, _) in image.topics_outdated_in(older) {
+            due.extend(self.topics.borrow().by_id.get(&id).cloned());
+            yield_if_due().await;
+        }
+        for topic in due {
+            (self.topics.borrow_mut()).follow(&topic, &self.image(), &self.live());
+            yield_if_due().await;
+        }
     }
 
     /// The partition, if this core leads it.
