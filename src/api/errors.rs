@@ -21,6 +21,7 @@ impl From<Unavailable> for ResponseError {
     fn from(cause: Unavailable) -> Self {
         match cause {
             Unavailable::Removed => Self::UnknownTopicOrPartition,
+            Unavailable::Deleted => Self::OffsetOutOfRange,
             _ => Self::KafkaStorageError,
         }
     }

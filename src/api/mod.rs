@@ -6,6 +6,7 @@ pub mod cluster;
 mod context;
 mod create_partitions;
 mod create_topics;
+mod delete_records;
 mod delete_topics;
 mod describe_cluster;
 mod describe_configs;

@@ -7,8 +7,8 @@ use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
 
 use super::{
-    Context, Reply, alter_configs, api_versions, create_partitions, create_topics, delete_topics,
-    describe_cluster, describe_configs, describe_log_dirs, describe_producers,
+    Context, Reply, alter_configs, api_versions, create_partitions, create_topics, delete_records,
+    delete_topics, describe_cluster, describe_configs, describe_log_dirs, describe_producers,
     describe_topic_partitions, fetch, find_coordinator, init_producer_id, list_config_resources,
     list_offsets, metadata, offset_for_leader_epoch,
 };
@@ -105,6 +105,7 @@ pub(super) const APIS: &[Api] = &[
     api!(ApiVersions, api_versions::VERSIONS, api_versions::handle),
     off_core!(CreateTopics, 2..=7, create_topics::handle),
     off_core!(DeleteTopics, 1..=6, delete_topics::handle),
+    api!(DeleteRecords, 0..=2, delete_records::handle),
     api!(InitProducerId, 0..=5, init_producer_id::handle, cluster),
     api!(OffsetForLeaderEpoch, 2..=4, offset_for_leader_epoch::handle),
     off_core!(DescribeConfigs, 1..=4, describe_configs::handle),

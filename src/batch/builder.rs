@@ -167,7 +167,7 @@ pub fn restamp(batch: &mut [u8], producer: Producer, timestamp: Timestamp) {
     seal(header, batch);
 }
 
-fn seal(mut header: Header, batch: &mut [u8]) {
+pub(super) fn seal(mut header: Header, batch: &mut [u8]) {
     let (front, body) = batch.split_at_mut(HEADER_BYTES);
     header.seal(body);
     front.copy_from_slice(header.as_bytes());
@@ -181,11 +181,11 @@ fn zigzag(value: i64) -> u64 {
     ((value << 1) ^ (value >> 63)) as u64
 }
 
-fn varint_size(value: i64) -> usize {
+pub(super) fn varint_size(value: i64) -> usize {
     (zigzag(value) | 1).ilog2() as usize / 7 + 1
 }
 
-fn put_varint(out: &mut Vec<u8>, value: i64) {
+pub(super) fn put_varint(out: &mut Vec<u8>, value: i64) {
     let mut rest = zigzag(value);
     while rest >= 0x80 {
         out.push(rest as u8 | 0x80);

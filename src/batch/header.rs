@@ -38,6 +38,7 @@ const CODEC_BITS: u16 = 0x07;
 const LOG_APPEND_TIME: u16 = 0x08;
 const TRANSACTIONAL: u16 = 0x10;
 const CONTROL: u16 = 0x20;
+const DELETE_HORIZON: u16 = 0x40;
 
 /// A copy of a batch's first bytes, with a known magic and codec and a possible length.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -136,6 +137,11 @@ impl Header {
         self.attributes() & CONTROL != 0
     }
 
+    /// When compaction may remove the batch's tombstones. It stands in the base timestamp's place.
+    pub fn delete_horizon(&self) -> Option<Timestamp> {
+        (self.attributes() & DELETE_HORIZON != 0).then(|| self.base_timestamp())
+    }
+
     /// Gives the batch its place in a log. The checksum starts after both fields, so it holds.
     pub fn stamp(&mut self, base_offset: Offset, epoch: LeaderEpoch) {
         self.set(at::BASE_OFFSET, base_offset.0.to_be_bytes());
@@ -174,6 +180,19 @@ impl Header {
         self.set(at::ATTRIBUTES, attributes.to_be_bytes());
         self.set(at::LENGTH, (length as i32).to_be_bytes());
         self.seal(body);
+    }
+
+    pub(super) fn set_delete_horizon(&mut self, horizon: Timestamp) {
+        let attributes = self.attributes() | DELETE_HORIZON;
+        self.set(at::ATTRIBUTES, attributes.to_be_bytes());
+        self.set(at::BASE_TIMESTAMP, horizon.0.to_be_bytes());
+    }
+
+    /// As in Kafka, a batch without records has no codec, horizon or base timestamp.
+    pub(super) fn mark_empty(&mut self) {
+        let attributes = self.attributes() & !(CODEC_BITS | DELETE_HORIZON);
+        self.set(at::ATTRIBUTES, attributes.to_be_bytes());
+        self.set(at::BASE_TIMESTAMP, Timestamp::NONE.0.to_be_bytes());
     }
 
     /// Renews the checksum after a change.

@@ -13,6 +13,7 @@ mod header;
 mod recompress;
 mod record;
 mod refusal;
+mod sieve;
 mod stored;
 mod validate;
 
@@ -22,6 +23,7 @@ pub use decompress::MAX_DECOMPRESSED_BYTES;
 pub use header::{HEADER_BYTES, Header};
 pub use recompress::{Compression, Recompression};
 pub use refusal::{BadRecord, Damage, MAX_RECORD_ERRORS, RecordFault, Refusal};
+pub use sieve::{Sieve, Sifted};
 pub use stored::{Record, find_by_time, for_each_record, split, verify};
 pub use validate::{Rules, Valid, validate};
 

@@ -92,7 +92,7 @@ pub(super) fn walk<I: Input>(
 }
 
 #[inline(always)]
-fn record<I: Input>(input: &mut I) -> Result<Fields<I::Bytes>, Damage> {
+pub(super) fn record<I: Input>(input: &mut I) -> Result<Fields<I::Bytes>, Damage> {
     let length = length(input)?;
     let start = input.position();
     let _attributes = input.byte()?;
@@ -114,7 +114,7 @@ fn record<I: Input>(input: &mut I) -> Result<Fields<I::Bytes>, Damage> {
 }
 
 #[inline(always)]
-fn length(input: &mut impl Input) -> Result<usize, Damage> {
+pub(super) fn length(input: &mut impl Input) -> Result<usize, Damage> {
     usize::try_from(varint(input)?).map_err(|_| Damage::RecordFraming)
 }
 
@@ -134,7 +134,7 @@ fn varint(input: &mut impl Input) -> Result<i32, Damage> {
 }
 
 #[inline(always)]
-fn varlong(input: &mut impl Input) -> Result<i64, Damage> {
+pub(super) fn varlong(input: &mut impl Input) -> Result<i64, Damage> {
     let zigzag = unsigned::<10>(input)?;
     Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
 }

@@ -18,6 +18,18 @@ pub struct Record<'a> {
     pub value: Option<&'a [u8]>,
 }
 
+impl<'a> Record<'a> {
+    #[inline]
+    pub(super) fn of(header: &Header, fields: Fields<&'a [u8]>) -> Self {
+        Self {
+            offset: header.offset_at(fields.offset_delta),
+            timestamp: header.timestamp_at(fields.timestamp_delta),
+            key: fields.key,
+            value: fields.value,
+        }
+    }
+}
+
 /// The whole batches in `bytes`, each with its header; checksums are not compared. A last batch
 /// that is cut short, as in a Fetch reply, is left out, and damage ends the series.
 pub fn split(mut bytes: &[u8]) -> impl Iterator<Item = Result<(Header, &[u8]), Damage>> {
@@ -38,14 +50,16 @@ pub fn verify(batch: &[u8]) -> Result<Header, Damage> {
     Ok(header)
 }
 
-/// The first record whose timestamp is `at_least` or later.
+/// The first record from the offset `from` on whose timestamp is `at_least` or later.
 pub fn find_by_time(
     batch: &[u8],
+    from: Offset,
     at_least: Timestamp,
 ) -> Result<Option<(Offset, Timestamp)>, Damage> {
     let (header, batch, _) = first(batch)?;
     let mut search = TimeSearch {
         header: &header,
+        from,
         at_least,
         found: None,
     };
@@ -65,12 +79,7 @@ pub fn for_each_record(batch: &[u8], mut visit: impl FnMut(Record<'_>)) -> Resul
         records = &decompressed;
     }
     record::walk(records, header.record_count(), |_, fields| {
-        visit(Record {
-            offset: header.offset_at(fields.offset_delta),
-            timestamp: header.timestamp_at(fields.timestamp_delta),
-            key: fields.key,
-            value: fields.value,
-        });
+        visit(Record::of(&header, fields));
     })
 }
 
@@ -95,6 +104,7 @@ fn first(bytes: &[u8]) -> Result<(Header, &[u8], &[u8]), Damage> {
 
 struct TimeSearch<'a> {
     header: &'a Header,
+    from: Offset,
     at_least: Timestamp,
     found: Option<(Offset, Timestamp)>,
 }
@@ -102,8 +112,9 @@ struct TimeSearch<'a> {
 impl Inspect for TimeSearch<'_> {
     fn inspect<B>(&mut self, _: i32, record: Fields<B>) {
         let timestamp = self.header.timestamp_at(record.timestamp_delta);
-        if self.found.is_none() && timestamp >= self.at_least {
-            self.found = Some((self.header.offset_at(record.offset_delta), timestamp));
+        let offset = self.header.offset_at(record.offset_delta);
+        if self.found.is_none() && timestamp >= self.at_least && offset >= self.from {
+            self.found = Some((offset, timestamp));
         }
     }
 }

@@ -158,7 +158,7 @@ fn log_append_time_stands_for_every_record_and_lifts_the_range() {
     let batch = stored(&sent, &rules, 5);
     assert!(verify(&batch).unwrap().is_log_append_time());
     assert!(records_of(&batch).iter().all(|record| record.1 == NOW.0));
-    let found = find_by_time(&batch, Timestamp(25));
+    let found = find_by_time(&batch, Offset(0), Timestamp(25));
     assert_eq!(found, Ok(Some((Offset(5), NOW))));
 }
 
@@ -166,7 +166,7 @@ fn log_append_time_stands_for_every_record_and_lifts_the_range() {
 fn a_search_by_time_finds_the_first_record_that_is_late_enough() {
     for codec in Codec::ALL {
         let batch = stored(&three(codec), &RULES, 100);
-        let find = |time| find_by_time(&batch, Timestamp(time)).unwrap();
+        let find = |time| find_by_time(&batch, Offset(0), Timestamp(time)).unwrap();
         assert_eq!(find(10), Some((Offset(100), Timestamp(10))));
         assert_eq!(find(20), Some((Offset(101), Timestamp(30))));
         assert_eq!(find(31), None);

@@ -7,11 +7,14 @@ use super::values::Values;
 use super::{Config, ConfigSource, Overrides, Scope};
 
 /// The active dynamic settings of a node. `docs/configuration.md` describes each.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct LiveConfig {
     /// For all cores together.
     pub max_connections: usize,
     pub producer_id_expiration_ms: i64,
+    pub log_cleaner_backoff_ms: u64,
+    /// For all cores together.
+    pub log_cleaner_dedupe_buffer_size: usize,
     pub(super) layers: NodeLayers,
     pub(super) topic_defaults: TopicDefaults,
 }
@@ -32,6 +35,8 @@ impl LiveConfig {
         Self {
             max_connections: values.get("max.connections"),
             producer_id_expiration_ms: values.get("producer.id.expiration.ms"),
+            log_cleaner_backoff_ms: values.get("log.cleaner.backoff.ms"),
+            log_cleaner_dedupe_buffer_size: values.get("log.cleaner.dedupe.buffer.size"),
             topic_defaults: TopicDefaults::new(&layers),
             layers,
         }

@@ -78,6 +78,8 @@ pub struct Config {
     pub fetch_max_bytes: usize,
     pub max_incremental_fetch_session_cache_slots: usize,
     pub max_request_partition_size_limit: usize,
+    pub log_retention_check_interval_ms: u64,
+    pub log_cleaner_enable: bool,
     /// The keys that were given and have no effect, sorted, and safe to log.
     pub inactive: Vec<String>,
     values: Values,
@@ -136,6 +138,8 @@ impl Config {
             max_incremental_fetch_session_cache_slots: values
                 .get("max.incremental.fetch.session.cache.slots"),
             max_request_partition_size_limit: values.get("max.request.partition.size.limit"),
+            log_retention_check_interval_ms: values.get("log.retention.check.interval.ms"),
+            log_cleaner_enable: values.get("log.cleaner.enable"),
             inactive: values.inactive.iter().cloned().collect(),
             values,
         };

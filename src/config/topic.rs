@@ -10,7 +10,7 @@ use super::{ConfigError, LiveConfig, Overrides, Scope};
 use crate::batch::Codec;
 
 /// The active settings of one topic. `docs/configuration.md` describes each.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct TopicConfig {
     pub segment_bytes: u64,
     pub segment_ms: i64,
@@ -22,6 +22,13 @@ pub struct TopicConfig {
     pub message_timestamp_before_max_ms: i64,
     pub message_timestamp_after_max_ms: i64,
     pub cleanup_policy: CleanupPolicy,
+    /// In these two, a negative value means no limit.
+    pub retention_ms: i64,
+    pub retention_bytes: i64,
+    pub delete_retention_ms: i64,
+    pub min_compaction_lag_ms: i64,
+    pub max_compaction_lag_ms: i64,
+    pub min_cleanable_dirty_ratio: f64,
     /// `None` keeps the producer's codec.
     pub compression_type: Option<Codec>,
     pub compression_gzip_level: i32,
@@ -80,6 +87,12 @@ impl TopicConfig {
                 compact: has_policy("compact"),
                 delete: has_policy("delete"),
             },
+            retention_ms: layers.get("retention.ms"),
+            retention_bytes: layers.get("retention.bytes"),
+            delete_retention_ms: layers.get("delete.retention.ms"),
+            min_compaction_lag_ms: layers.get("min.compaction.lag.ms"),
+            max_compaction_lag_ms: layers.get("max.compaction.lag.ms"),
+            min_cleanable_dirty_ratio: layers.get("min.cleanable.dirty.ratio"),
             compression_type: match layers.active("compression.type") {
                 None | Some("producer") => None,
                 Some("uncompressed") => Some(Codec::None),
@@ -119,7 +132,7 @@ pub(super) fn check_together(node: &LiveConfig, overrides: &Overrides) -> Result
 }
 
 /// What holds for a topic that sets nothing.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct TopicDefaults {
     /// For each row of the table.
     values: Vec<Option<String>>,

@@ -55,11 +55,18 @@ core_metrics! {
         journal_bytes: "Bytes written to the journals.",
         segment_bytes: "Bytes written to segments.",
         checkpoints: "Checkpoints completed.",
+        retention_segments: "Segments that retention has deleted.",
+        retention_bytes: "Bytes in the segments that retention has deleted.",
+        compaction_passes: "Passes of compaction completed.",
+        compaction_failures: "Passes of compaction given up, for lack of space or at damage.",
+        compaction_bytes_in: "Bytes in the segments that compaction has replaced.",
+        compaction_bytes_out: "Bytes in the segments that replaced them.",
         ring_enters: "System calls into the core's io_uring.",
     }
     gauges {
         connections: "Open client connections.",
         memory_bytes: "Bytes of the memory budget in use.",
+        cleaner_memory_bytes: "Bytes that the running pass of compaction holds for its keys.",
         offline_directories: "Data directories that the core no longer uses after a failure.",
     }
 }

@@ -1,5 +1,6 @@
 //! A partition that this core leads: what it accepts, and what it tells readers about offsets.
 
+mod cleaning;
 mod offsets;
 mod recompress;
 mod sequence;
@@ -8,9 +9,10 @@ mod settings;
 use std::cell::Cell;
 use std::rc::Rc;
 
+pub use cleaning::DeleteError;
 pub use offsets::{EpochEnd, EpochMismatch, Located, Query};
 pub use sequence::SequenceError;
-pub use settings::Settings;
+pub use settings::{Settings, compaction_policy, retention_policy};
 
 use crate::batch::{self, Refusal, Valid};
 use crate::model::{LeaderEpoch, Offset, ProducerId, Timestamp};
@@ -88,6 +90,7 @@ impl Partition {
             mut rules,
             policy,
             compression,
+            ..
         } = self.settings.get();
         rules.produce_version = produce_version;
         let Valid {

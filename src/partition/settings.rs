@@ -4,19 +4,24 @@ use std::time::Duration;
 
 use crate::batch::{Codec, Compression, Rules};
 use crate::config::{LiveConfig, TimestampType, TopicConfig};
-use crate::storage::{AppendPolicy, Durability, RollPolicy};
+use crate::storage::{AppendPolicy, CompactionPolicy, Durability, RetentionPolicy, RollPolicy};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
     pub(super) rules: Rules,
     pub(super) policy: AppendPolicy,
     pub(super) compression: Option<Compression>,
+    pub(super) retention: RetentionPolicy,
+    pub(super) compaction: Option<CompactionPolicy>,
+    pub(super) only_compacted: bool,
 }
 
 impl Settings {
     /// Each call draws its own jitter, so that a topic's partitions do not all roll at once.
     pub fn new(node: &LiveConfig, topic: &TopicConfig) -> Self {
-        let jitter = fastrand::i64(0..topic.segment_jitter_ms.min(topic.segment_ms).max(1));
+        let compaction = compaction_policy(topic);
+        let segment_ms = (topic.segment_ms).min(compaction.map_or(i64::MAX, |c| c.max_lag_ms));
+        let jitter = fastrand::i64(0..topic.segment_jitter_ms.min(segment_ms).max(1));
         let durability = if topic.write_behind {
             Durability::WriteBehind {
                 flush_after: Duration::from_millis(topic.flush_ms),
@@ -35,6 +40,9 @@ impl Settings {
                 codec,
                 level: level(codec),
             }),
+            retention: retention_policy(topic),
+            compaction,
+            only_compacted: topic.cleanup_policy.compact && !topic.cleanup_policy.delete,
             rules: Rules {
                 max_bytes: topic.max_message_bytes,
                 log_append_time: topic.message_timestamp_type == TimestampType::LogAppendTime,
@@ -47,7 +55,7 @@ impl Settings {
                 roll: RollPolicy {
                     bytes: topic.segment_bytes,
                     index_bytes: topic.segment_index_bytes,
-                    age_ms: topic.segment_ms - jitter,
+                    age_ms: segment_ms - jitter,
                 },
                 index_interval: topic.index_interval_bytes,
                 durability,
@@ -55,4 +63,22 @@ impl Settings {
             },
         }
     }
+}
+
+pub fn retention_policy(topic: &TopicConfig) -> RetentionPolicy {
+    let limit = |value: i64| (topic.cleanup_policy.delete && value >= 0).then_some(value);
+    RetentionPolicy {
+        age_ms: limit(topic.retention_ms),
+        bytes: limit(topic.retention_bytes).map(i64::unsigned_abs),
+    }
+}
+
+pub fn compaction_policy(topic: &TopicConfig) -> Option<CompactionPolicy> {
+    topic.cleanup_policy.compact.then_some(CompactionPolicy {
+        min_dirty_ratio: topic.min_cleanable_dirty_ratio,
+        min_lag_ms: topic.min_compaction_lag_ms,
+        max_lag_ms: topic.max_compaction_lag_ms,
+        tombstone_ms: topic.delete_retention_ms,
+        segment_bytes: topic.segment_bytes,
+    })
 }

@@ -61,6 +61,8 @@ pub trait File: std::any::Any + Send + Sync {
     fn prefetch(&self, range: Range<u64>);
     /// Drops the file's clean pages from the page cache.
     fn forget_cached(&self);
+    /// Drops those in `range`.
+    fn forget_range(&self, range: Range<u64>);
 }
 
 /// The file system that holds one data directory.
@@ -187,6 +189,12 @@ impl File for fs::File {
     fn forget_cached(&self) {
         // Only a hint: a direct write drops the pages that it covers anyway.
         let _ = fadvise(self, 0, None, Advice::DontNeed);
+    }
+
+    fn forget_range(&self, range: Range<u64>) {
+        let length = std::num::NonZero::new(range.end - range.start);
+        // Only a hint, like the above.
+        let _ = fadvise(self, range.start, length, Advice::DontNeed);
     }
 }
 

@@ -1,5 +1,6 @@
 //! What one core owns: its view of the metadata, its stores and partitions, and its memory.
 
+mod cleaning;
 mod memory;
 mod removal;
 mod topics;
@@ -119,6 +120,10 @@ impl Shard {
             });
         }
         runtime::spawn(shard.clone().remove_deleted_topics());
+        runtime::spawn(shard.clone().check_retention());
+        if shard.config.log_cleaner_enable {
+            runtime::spawn(shard.clone().run_cleaner());
+        }
         runtime::spawn(shard.clone().publish_gauges());
         Ok(shard)
     }

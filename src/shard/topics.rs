@@ -15,7 +15,7 @@ use crate::model::{PartitionId, Timestamp, TopicId};
 use crate::partition::{Partition, Settings};
 use crate::protocol::{CurrentLeader, TopicRef};
 use crate::runtime::yield_if_due;
-use crate::storage::{Unavailable, partition_dir_name};
+use crate::storage::{Outline, Unavailable, partition_dir_name};
 
 /// A partition that could not be opened is not tried again for this long.
 const REOPEN_AFTER: Duration = Duration::from_secs(10);
@@ -52,6 +52,8 @@ pub struct LocalTopic {
     metadata: RefCell<Arc<Topic>>,
     config: RefCell<TopicConfig>,
     open: RefCell<HashMap<i32, Rc<Partition>>>,
+    /// Of partitions that are not open, and so do not change.
+    pub(super) outlines: RefCell<HashMap<i32, Outline>>,
     /// Held to open or discard partitions. It has the times of failed tries.
     opening: tokio::sync::Mutex<HashMap<i32, Instant>>,
     deleted: Cell<bool>,
@@ -91,6 +93,10 @@ impl Topics {
 impl LocalTopic {
     pub fn config(&self) -> Ref<'_, TopicConfig> {
         self.config.borrow()
+    }
+
+    pub(super) fn is_open(&self, index: i32) -> bool {
+        self.open.borrow().contains_key(&index)
     }
 
     pub(super) fn open_partitions(&self) -> Vec<(i32, Rc<Partition>)> {
@@ -144,6 +150,7 @@ impl Shard {
             metadata: RefCell::new(metadata.clone()),
             config: RefCell::new(TopicConfig::resolve(&self.live(), &metadata.configs)),
             open: RefCell::default(),
+            outlines: RefCell::default(),
             opening: tokio::sync::Mutex::default(),
             deleted: Cell::new(false),
             version: Cell::new(topics.version),
@@ -243,6 +250,7 @@ impl Shard {
         let settings = Settings::new(&self.live(), &topic.config());
         let partition = Rc::new(Partition::new(store.clone(), log, epoch, settings));
         topic.open.borrow_mut().insert(index, partition.clone());
+        topic.outlines.borrow_mut().remove(&index);
         Ok(partition)
     }
 }

@@ -15,6 +15,15 @@ impl Epochs {
         }
     }
 
+    /// The epoch that holds `start` begins there from now on.
+    pub(super) fn forget_before(&mut self, start: Offset) {
+        let begun = self.0.partition_point(|&(_, first)| first <= start);
+        if let Some(holder) = begun.checked_sub(1) {
+            self.0.drain(..holder);
+            self.0[0].1 = start;
+        }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.0.len()
     }

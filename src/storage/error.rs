@@ -69,6 +69,8 @@ pub enum Unavailable {
     Removed,
     #[error("the partition's files cannot be read")]
     Unreadable,
+    #[error("the records were deleted")]
+    Deleted,
     #[error("the data directory is low on space")]
     LowSpace,
     #[error("the partition's list of segments and producers needs a larger journal.bytes")]

@@ -74,9 +74,9 @@ impl Index {
         self.offsets.stored > 0
     }
 
-    fn files(&self, dir: &Path, base: Offset) -> [(PathBuf, &Table); 2] {
+    fn files(&self, name: impl Fn(&'static str) -> PathBuf) -> [(PathBuf, &Table); 2] {
         [(OFFSET_INDEX, &self.offsets), (TIME_INDEX, &self.times)]
-            .map(|(extension, table)| (segment_path(dir, base, extension), table))
+            .map(|(extension, table)| (name(extension), table))
     }
 
     /// Brings both files up to date, and hands each to `written` for a flush.
@@ -85,9 +85,19 @@ impl Index {
         fs: &dyn FileSystem,
         dir: &Path,
         base: Offset,
+        written: impl FnMut(&dyn File, &Path) -> Result<()>,
+    ) -> Result<()> {
+        self.write_as(fs, |extension| segment_path(dir, base, extension), written)
+    }
+
+    /// Like [`Self::write`], given the path for each extension.
+    pub fn write_as(
+        &self,
+        fs: &dyn FileSystem,
+        name: impl Fn(&'static str) -> PathBuf,
         mut written: impl FnMut(&dyn File, &Path) -> Result<()>,
     ) -> Result<()> {
-        for (path, table) in self.files(dir, base) {
+        for (path, table) in self.files(name) {
             let file = fs.open(&path, Access::Write).to("open", &path)?;
             file.write_all_at(&table.pending, table.stored)
                 .to("write", &path)?;
@@ -119,7 +129,7 @@ impl Index {
         base: Offset,
         expected: bool,
     ) -> Result<bool> {
-        for (path, table) in self.files(dir, base) {
+        for (path, table) in self.files(|extension| segment_path(dir, base, extension)) {
             let whole = match fs.open(&path, Access::Read).if_present("open", &path)? {
                 Some(file) => file.size().to("read", &path)? >= table.stored,
                 None => table.stored == 0 && !expected,

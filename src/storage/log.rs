@@ -12,12 +12,13 @@ use super::epochs::Epochs;
 use super::error::Unavailable;
 use super::journal::Seq;
 use super::layout::{Cursor, Point};
+use super::outline::Outline;
 use super::producers::Producers;
 use super::readers::Readers;
 use super::rest::Generation;
 use super::state::LogState;
 use super::tail::Tail;
-use crate::model::{Offset, PartitionId};
+use crate::model::{Offset, PartitionId, Timestamp};
 use crate::runtime::{Charge, File, Signal};
 
 pub struct Log {
@@ -26,6 +27,10 @@ pub struct Log {
     pub(super) inner: RefCell<Inner>,
     /// Held by whoever writes or flushes the log's files, so a block has one write in flight.
     pub(super) files: Arc<tokio::sync::Mutex<()>>,
+    /// Held by whoever deletes or rewrites segments, from the decision to the last file.
+    pub(super) cleaning: tokio::sync::Mutex<()>,
+    /// Shared by reads of the files, and held alone to take segments out or swap them.
+    pub(super) layout: tokio::sync::RwLock<()>,
     /// What precedes this is as safe as its topic asks for, and readers may see it.
     committed: Cell<Point>,
     /// What precedes this is on stable storage.
@@ -62,7 +67,7 @@ pub(super) struct Inner {
     pub write_queued: bool,
     /// Appends are going straight to the segments, and this many bytes wait for the next round.
     pub direct: Option<usize>,
-    /// Appends wait, because the log is being settled with bytes that the journal lacks.
+    /// Appends wait, because the log is being sealed, or settled with bytes that the journal lacks.
     pub paused: bool,
     /// Direct bytes since the last state in the journal: recovery would read them.
     pub bytes_since_state: usize,
@@ -71,6 +76,9 @@ pub(super) struct Inner {
     /// The appends before this offset wait for a flush.
     pub flush_owed: Offset,
     pub last_append_tick: u64,
+    /// No crash takes the start below this. A state that was loaded may not be durable yet.
+    pub durable_start: Offset,
+    pub cleaner_rests_until: Timestamp,
 }
 
 /// Stands for an append that may not be acknowledged yet.
@@ -123,8 +131,12 @@ impl Log {
                 unflushed_records: 0,
                 flush_owed: end.offset,
                 last_append_tick: 0,
+                durable_start: Offset(0),
+                cleaner_rests_until: Timestamp::NONE,
             }),
             files: Arc::default(),
+            cleaning: tokio::sync::Mutex::default(),
+            layout: tokio::sync::RwLock::default(),
             committed: Cell::new(end),
             durable: Cell::new(end.offset),
             committed_bytes: Cell::new(0),
@@ -135,7 +147,17 @@ impl Log {
     }
 
     pub fn start_offset(&self) -> Offset {
-        self.inner.borrow().state.segments[0].base
+        self.inner.borrow().state.start
+    }
+
+    pub fn outline(&self) -> Outline {
+        Outline::new(&self.inner.borrow().state, self.committed().cursor.segment)
+    }
+
+    /// Forgets the producers that have not written since. That need not be durable: they count as
+    /// unknown either way.
+    pub fn expire_producers(&self, silent_since: Timestamp) {
+        self.inner.borrow_mut().state.producers.expire(silent_since);
     }
 
     /// The offset that the next record gets.
@@ -228,6 +250,11 @@ impl Log {
         self.progress.notify();
     }
 
+    /// Follows a roll that no append caused.
+    pub(super) fn commit_empty_segment(&self, end: Point) {
+        assert_eq!(self.committed.replace(end).offset, end.offset);
+    }
+
     /// From now on nothing is appended, acknowledged or read.
     pub(super) fn abandon(&self, reason: Unavailable) {
         self.gone.set(Some(reason));
@@ -244,6 +271,12 @@ impl Log {
 }
 
 impl Inner {
+    /// Whoever closes a removed file last pays for freeing it, and that must not be the core.
+    pub fn close_finished_file(&mut self) {
+        let unfinished = self.state.unfinished()[0].base;
+        self.file.take_if(|(base, _)| *base < unfinished);
+    }
+
     /// The bytes that the segments lack; a great many after a roll.
     pub fn unwritten(&self) -> usize {
         self.state

@@ -5,6 +5,7 @@
 //! that has had no append for a while is *settled*: its directory then holds all of it, and the
 //! journal nothing. [`recover`] settles every log before a core starts.
 
+mod cleaner;
 mod directory;
 mod epochs;
 mod error;
@@ -12,7 +13,9 @@ mod format;
 mod index;
 mod journal;
 mod layout;
+mod leftovers;
 mod log;
+mod outline;
 mod persist;
 mod producers;
 mod readers;
@@ -31,11 +34,13 @@ mod tail;
 mod tests;
 mod usage;
 
+pub use cleaner::KeyMemory;
 pub use directory::{DataDirectory, DirectoryError, Identity};
 pub use error::{StorageError, Unavailable};
 pub use journal::{JournalFile, journal_bytes_for};
 pub use layout::partition_dir_name;
 pub use log::{Log, Ticket, Watch};
+pub use outline::{CompactionPolicy, Outline, RetentionPolicy};
 pub use producers::{ProducerState, Producers, StoredBatch};
 pub use recovery::{Recovery, recover};
 pub use segment::RollPolicy;

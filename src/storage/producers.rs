@@ -57,6 +57,13 @@ impl Producers {
         self.0.len()
     }
 
+    /// The base offset of each producer's last batch, in order.
+    pub(super) fn last_batches(&self) -> Vec<Offset> {
+        let mut offsets: Vec<Offset> = self.0.values().map(|p| p.latest().base_offset).collect();
+        offsets.sort_unstable();
+        offsets
+    }
+
     pub(super) fn apply(&mut self, header: &Header, now: Timestamp) {
         if !header.has_producer_id() {
             return;
@@ -81,11 +88,9 @@ impl Producers {
             max_timestamp: header.max_timestamp(),
         });
         if self.0.len() > MAX_PRODUCERS {
-            let last_offset = |producer: &ProducerState| producer.latest().base_offset;
-            let mut offsets: Vec<Offset> = self.0.values().map(last_offset).collect();
-            let oldest_kept = *offsets.select_nth_unstable(MAX_PRODUCERS / 10).1;
+            let oldest_kept = self.last_batches()[MAX_PRODUCERS / 10];
             self.0
-                .retain(|_, producer| last_offset(producer) >= oldest_kept);
+                .retain(|_, producer| producer.latest().base_offset >= oldest_kept);
         }
     }
 

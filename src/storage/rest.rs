@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::error::{Context, Result, StorageError};
 use super::format::Format;
 use super::layout::{Cursor, LOG, Point, parse_segment_name, segment_path};
+use super::leftovers::{Leftovers, remove_segment};
+use super::outline::Outline;
 use super::salvage;
 use super::segment::Segment;
 use super::segment_file::Scan;
@@ -64,13 +66,14 @@ pub(super) fn load(
     }
     let loaded = match loaded {
         Err(damage @ StorageError::Damaged { .. }) => {
-            let generation = match StateFile::load(fs, &StateFile::path(dir)) {
+            let (generation, old) = match StateFile::load(fs, &StateFile::path(dir)) {
                 Ok(Some(file)) if file.id != id => return Err(damage),
-                Ok(Some(file)) => file.generation,
-                _ => Generation::default(),
+                Ok(Some(file)) => (file.generation, file.state.ok()),
+                _ => (Generation::default(), None),
             };
             tracing::error!("Salvaging a partition: {damage}");
-            salvage::salvage(fs, dir, (id, generation), now)?;
+            let start = old.map_or(Offset(0), |state| state.start);
+            salvage::salvage(fs, dir, (id, generation), start, now)?;
             load_whole(fs, dir, id, now)?
         }
         other => other?,
@@ -86,7 +89,8 @@ fn load_whole(
     id: PartitionId,
     now: Timestamp,
 ) -> Result<(Generation, LogState)> {
-    let last_file = list_segments(fs, dir)?.pop();
+    let names = list(fs, dir)?;
+    let last_file = segments_among(&names).pop();
     let Some(file) = StateFile::read(fs, dir, id)? else {
         if last_file.is_some() {
             return Err(StorageError::damaged(
@@ -99,19 +103,22 @@ fn load_whole(
     let mut state = file
         .state
         .map_err(|reason| StorageError::damaged(dir, reason))?;
-    if let Some(unknown) = last_file.filter(|&base| base > state.active().base) {
-        let path = segment_path(dir, unknown, LOG);
-        return Err(StorageError::damaged(
-            &path,
-            "the partition's state lacks it",
-        ));
+    let leftovers = Leftovers::among(&names, &state);
+    leftovers.finish_swaps(fs, dir)?;
+    let unknown = last_file.filter(|&base| base > state.active().base);
+    if let Some(base) = unknown {
+        let path = segment_path(dir, base, LOG);
+        // Sealing a quiet log creates the next segment, empty, before the state that has it.
+        if base != state.next_offset || size_of_file(fs, &path)? > 0 {
+            return Err(StorageError::damaged(
+                &path,
+                "the partition's state lacks it",
+            ));
+        }
     }
     for segment in &mut state.segments {
         let path = segment_path(dir, segment.base, LOG);
-        let size = fs
-            .open(&path, Access::Read)
-            .and_then(|file| file.size())
-            .to("open", &path)?;
+        let size = size_of_file(fs, &path)?;
         if size != segment.size {
             let reason = format!("it has {size} bytes, and had {}", segment.size);
             return Err(StorageError::damaged(&path, reason));
@@ -120,19 +127,48 @@ fn load_whole(
             rebuild_index(fs, dir, segment, state.index_interval)?;
         }
     }
+    leftovers.remove(fs, dir)?;
+    if let Some(base) = unknown {
+        remove_segment(fs, dir, base)?;
+        // Replay would take the file for a roll.
+        fs.flush_dir(dir).to("flush", dir)?;
+    }
     Ok((file.generation, state))
+}
+
+/// See [`Store::outline`](super::Store::outline).
+pub(super) fn outline(fs: &dyn FileSystem, dir: &Path, id: PartitionId) -> Option<Outline> {
+    let names = list(fs, dir).ok()?;
+    if names.is_empty() {
+        return Some(Outline::default());
+    }
+    let state = StateFile::read(fs, dir, id).ok()??.state.ok()?;
+    let tidy = Leftovers::among(&names, &state).is_empty();
+    tidy.then(|| Outline::new(&state, state.active().base))
+}
+
+fn size_of_file(fs: &dyn FileSystem, path: &Path) -> Result<u64> {
+    let file = fs.open(path, Access::Read);
+    file.and_then(|file| file.size()).to("open", path)
+}
+
+fn list(fs: &dyn FileSystem, dir: &Path) -> Result<Vec<String>> {
+    Ok(fs.list(dir).if_present("list", dir)?.unwrap_or_default())
 }
 
 /// The base offsets of the `.log` files, in order.
 pub(super) fn list_segments(fs: &dyn FileSystem, dir: &Path) -> Result<Vec<Offset>> {
-    let names = fs.list(dir).if_present("list", dir)?.unwrap_or_default();
+    Ok(segments_among(&list(fs, dir)?))
+}
+
+fn segments_among(names: &[String]) -> Vec<Offset> {
     let files = names.iter().filter_map(|name| parse_segment_name(name));
     let mut bases: Vec<Offset> = files
         .filter(|file| file.1 == LOG)
         .map(|file| file.0)
         .collect();
     bases.sort_unstable();
-    Ok(bases)
+    bases
 }
 
 pub(super) fn rebuild_index(
@@ -151,6 +187,7 @@ pub(super) fn rebuild_index(
         cursor: Cursor::new(base, 0),
     };
     let mut scan = Scan::open(fs, dir, start)?;
+    scan.allow_gaps_before(Offset(i64::MAX));
     let mut rebuilt = Segment::new(base, Timestamp::NONE);
     while rebuilt.size < segment.size {
         rebuilt.apply(&scan.next_batch()?, interval);

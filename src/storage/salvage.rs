@@ -8,7 +8,7 @@ use super::persist::{self, Plan};
 use super::rest::{Generation, list_segments};
 use super::segment_file::Scan;
 use super::state::LogState;
-use crate::model::{PartitionId, Timestamp};
+use crate::model::{Offset, PartitionId, Timestamp};
 use crate::runtime::{Access, FileSystem};
 
 /// Kafka's default. The setting itself may have been lost with the state.
@@ -31,42 +31,53 @@ pub(super) fn mark_all(fs: &dyn FileSystem, root: &Path) -> Result<()> {
     fs.flush_all().to("flush", root)
 }
 
-/// Settles the log with the unbroken run of whole batches at its start. The segment in which that
-/// ends is cut there, and later ones are renamed.
+/// Settles the log with the unbroken run of whole batches that begins in the segment of `start`, or
+/// else in the first. The segment in which the run ends is cut there, and the others are renamed.
 pub(super) fn salvage(
     fs: &dyn FileSystem,
     dir: &Path,
     (id, generation): (PartitionId, Generation),
+    start: Offset,
     now: Timestamp,
 ) -> Result<()> {
-    let mut state = LogState::new(now);
+    let mut bases = list_segments(fs, dir)?;
+    bases.drain(..bases.partition_point(|&base| base <= start).max(1) - 1);
+    let mut state = LogState::starting_at(bases.first().copied().unwrap_or(start), now);
     state.index_interval = INDEX_INTERVAL;
-    for base in list_segments(fs, dir)? {
+    for &base in &bases {
         if base != state.next_offset {
-            break;
+            continue;
         }
         if base > state.active().base {
             state.roll(now);
         }
         let mut scan = Scan::open(fs, dir, state.end())?;
+        // Any segment but the last may be compacted.
+        scan.allow_gaps_before(bases[bases.len() - 1]);
         loop {
             match scan.next_batch() {
-                Ok(header) => state.apply(&header, now),
+                Ok(header) => {
+                    state.next_offset = header.base_offset();
+                    state.apply(&header, now);
+                }
                 Err(StorageError::Damaged { .. }) => break,
                 Err(error) => return Err(error),
             }
         }
     }
+    state.advance_start(start.min(state.next_offset));
+    let kept = |base| (state.segments.binary_search_by_key(&base, |s| s.base)).is_ok();
     for name in fs.list(dir).to("list", dir)? {
-        if parse_segment_name(&name).is_some_and(|(base, _)| base > state.active().base) {
+        if parse_segment_name(&name).is_some_and(|(base, _)| !kept(base)) {
             let path = dir.join(name);
             fs.rename(&path, &path.with_added_extension("lost"))
                 .to("rename", &path)?;
         }
     }
     tracing::error!(
-        "Salvaged {}: its records from offset {} on are lost",
+        "Salvaged {}: it starts at offset {}, and its records from offset {} on are lost",
         dir.display(),
+        state.start,
         state.next_offset
     );
     let root = dir.parent().expect("inside a data directory");

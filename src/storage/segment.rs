@@ -17,9 +17,15 @@ pub(super) struct Segment {
     /// The first batch's greatest timestamp.
     first_timestamp: Timestamp,
     created: Timestamp,
+    /// When it last took an append, by the broker's clock.
+    pub modified: Timestamp,
     pub index: Index,
-    /// It is sealed, and its files are exact, durable, and never change again.
+    /// It is sealed, and its files are exact and durable. They may be replaced, but never change.
     pub finished: bool,
+    /// How often the cleaner has replaced its files.
+    pub cleanings: u32,
+    /// The earliest time at which one of its tombstones may go.
+    pub horizon: Option<Timestamp>,
 }
 
 /// A segment is sealed before the batch that would take it past one of these.
@@ -39,8 +45,31 @@ impl Segment {
             offset_of_max: base,
             first_timestamp: Timestamp::NONE,
             created: now,
+            modified: now,
             index: Index::default(),
             finished: false,
+            cleanings: 0,
+            horizon: None,
+        }
+    }
+
+    pub fn is_cleaned(&self) -> bool {
+        self.cleanings > 0
+    }
+
+    /// The time of its first batch; the broker's, if that has none.
+    pub fn began(&self) -> Timestamp {
+        match self.first_timestamp {
+            Timestamp(0..) => self.first_timestamp,
+            _ => self.created,
+        }
+    }
+
+    /// The time of its newest record; the broker's, if none has one.
+    pub fn newest(&self) -> Timestamp {
+        match self.max_timestamp {
+            Timestamp(0..) => self.max_timestamp,
+            _ => self.modified,
         }
     }
 
@@ -68,7 +97,8 @@ impl Segment {
         if self.size == 0 {
             self.first_timestamp = header.max_timestamp();
         }
-        if header.max_timestamp() > self.max_timestamp {
+        // A batch that compaction has emptied keeps a time that no record has.
+        if header.max_timestamp() > self.max_timestamp && header.record_count() > 0 {
             self.max_timestamp = header.max_timestamp();
             self.offset_of_max = header.last_offset();
         }

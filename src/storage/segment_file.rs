@@ -152,7 +152,11 @@ impl Batches for SegmentFile<'_> {
     }
 }
 
-fn damage_at(path: &Path, position: u64, damage: impl std::fmt::Display) -> StorageError {
+pub(super) fn damage_at(
+    path: &Path,
+    position: u64,
+    damage: impl std::fmt::Display,
+) -> StorageError {
     StorageError::damaged(path, format!("the batch at byte {position}: {damage}"))
 }
 
@@ -162,6 +166,7 @@ pub(super) struct Scan {
     path: PathBuf,
     size: u64,
     at: Point,
+    gaps_before: Offset,
     batch: Vec<u8>,
 }
 
@@ -188,8 +193,14 @@ impl Scan {
             path,
             size,
             at,
+            gaps_before: at.offset,
             batch,
         })
+    }
+
+    /// Batches that end before `offset` may skip offsets, as compaction leaves them.
+    pub fn allow_gaps_before(&mut self, offset: Offset) {
+        self.gaps_before = offset;
     }
 
     pub fn next_batch(&mut self) -> Result<Header> {
@@ -209,7 +220,9 @@ impl Scan {
             .read_exact(&mut self.batch[HEADER_BYTES..])
             .to("read", &self.path)?;
         batch::verify(&self.batch).map_err(|damage| damaged(&damage))?;
-        if header.base_offset() != self.at.offset {
+        let after_gap = (self.at.offset..self.gaps_before).contains(&header.base_offset())
+            && header.last_offset() < self.gaps_before;
+        if header.base_offset() != self.at.offset && !after_gap {
             return Err(damaged(&format!(
                 "it should have offset {}",
                 self.at.offset

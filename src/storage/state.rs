@@ -1,4 +1,7 @@
-//! Everything about a log but its bytes. It changes only by `apply` and `roll`, live and in recovery.
+//! Everything about a log but its bytes. Appends change it by `apply` and `roll`, live and in
+//! recovery. Any other change is durable only once the whole state has been stored again.
+
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +17,10 @@ use crate::model::{Offset, Timestamp};
 pub(super) struct LogState {
     /// Never empty. The last takes the appends, and the finished ones come first.
     pub segments: Vec<Segment>,
+    /// The first offset that clients may read. It may lie inside a segment, or past several.
+    pub start: Offset,
+    /// Compaction has seen the keys before this offset.
+    pub first_dirty: Offset,
     pub next_offset: Offset,
     pub epochs: Epochs,
     pub producers: Producers,
@@ -28,9 +35,15 @@ impl Format for LogState {
 
 impl LogState {
     pub fn new(now: Timestamp) -> Self {
+        Self::starting_at(Offset(0), now)
+    }
+
+    pub fn starting_at(start: Offset, now: Timestamp) -> Self {
         Self {
-            segments: vec![Segment::new(Offset(0), now)],
-            next_offset: Offset(0),
+            segments: vec![Segment::new(start, now)],
+            start,
+            first_dirty: start,
+            next_offset: start,
             epochs: Epochs::default(),
             producers: Producers::default(),
             index_interval: 0,
@@ -40,7 +53,9 @@ impl LogState {
     pub fn apply(&mut self, header: &Header, now: Timestamp) {
         assert_eq!(header.base_offset(), self.next_offset);
         let interval = self.index_interval;
-        self.active_mut().apply(header, interval);
+        let active = self.active_mut();
+        active.apply(header, interval);
+        active.modified = now;
         self.epochs.apply(header.leader_epoch(), self.next_offset);
         self.producers.apply(header, now);
         self.next_offset = header.last_offset().next();
@@ -49,6 +64,38 @@ impl LogState {
     pub fn roll(&mut self, now: Timestamp) {
         self.active_mut().index_max_timestamp();
         self.segments.push(Segment::new(self.next_offset, now));
+    }
+
+    pub fn advance_start(&mut self, offset: Offset) {
+        self.start = self.start.max(offset);
+        self.first_dirty = self.first_dirty.max(offset);
+        self.epochs.forget_before(self.start);
+    }
+
+    /// Takes out the first `count` segments, which are finished.
+    pub fn delete_segments(&mut self, count: usize) -> Vec<Segment> {
+        self.advance_start(self.segments[count].base);
+        self.segments.drain(..count).collect()
+    }
+
+    /// The empty segment that a cleaned copy of the segments with these offsets starts as.
+    pub fn successor_of(&self, run: &Range<Offset>) -> Segment {
+        let run = &self.segments[self.places_of(run)];
+        let mut segment = Segment::new(run[0].base, run[run.len() - 1].modified);
+        segment.cleanings = run[0].cleanings + 1;
+        segment
+    }
+
+    /// Puts `segment` in the place of those with these offsets, and returns them.
+    pub fn replace(&mut self, run: &Range<Offset>, segment: Segment) -> Vec<Segment> {
+        let places = self.places_of(run);
+        self.segments.splice(places, [segment]).collect()
+    }
+
+    /// The places in `segments` of those that hold any of `offsets`.
+    pub fn places_of(&self, offsets: &Range<Offset>) -> Range<usize> {
+        let end = (self.segments).partition_point(|segment| segment.base < offsets.end);
+        self.segment_of(offsets.start)..end
     }
 
     pub fn active(&self) -> &Segment {

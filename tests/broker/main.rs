@@ -1,6 +1,7 @@
 //! `bobbin serve` as a process, over real sockets.
 
 mod admin;
+mod cleaning;
 mod client;
 #[path = "../common/connection.rs"]
 mod connection;

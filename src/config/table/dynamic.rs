@@ -10,7 +10,8 @@ use super::topic::{NO_REPLICATION, NO_TIERS, UNLIMITED};
 
 const MAX: i32 = i32::MAX;
 
-const NO_CLEANER: &str = "Logs are not compacted.";
+const NO_CLEANER: &str =
+    "Each core has one cleaner, which sizes its own buffers and yields to requests.";
 const NO_QUOTAS: &str = "There are no quotas, and no limits for single addresses.";
 const NO_PLUG_INS: &str = "Java plug-ins cannot run here.";
 
@@ -35,9 +36,12 @@ pub const DYNAMIC: &[Setting] = &[
         "Most client connections of the whole node. Lowering it closes none."),
     active("producer.id.expiration.ms", Int(1, MAX), Value("86400000"),
         "A partition forgets an idempotent producer that has not written for this long."),
+    active("log.cleaner.backoff.ms", Long(0), Value("15000"),
+        "How long a core's cleaner pauses after it has been over all compacted partitions."),
+    active("log.cleaner.dedupe.buffer.size", Long(0), Value("134217728"),
+        "Most memory for keys during compaction, besides `memory.bytes` and for all cores \
+         together. A key takes about 22 bytes; more keys than fit take more passes."),
 
-    inactive("log.cleaner.backoff.ms", Long(0), Value("15000"), NO_CLEANER),
-    inactive("log.cleaner.dedupe.buffer.size", Long(i64::MIN), Value("134217728"), NO_CLEANER),
     inactive("log.cleaner.io.buffer.load.factor", Double, Value("0.9"), NO_CLEANER),
     inactive("log.cleaner.io.buffer.size", Int(0, MAX), Value("524288"), NO_CLEANER),
     inactive("log.cleaner.io.max.bytes.per.second", Double, Value("1.7976931348623157E308"),

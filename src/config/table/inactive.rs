@@ -146,10 +146,8 @@ pub const INACTIVE: &[InactiveGroup] = &[
             replication.quota.window.size.seconds",
     },
     InactiveGroup {
-        reason: "Old records are not deleted, and logs are not compacted.",
-        names: "
-            delete.records.purgatory.purge.interval.requests log.cleaner.enable
-            log.initial.task.delay.ms log.retention.check.interval.ms",
+        reason: "Retention and DeleteRecords keep their own time.",
+        names: "delete.records.purgatory.purge.interval.requests log.initial.task.delay.ms",
     },
     InactiveGroup {
         reason: "A node runs alone: it has no peers to replicate, elect or talk to.",

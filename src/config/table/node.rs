@@ -99,6 +99,10 @@ pub const NODE: &[Setting] = &[
         "Most incremental fetch sessions that each core keeps."),
     Setting::active("max.request.partition.size.limit", Int(1, MAX), Value("2000"),
         "Most partitions in one DescribeTopicPartitions reply; a cursor leads to the rest."),
+    Setting::active("log.retention.check.interval.ms", Long(1), Value("300000"),
+        "How often each core looks for segments and idempotent producers that have expired."),
+    Setting::active("log.cleaner.enable", Bool, Value("true"),
+        "Without it, no topic is compacted, and that of the groups' offsets grows without end."),
 
     guard("authorizer.class.name", Text("class"), &[""],
         "There is no authorization, so every client could do everything. \

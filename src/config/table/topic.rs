@@ -10,8 +10,6 @@ const MAX: i32 = i32::MAX;
 pub const UNLIMITED: Fallback = Value("9223372036854775807");
 const WEEK: Fallback = Value("604800000");
 
-const NO_RETENTION: &str = "Old records are not deleted.";
-const NO_COMPACTION: &str = "Logs are not compacted.";
 pub const NO_REPLICATION: &str = "A partition has one replica.";
 pub const NO_TIERS: &str = "There is no tiered storage.";
 
@@ -65,8 +63,28 @@ pub const TOPIC: &[Setting] = &[
         "With `CreateTime`, a record dated further in the future is refused.")
         .or(&[key("log.message.timestamp.after.max.ms")]),
     Setting::active("cleanup.policy", AnyOf(&["compact", "delete"]), Value("delete"),
-        "With `compact`, records without a key are refused. Neither policy removes records.")
+        "With `delete`, retention removes old segments. With `compact`, each key's older records \
+         are removed, and records without a key are refused.")
         .or(&[key("log.cleanup.policy")]),
+    Setting::active("retention.ms", Long(-1), WEEK,
+        "With `delete`, a segment goes once its newest record is older; -1 means never.")
+        .or(&[key("log.retention.ms"), minutes("log.retention.minutes"), hours("log.retention.hours")]),
+    Setting::active("retention.bytes", Long(i64::MIN), Value("-1"),
+        "With `delete`, a partition's oldest segment goes if the others have this much; \
+         negative means never.")
+        .or(&[key("log.retention.bytes")]),
+    Setting::active("delete.retention.ms", Long(0), Value("86400000"),
+        "How long a tombstone stays after compaction has removed the records before it.")
+        .or(&[key("log.cleaner.delete.retention.ms")]),
+    Setting::active("min.compaction.lag.ms", Long(0), Value("0"),
+        "A segment with a younger record is not compacted yet.")
+        .or(&[key("log.cleaner.min.compaction.lag.ms")]),
+    Setting::active("max.compaction.lag.ms", Long(1), UNLIMITED,
+        "A segment whose first batch is older is sealed and compacted, whatever the dirty ratio.")
+        .or(&[key("log.cleaner.max.compaction.lag.ms")]),
+    Setting::active("min.cleanable.dirty.ratio", Ratio, Value("0.5"),
+        "A partition is compacted once more than this share of its sealed bytes is new.")
+        .or(&[key("log.cleaner.min.cleanable.ratio")]),
     Setting::active("compression.type",
         OneOf(&["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"]), Value("producer"),
         "A batch that arrives in another codec is stored in this one; `producer` keeps each as it is.")
@@ -92,20 +110,9 @@ pub const TOPIC: &[Setting] = &[
         "With `write.behind`, this many unflushed records in a partition force a flush.")
         .or(&[key("flush.messages"), key("log.flush.interval.messages")]),
 
-    Setting::inactive("retention.ms", Long(-1), WEEK, NO_RETENTION)
-        .or(&[key("log.retention.ms"), minutes("log.retention.minutes"), hours("log.retention.hours")]),
-    Setting::inactive("retention.bytes", Long(i64::MIN), Value("-1"), NO_RETENTION)
-        .or(&[key("log.retention.bytes")]),
-    Setting::inactive("file.delete.delay.ms", Long(0), Value("60000"), NO_RETENTION)
+    Setting::inactive("file.delete.delay.ms", Long(0), Value("60000"),
+        "A file is removed at once; replies that are being sent from it are not affected.")
         .or(&[key("log.segment.delete.delay.ms")]),
-    Setting::inactive("delete.retention.ms", Long(0), Value("86400000"), NO_COMPACTION)
-        .or(&[key("log.cleaner.delete.retention.ms")]),
-    Setting::inactive("min.compaction.lag.ms", Long(0), Value("0"), NO_COMPACTION)
-        .or(&[key("log.cleaner.min.compaction.lag.ms")]),
-    Setting::inactive("max.compaction.lag.ms", Long(1), UNLIMITED, NO_COMPACTION)
-        .or(&[key("log.cleaner.max.compaction.lag.ms")]),
-    Setting::inactive("min.cleanable.dirty.ratio", Ratio, Value("0.5"), NO_COMPACTION)
-        .or(&[key("log.cleaner.min.cleanable.ratio")]),
     Setting::inactive("compression.lz4.level", Int(1, 17), Value("9"), "The LZ4 encoder has one level.")
         .or(&[key("compression.lz4.level")]),
     Setting::inactive("max.decompressed.message.bytes", Int(1, MAX - 8), Value("2147483639"),

@@ -61,7 +61,7 @@ fn kafkas_own_file_loads_and_its_idle_keys_are_named() {
     );
     assert_eq!(config.controller_listeners[0].port, 9093);
     let is_inactive = |key: &str| config.inactive.contains(&key.into());
-    assert!(is_inactive("num.io.threads") && is_inactive("log.retention.hours"));
+    assert!(is_inactive("num.io.threads") && !is_inactive("log.retention.hours"));
     assert!(is_inactive("share.coordinator.state.topic.min.isr"));
     assert!(!is_inactive("log.segment.bytes") && !is_inactive("node.id"));
 

@@ -24,6 +24,12 @@ fn each_setting_and_its_node_key_fill_the_same_field() {
             compact: true,
             delete: false,
         },
+        retention_ms: 12,
+        retention_bytes: 13,
+        delete_retention_ms: 14,
+        min_compaction_lag_ms: 15,
+        max_compaction_lag_ms: 16,
+        min_cleanable_dirty_ratio: 0.25,
         compression_type: Some(Codec::Zstd),
         compression_gzip_level: 2,
         compression_zstd_level: 11,
@@ -36,12 +42,17 @@ fn each_setting_and_its_node_key_fill_the_same_field() {
         index.interval.bytes=5 max.message.bytes=6 message.timestamp.type=LogAppendTime
         message.timestamp.before.max.ms=7 message.timestamp.after.max.ms=8 cleanup.policy=compact
         min.insync.replicas=1 write.behind=TRUE flush.ms=9 flush.messages=10
+        retention.ms=12 retention.bytes=13 delete.retention.ms=14 min.compaction.lag.ms=15
+        max.compaction.lag.ms=16 min.cleanable.dirty.ratio=0.25
         compression.type=zstd compression.gzip.level=2 compression.zstd.level=11";
     let node = "log.segment.bytes=2000000 log.roll.ms=2 log.roll.jitter.ms=3
         log.index.size.max.bytes=4 log.index.interval.bytes=5 message.max.bytes=6
         log.message.timestamp.type=logappendtime log.message.timestamp.before.max.ms=7
         log.message.timestamp.after.max.ms=8 log.cleanup.policy=Compact min.insync.replicas=1
         write.behind=true flush.ms=9 log.flush.interval.messages=10
+        log.retention.ms=12 log.retention.bytes=13 log.cleaner.delete.retention.ms=14
+        log.cleaner.min.compaction.lag.ms=15 log.cleaner.max.compaction.lag.ms=16
+        log.cleaner.min.cleanable.ratio=0.25
         compression.type=ZSTD compression.gzip.level=2 compression.zstd.level=11";
     assert_eq!(topic("", own), expected);
     assert_eq!(topic(node, ""), expected);

@@ -101,4 +101,7 @@ impl File for FakeFile {
     fn forget_cached(&self) {
         self.fs.state().files[self.file].forget_cached();
     }
+
+    /// Nothing may rest on this hint.
+    fn forget_range(&self, _: Range<u64>) {}
 }

@@ -114,7 +114,12 @@ impl Store {
             let path = segment_path(&log.dir, end.cursor.segment, LOG);
             let read =
                 self.offload(move |fs, _| read_partial_block(fs, &path, end.cursor.position));
-            block = Self::readable(log, read.await)?;
+            let read = read.await;
+            if log.inner.borrow().state.end() != end {
+                // The segment may have been sealed and deleted meanwhile.
+                return Ok(());
+            }
+            block = Self::readable(log, read)?;
         }
         log.check()?;
         // An admission need not end in an append, and upkeep frees only the tails of pinned logs.
@@ -130,15 +135,25 @@ impl Store {
         Ok(())
     }
 
-    /// Keeps free what every journal here may need for its checkpoint or its replay.
+    /// What every journal here may need for its checkpoint or its replay.
+    fn reserved_bytes(&self) -> u64 {
+        let logs = self.pins.borrow().len() as u64;
+        self.limits.sharers as u64 * (self.capacity + logs * LOG_OVERHEAD_BYTES) + SPARE_BYTES
+    }
+
+    /// What the stores here may write without another look at the free space.
+    pub(super) fn promised_bytes(&self) -> u64 {
+        let allowances = self.limits.sharers as u64 * MAX_ALLOWANCE;
+        self.reserved_bytes() + self.memory.dirty.get() as u64 + allowances
+    }
+
     async fn renew_allowance(&self, needed: u64) -> Result<(), Unavailable> {
         let space = self
             .offload(|fs, root| fs.space().to("measure", root))
             .await;
         let free = self.survive(space)?.free;
         let sharers = self.limits.sharers as u64;
-        let logs = self.pins.borrow().len() as u64;
-        let reserved = sharers * (self.capacity + logs * LOG_OVERHEAD_BYTES) + SPARE_BYTES;
+        let reserved = self.reserved_bytes();
         let unreserved = free.saturating_sub(reserved + self.memory.dirty.get() as u64);
         self.allowance
             .set((unreserved / sharers).min(needed + MAX_ALLOWANCE));
@@ -147,7 +162,7 @@ impl Store {
         match (self.low_space.replace(low), low) {
             (false, true) => tracing::error!(
                 "The directory {root} refuses records: it has {free} bytes free, and keeps \
-                 {reserved} for checkpoints. Delete topics or add space"
+                 {reserved} for checkpoints. Delete topics or records, or add space"
             ),
             (true, false) => tracing::info!("The directory {root} takes records again"),
             _ => {}

@@ -6,8 +6,10 @@
 mod append;
 mod checkpoint;
 mod commit;
+mod compaction;
 mod direct;
 mod read;
+mod retention;
 mod segments;
 mod upkeep;
 
@@ -187,6 +189,7 @@ impl Store {
     /// recovery passes over them.
     pub async fn discard(&self, log: &Rc<Log>) {
         log.abandon(Unavailable::Removed);
+        let _cleaning = log.cleaning.lock().await;
         let _files = log.files.lock().await;
         let inner = &mut *log.inner.borrow_mut();
         self.pin(log, inner, None);

@@ -1,5 +1,7 @@
 //! Reading committed batches, from memory if it has them and else from the segments.
 
+use std::ops::Range;
+
 use super::Store;
 use crate::batch::{self, Header};
 use crate::model::{Offset, Timestamp};
@@ -28,7 +30,8 @@ pub struct Found {
 }
 
 impl Store {
-    /// Adds whole batches of one segment to `pieces`. The offset must not precede the log's start.
+    /// Adds whole batches of one segment to `pieces`, from the first that ends at or after the
+    /// offset. Records before the log's start are read as long as their segment is there.
     pub async fn read(
         &self,
         log: &Log,
@@ -51,8 +54,8 @@ impl Store {
             });
         }
         let (bytes, next) = match Self::read_tail(log, want, pieces) {
-            Ok(read) => read,
-            Err(cold) => Box::pin(self.read_files(log, *cold, pieces)).await?,
+            Some(read) => read,
+            None => Box::pin(self.read_files(log, want, pieces)).await?,
         };
         let inner = &mut *log.inner.borrow_mut();
         inner.readers.note(want.offset, next, self.ticks.get());
@@ -65,12 +68,36 @@ impl Store {
         })
     }
 
-    /// Reads from memory, or says how to read from the files.
-    fn read_tail(
-        log: &Log,
-        want: Want,
-        pieces: &mut Vec<Piece>,
-    ) -> Result<(usize, Point), Box<ColdRead>> {
+    /// Reads from memory, if that has the offset.
+    fn read_tail(log: &Log, want: Want, pieces: &mut Vec<Piece>) -> Option<(usize, Point)> {
+        let Inner {
+            state,
+            tail,
+            readers,
+            ..
+        } = &*log.inner.borrow();
+        if want.offset < tail.first()?.offset.max(state.segments[0].base) {
+            return None;
+        }
+        let place = state.segment_of(want.offset);
+        let base = state.segments[place].base;
+        let limit = state.end_of(place).min(log.committed());
+        let start = readers.position_of(want.offset, base);
+        let Ok(selection) = select(&tail.segment(base), &want, start, limit);
+        let (from, to) = (
+            Cursor::new(base, selection.bytes.start),
+            selection.bytes.end,
+        );
+        pieces.extend(tail.slices(from, to).map(Piece::Memory));
+        let next = Point {
+            offset: selection.next,
+            cursor: Cursor::new(base, to),
+        };
+        Some(((to - from.position) as usize, next))
+    }
+
+    /// Says how to read an offset that memory lacks. That never comes back into memory.
+    fn plan_cold_read(log: &Log, want: Want) -> Result<ColdRead, Unavailable> {
         let Inner {
             state,
             tail,
@@ -78,24 +105,13 @@ impl Store {
             written,
             ..
         } = &*log.inner.borrow();
+        if want.offset < state.segments[0].base {
+            return Err(Unavailable::Deleted);
+        }
         let place = state.segment_of(want.offset);
         let segment = &state.segments[place];
         let limit = state.end_of(place).min(log.committed());
-        let start = readers.position_of(want.offset, segment.base);
         let first = tail.first();
-        if first.is_some_and(|first| first.offset <= want.offset) {
-            let Ok(selection) = select(&tail.segment(segment.base), &want, start, limit);
-            let (from, to) = (
-                Cursor::new(segment.base, selection.bytes.start),
-                selection.bytes.end,
-            );
-            pieces.extend(tail.slices(from, to).map(Piece::Memory));
-            let next = Point {
-                offset: selection.next,
-                cursor: Cursor::new(segment.base, to),
-            };
-            return Ok(((to - from.position) as usize, next));
-        }
         let limit = first.map_or(limit, |first| limit.min(first));
         let stable = limit.cursor.min(*written);
         let last_block = (first.is_some() || stable == limit.cursor).then(|| {
@@ -103,7 +119,7 @@ impl Store {
                 .collect::<Vec<_>>()
                 .concat()
         });
-        Err(Box::new(ColdRead {
+        Ok(ColdRead {
             dir: log.dir.clone(),
             index: segment.index.clone(),
             finished: segment.finished,
@@ -111,16 +127,21 @@ impl Store {
             stable: stable.position,
             last_block,
             want,
-            start,
-        }))
+            start: readers.position_of(want.offset, segment.base),
+        })
     }
 
     async fn read_files(
         &self,
         log: &Log,
-        cold: ColdRead,
+        want: Want,
         pieces: &mut Vec<Piece>,
     ) -> Result<(usize, Point), Unavailable> {
+        let _layout = log.layout.read().await;
+        // A swap that failed leaves the files unlike the state.
+        self.alive()?;
+        log.check()?;
+        let cold = Self::plan_cold_read(log, want)?;
         let read = Self::readable(log, self.offload(|fs, _| cold.run(fs)).await)?;
         let mut bytes = read.bytes.len();
         if let Some(file) = read.file {
@@ -144,28 +165,39 @@ impl Store {
         })
     }
 
-    /// The first committed record whose timestamp is at least `timestamp`.
+    /// The first committed record from the log's start on whose timestamp is at least `timestamp`.
     pub async fn find_by_time(
         &self,
         log: &Log,
         timestamp: Timestamp,
     ) -> Result<Option<(Offset, Timestamp)>, Unavailable> {
-        let segment = {
-            let segments = &log.inner.borrow().state.segments;
-            segments
-                .iter()
-                .find(|segment| segment.max_timestamp >= timestamp)
-                .cloned()
-        };
-        let Some(segment) = segment else {
-            return Ok(None);
-        };
-        let start = if segment.max_timestamp == timestamp {
-            segment.offset_of_max
-        } else {
-            self.near_time(log, segment, timestamp).await?
-        };
-        self.search(log, start, timestamp).await
+        let mut from = log.start_offset();
+        while from < log.committed_offset() {
+            let (segment, end) = {
+                let state = &log.inner.borrow().state;
+                from = from.max(state.start);
+                let mut places = state.segment_of(from)..state.segments.len();
+                match places.find(|&place| state.segments[place].max_timestamp >= timestamp) {
+                    Some(place) => (state.segments[place].clone(), state.end_of(place).offset),
+                    None => break,
+                }
+            };
+            let near = if segment.max_timestamp == timestamp {
+                Ok(segment.offset_of_max)
+            } else {
+                self.near_time(log, segment, timestamp).await
+            };
+            let found = match near {
+                Ok(near) => self.search(log, near.max(from)..end, from, timestamp).await,
+                Err(cause) => Err(cause),
+            };
+            match found {
+                Ok(None) => from = end,
+                Err(Unavailable::Deleted) => {}
+                found => return found,
+            }
+        }
+        Ok(None)
     }
 
     /// An offset before which all of the segment's timestamps are below `timestamp`.
@@ -189,40 +221,45 @@ impl Store {
         Ok(if genuine { offset } else { base })
     }
 
-    /// The first record with the log's greatest timestamp.
+    /// The first record with the greatest timestamp in the segments from the log's start on. As in
+    /// Kafka, it may lie before the start in the first of them.
     pub async fn find_latest_time(
         &self,
         log: &Log,
     ) -> Result<Option<(Offset, Timestamp)>, Unavailable> {
-        let (timestamp, offset) = {
-            let segments = log.inner.borrow();
-            let maxima = segments
-                .state
-                .segments
-                .iter()
-                .map(|s| (s.max_timestamp, s.offset_of_max));
-            maxima
-                .rev()
-                .max_by_key(|&(timestamp, _)| timestamp)
-                .expect("never empty")
+        let latest = || {
+            let state = &log.inner.borrow().state;
+            let segments = state.segments[state.segment_of(state.start)..].iter();
+            let maxima = segments.map(|s| (s.max_timestamp, s.offset_of_max));
+            let latest = maxima.rev().max_by_key(|&(timestamp, _)| timestamp);
+            latest.filter(|&(timestamp, _)| timestamp != Timestamp::NONE)
         };
-        if timestamp == Timestamp::NONE {
-            return Ok(None);
+        while let Some((timestamp, offset)) = latest() {
+            log.commit(log.ticket_for(offset)).await?;
+            let batch = offset..offset.next();
+            let found = self.search(log, batch, Offset(0), timestamp).await;
+            // Otherwise the record may just have been removed.
+            if matches!(found, Ok(Some(_))) || latest() == Some((timestamp, offset)) {
+                return found;
+            }
         }
-        log.commit(log.ticket_for(offset)).await?;
-        self.search(log, offset, timestamp).await
+        Ok(None)
     }
 
+    /// Looks at the records from `from` on in the batches that hold `offsets`, and maybe later ones.
     async fn search(
         &self,
         log: &Log,
-        mut offset: Offset,
+        offsets: Range<Offset>,
+        from: Offset,
         timestamp: Timestamp,
     ) -> Result<Option<(Offset, Timestamp)>, Unavailable> {
-        while offset < log.committed_offset() {
+        let mut offset = offsets.start;
+        while offset < offsets.end.min(log.committed_offset()) {
             let (bytes, next) = self.read_bytes(log, offset, SEARCH_BYTES).await?;
             for stored in batch::split(&bytes) {
-                let found = stored.and_then(|(_, bytes)| batch::find_by_time(bytes, timestamp));
+                let found =
+                    stored.and_then(|(_, bytes)| batch::find_by_time(bytes, from, timestamp));
                 let found = found.map_err(|damage| StorageError::damaged(&log.dir, damage));
                 if let Some(found) = Self::readable(log, found)? {
                     return Ok(Some(found));

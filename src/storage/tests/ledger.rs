@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::batch::{Builder, Codec, Header, Producer};
+use super::removals::{Cleaning, Record, records_of};
+use crate::batch::{self, Builder, Codec, Header, Producer};
 use crate::model::{LeaderEpoch, Offset, ProducerId, Timestamp};
 use crate::storage::{Durability, Log};
 
@@ -18,7 +19,7 @@ const FLUSH_LATENCY: Duration = Duration::from_millis(40);
 pub struct Batch {
     pub header: Header,
     pub bytes: Vec<u8>,
-    times: Vec<Timestamp>,
+    pub records: Vec<Record>,
     /// Its acknowledgement says that it is on stable storage.
     flushed: bool,
 }
@@ -26,6 +27,7 @@ pub struct Batch {
 #[derive(Default)]
 pub struct Ledger {
     pub batches: Vec<Batch>,
+    pub cleaning: Cleaning,
     /// This many batches were acknowledged or read, and survive a killed process.
     shown: usize,
     /// This many survive a power loss.
@@ -43,14 +45,17 @@ impl Ledger {
     }
 
     /// The number of batches that end before `offset`.
-    fn count_before(&self, offset: Offset) -> usize {
+    pub fn count_before(&self, offset: Offset) -> usize {
         self.batches
             .partition_point(|batch| batch.header.last_offset() < offset)
     }
 
     /// A batch of about `size` bytes, which has yet to be stamped.
-    pub fn draft(size: usize, now: Timestamp, rng: &mut Rng) -> Batch {
-        let mut builder = Builder::new(Codec::None);
+    pub fn draft(&self, size: usize, now: Timestamp, rng: &mut Rng) -> Batch {
+        let keys = self.cleaning.keys;
+        let compressed = keys > 0 && size < 10_000 && rng.u8(..4) == 0;
+        let codec = compressed.then(|| rng.choice(Codec::ALL).unwrap());
+        let mut builder = Builder::new(codec.unwrap_or_default());
         if rng.bool() {
             builder.producer(Producer {
                 id: ProducerId(rng.i64(0..PRODUCERS)),
@@ -66,13 +71,15 @@ impl Ledger {
         rng.fill(&mut pattern);
         let value = pattern.repeat(size / pattern.len() + 1);
         for &time in &times {
-            builder.record(time, None, Some(&value[..size / times.len()]));
+            let key = (keys > 0).then(|| rng.u32(..keys).to_be_bytes());
+            let value = (keys == 0 || rng.u8(..5) > 0).then(|| &value[..size / times.len()]);
+            builder.record(time, key.as_ref().map(|key| &key[..]), value);
         }
         let bytes = builder.finish();
         Batch {
             header: Header::parse(&bytes).unwrap(),
             bytes,
-            times,
+            records: Vec::new(),
             flushed: true,
         }
     }
@@ -81,8 +88,9 @@ impl Ledger {
         batch.header.stamp(self.end(), LeaderEpoch(self.epoch));
         let header = batch.header.as_bytes();
         batch.bytes[..header.len()].copy_from_slice(header);
+        batch.records = records_of(&batch.bytes);
         if let Durability::WriteBehind { flush_records, .. } = durability {
-            self.unflushed_records += batch.times.len() as u64;
+            self.unflushed_records += batch.records.len() as u64;
             batch.flushed = self.unflushed_records >= flush_records;
         }
         if batch.flushed {
@@ -118,6 +126,14 @@ impl Ledger {
     ) -> Range<usize> {
         let first = self.count_before(offset);
         let mut end = first;
+        if self.cleaning.compaction.is_some() {
+            let mut from = offset;
+            for stored in batch::split(bytes) {
+                let (header, stored) = stored.unwrap();
+                end = self.check_compacted(from, stored) + 1;
+                (from, bytes) = (header.last_offset().next(), &bytes[stored.len()..]);
+            }
+        }
         while !bytes.is_empty() {
             let batch = &self.batches[end];
             let (offset, rest) = (
@@ -131,14 +147,6 @@ impl Ledger {
             self.show(end, durability);
         }
         first..end
-    }
-
-    pub fn first_at(&self, wanted: Timestamp) -> Option<(Offset, Timestamp)> {
-        let mut batches = self.batches.iter();
-        let batch = batches.find(|batch| batch.header.max_timestamp() >= wanted)?;
-        let offsets = (batch.header.base_offset().0..).map(Offset);
-        let mut records = offsets.zip(batch.times.iter().copied());
-        records.find(|&(_, time)| time >= wanted)
     }
 
     /// The store worked until `now`, so the flushes that were due by then have happened.
@@ -163,7 +171,9 @@ impl Ledger {
     pub fn reopen(&mut self, log: &Log) {
         let (count, shown) = (self.count_before(log.end_offset()), self.shown);
         assert!(count >= shown, "{count} batches are left of {shown}");
+        self.check_start(log.start_offset());
         self.batches.truncate(count);
+        self.cleaning.asked = self.cleaning.asked.min(log.start_offset());
         assert_eq!(log.end_offset(), self.end(), "not a prefix of the appends");
         assert_eq!(log.committed_offset(), self.end());
         (self.shown, self.safe, self.unflushed_records) = (count, count, 0);
@@ -172,7 +182,8 @@ impl Ledger {
         let mut producers: BTreeMap<ProducerId, Vec<_>> = BTreeMap::new();
         for Batch { header, .. } in &self.batches {
             let offset = header.base_offset();
-            assert_eq!(log.epochs().at(offset), Some(header.leader_epoch()));
+            let epoch = (offset >= log.start_offset()).then_some(header.leader_epoch());
+            assert_eq!(log.epochs().at(offset), epoch);
             let batches = producers.entry(header.producer_id()).or_default();
             batches.push((header.base_sequence(), offset));
         }

@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::ledger::Ledger;
 use super::node::{Node, Partition, wall_clock};
-use crate::batch::HEADER_BYTES;
+use crate::batch::{self, HEADER_BYTES};
 use crate::model::{Offset, Timestamp};
 use crate::storage::sim::{Executor, Fault};
 use crate::storage::{Log, Piece, Store, Unavailable, Want};
@@ -32,6 +31,8 @@ pub struct Load {
     pub sizes: &'static [Range<usize>],
     pub longest_pause: Duration,
     pub consumers: usize,
+    /// They delete records, and run retention and compaction, if the partition's records have keys.
+    pub janitors: usize,
 }
 
 const SMALL: Range<usize> = 1..3000;
@@ -44,6 +45,7 @@ impl Load {
         sizes: &[SMALL],
         longest_pause: Duration::from_micros(500),
         consumers: 0,
+        janitors: 0,
     };
 
     pub const MIXED: Self = Self {
@@ -64,7 +66,7 @@ impl Client {
     pub async fn produce(&self, size: usize) -> Result<(), Unavailable> {
         let Partition { policy, ledger, .. } = &*self.partition;
         let now = wall_clock(&self.executor);
-        let batch = Ledger::draft(size, now, &mut self.executor.rng());
+        let batch = ledger.borrow().draft(size, now, &mut self.executor.rng());
         self.store
             .admit(&self.log, batch.bytes.len(), policy)
             .await?;
@@ -108,20 +110,27 @@ impl Client {
             }
         }
         let mut ledger = self.partition.ledger.borrow_mut();
+        ledger.check_start(self.log.start_offset());
         let read = ledger.check_read(offset, &bytes, self.partition.policy.durability);
         assert_eq!(found.bytes, bytes.len());
         assert!(!owed || !read.is_empty(), "nothing at offset {offset}");
-        assert!(bytes.len() <= max_bytes || (want.at_least_one && read.len() == 1));
+        assert!(
+            bytes.len() <= max_bytes || (want.at_least_one && batch::split(&bytes).count() == 1)
+        );
         let last = ledger.batches[read].last();
         let next = last.map_or(offset, |last| last.header.last_offset().next());
-        assert_eq!(found.next, next);
-        Ok(next)
+        assert!(found.next >= next);
+        ledger.check_gap(next..found.next);
+        Ok(rng.choice([next, found.next]).unwrap())
     }
 
     pub async fn read_all(&self) -> Result<(), Unavailable> {
-        let mut offset = Offset(0);
+        let mut offset = self.log.start_offset();
         while offset < self.log.committed_offset() {
             offset = self.read(offset, 1 << 20).await?;
+        }
+        if self.partition.ledger.borrow().cleaning.keys > 0 {
+            self.check_latest().await?;
         }
         self.search().await
     }
@@ -129,18 +138,16 @@ impl Client {
     /// Looks up the time of any record.
     pub async fn search(&self) -> Result<(), Unavailable> {
         let (mut rng, ledger) = (self.executor.rng(), &self.partition.ledger);
-        let time = (rng.choice(&ledger.borrow().batches)).map(|b| b.header.base_timestamp());
+        let time = (rng.choice(&ledger.borrow().batches)).map(|b| b.records[0].time);
         let time = Timestamp(time.map_or(0, |time| time.0) + rng.i64(-1..=1));
-        let committed = self.log.committed_offset();
+        let offsets = self.log.start_offset()..self.log.committed_offset();
         let found = self.store.find_by_time(&self.log, time).await?;
-        let expected = ledger.borrow().first_at(time);
-        if found.is_some() || expected.is_some_and(|(offset, _)| offset < committed) {
-            assert_eq!(found, expected, "the first record from {time} on");
-        }
+        ledger.borrow_mut().check_start(self.log.start_offset());
+        ledger.borrow().check_search(time, offsets, found);
         Ok(())
     }
 
-    async fn pause(&self, longest: Duration) {
+    pub async fn pause(&self, longest: Duration) {
         let pause = longest.mul_f64(self.executor.rng().f64());
         self.executor.sleep(pause).await;
     }
@@ -167,7 +174,12 @@ impl Client {
                 2 => self.search().await?,
                 _ => {}
             }
-            offset = self.read(offset, 1 << rng.u32(6..18)).await?;
+            offset = match self.read(offset, 1 << rng.u32(6..18)).await {
+                Err(Unavailable::Deleted) if offset < self.log.start_offset() => {
+                    self.log.start_offset()
+                }
+                read => read?,
+            };
         }
         Ok(())
     }
@@ -178,14 +190,18 @@ impl Node {
     pub fn traffic(&self, load: &Load) -> impl Future<Output = Vec<Unavailable>> + use<> {
         let mut outcomes = Vec::new();
         for client in &self.clients {
-            for number in 0..load.producers + load.consumers {
+            let cleaned = client.partition.ledger.borrow().cleaning.keys > 0;
+            let janitors = if cleaned { load.janitors } else { 0 };
+            for number in 0..load.producers + load.consumers + janitors {
                 let (sender, outcome) = tokio::sync::oneshot::channel();
                 let (client, load) = (client.clone(), load.clone());
                 self.executor.spawn(async move {
                     let _ = sender.send(if number < load.producers {
                         client.producer(load).await
-                    } else {
+                    } else if number < load.producers + load.consumers {
                         client.consumer(load).await
+                    } else {
+                        client.janitor(load).await
                     });
                 });
                 outcomes.push(async { outcome.await.unwrap().err() });

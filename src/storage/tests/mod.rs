@@ -1,17 +1,21 @@
 //! Storage on the fake disk. `docs/testing.md` says how to run more seeds, or one again.
 
+mod janitor;
 mod ledger;
 mod load;
 mod node;
+mod removals;
 
 mod checkpoints;
 mod commits;
+mod compaction;
 mod damage;
 mod formats;
 mod limits;
 mod locking;
 mod random;
 mod recovery;
+mod retention;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

@@ -10,9 +10,12 @@ use fastrand::Rng;
 use super::for_seeds;
 use super::load::Load;
 use super::node::{NoStart, Node, POLICY, write_behind};
+use super::removals::Cleaning;
 use crate::runtime::BLOCK;
 use crate::storage::sim::Fault;
-use crate::storage::{AppendPolicy, Limits, RollPolicy, Unavailable};
+use crate::storage::{
+    AppendPolicy, CompactionPolicy, Limits, RetentionPolicy, RollPolicy, Unavailable,
+};
 
 const LIVES: usize = 5;
 
@@ -33,6 +36,12 @@ enum Seen {
     MemoryFull,
     CachedForReaders,
     FaultInRecovery,
+    Expired,
+    Emptied,
+    StartInsideSegment,
+    Compacted,
+    CleanedUnderDirect,
+    TombstoneDated,
     Recreated,
 }
 
@@ -52,6 +61,38 @@ fn random_policy(rng: &mut Rng) -> AppendPolicy {
         },
         index_interval: pick(rng, &[0, 4096]),
         ..pick(rng, &[POLICY, POLICY, relaxed])
+    }
+}
+
+fn random_cleaning(rng: &mut Rng) -> Cleaning {
+    let compaction = CompactionPolicy {
+        min_dirty_ratio: pick(rng, &[0.0, 0.0, 0.5]),
+        min_lag_ms: pick(rng, &[0, 0, 30]),
+        max_lag_ms: pick(rng, &[30, 1000, i64::MAX]),
+        tombstone_ms: pick(rng, &[0, 50, 10_000]),
+        segment_bytes: pick(rng, &[30 << 10, 1 << 30]),
+    };
+    let compaction = pick(rng, &[None, Some(compaction), Some(compaction)]);
+    let bytes = pick(rng, &[None, Some(0), Some(100 << 10)]);
+    Cleaning {
+        retention: RetentionPolicy {
+            age_ms: pick(rng, &[None, None, Some(50), Some(10_000)]),
+            // The ledger does not know how small compaction makes a log.
+            bytes: bytes.filter(|_| compaction.is_none()),
+        },
+        compaction,
+        keys: pick(rng, &[3, 30, 300]),
+        key_bytes: pick(rng, &[500, 1 << 20]),
+        ..Cleaning::default()
+    }
+}
+
+fn create(node: &mut Node, name: String) {
+    let policy = random_policy(&mut node.rng);
+    node.create(name, policy);
+    if node.rng.u8(..3) > 0 {
+        let ledger = &node.partitions.last().unwrap().ledger;
+        ledger.borrow_mut().cleaning = random_cleaning(&mut node.rng);
     }
 }
 
@@ -88,7 +129,15 @@ fn observe(node: &Node, seen: &mut BTreeSet<Seen>) {
     let log = client.log.inner.borrow();
     note(Seen::Direct, log.direct.is_some());
     note(Seen::Rolled, log.state.segments.len() > 1);
-    note(Seen::SettledForFullJournal, log.paused);
+    let cleaning = client.log.cleaning.try_lock().is_err();
+    note(Seen::SettledForFullJournal, log.paused && !cleaning);
+    let first = &log.state.segments[0];
+    note(Seen::Expired, first.base.0 > 0);
+    note(Seen::Emptied, first.base.0 > 0 && first.size == 0);
+    note(Seen::StartInsideSegment, first.base < log.state.start);
+    note(Seen::Compacted, first.cleanings > 1);
+    note(Seen::CleanedUnderDirect, cleaning && log.direct.is_some());
+    note(Seen::TombstoneDated, first.horizon.is_some());
     if let Some(pin) = log.pin {
         assert!(pin >= client.store.head(), "a needed frame was freed");
         note(Seen::Carried, pin > log.began);
@@ -139,16 +188,17 @@ fn recreate(node: &mut Node) -> Result<(), NoStart> {
     node.run(node.executor.sleep(pause))?;
     let client = node.rng.usize(..node.clients.len());
     let name = node.delete(client)?;
-    let policy = random_policy(&mut node.rng);
-    node.create(name, policy);
+    create(node, name);
     node.serve(node.partitions.len() - 1)
 }
 
 fn live(node: &mut Node, seen: &Sightings) {
     let journal_bytes = node.metrics.journal_bytes.get();
+    let failures = node.metrics.compaction_failures.get();
     for _ in 0..node.rng.usize(1..4) {
         let load = Load {
-            producers: node.rng.usize(1..4),
+            producers: pick(&mut node.rng, &[0, 1, 1, 2, 2, 3, 3]),
+            janitors: node.rng.usize(..3),
             consumers: node.rng.usize(..3),
             longest_pause: Duration::from_micros(pick(&mut node.rng, &[10, 1000, 30_000])),
             ..(node.rng.choice([Load::SMALL, Load::MIXED, Load::LARGE])).unwrap()
@@ -169,6 +219,7 @@ fn live(node: &mut Node, seen: &Sightings) {
         let mut refusals = refusals.unwrap();
         refusals.retain(|why| ![Unavailable::Removed, Unavailable::StateTooLarge].contains(why));
         assert_eq!(refusals, []);
+        assert_eq!(node.metrics.compaction_failures.get(), failures);
         let laps = (node.metrics.journal_bytes.get() - journal_bytes) / node.journal_bytes;
         if laps > node.cores as u64 {
             seen.borrow_mut().insert(Seen::Wrapped);
@@ -208,8 +259,7 @@ fn acknowledged_batches_survive_any_load_and_any_fault() {
     for_seeds(60, |seed| {
         let mut node = Node::new(seed);
         for index in 0..pick(&mut node.rng, &[1, 2, 3, 5, 12]) {
-            let policy = random_policy(&mut node.rng);
-            node.create(format!("t-{index}"), policy);
+            create(&mut node, format!("t-{index}"));
         }
         let sightings = seen.clone();
         node.monitor = Box::new(move |node| observe(node, &mut sightings.borrow_mut()));
@@ -224,6 +274,7 @@ fn acknowledged_batches_survive_any_load_and_any_fault() {
             crash(&mut node);
         }
         node.start();
+        node.assert_tidy();
         runs += 1;
     });
     let all = Seen::Recreated as usize + 1;

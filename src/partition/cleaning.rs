@@ -1,0 +1,45 @@
+//! Removing a partition's records: on request, by retention and by compaction.
+
+use super::Partition;
+use crate::model::{Offset, Timestamp};
+use crate::storage::{KeyMemory, Unavailable};
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum DeleteError {
+    #[error("the topic's cleanup.policy is compact, without delete")]
+    OnlyCompacted,
+    #[error("the offset is negative, or past the high watermark")]
+    OutOfRange,
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+}
+
+impl Partition {
+    /// Returns the log's start, once that is durable.
+    pub async fn delete_before(&self, offset: Offset) -> Result<Offset, DeleteError> {
+        if self.settings.get().only_compacted {
+            return Err(DeleteError::OnlyCompacted);
+        }
+        if !(Offset(0)..=self.high_watermark()).contains(&offset) {
+            return Err(DeleteError::OutOfRange);
+        }
+        let start = offset.max(self.log.start_offset());
+        self.store.delete_before(&self.log, start).await?;
+        Ok(start)
+    }
+
+    /// Lets go of the segments and the producers that have expired.
+    pub async fn retain(&self, now: Timestamp) -> Result<(), Unavailable> {
+        let settings = self.settings.get();
+        let silent_since = now.0.saturating_sub(settings.policy.producer_expiry_ms);
+        self.log.expire_producers(Timestamp(silent_since));
+        self.store.retain(&self.log, &settings.retention, now).await
+    }
+
+    pub async fn compact(&self, memory: KeyMemory, now: Timestamp) -> Result<(), Unavailable> {
+        match self.settings.get().compaction {
+            Some(policy) => self.store.compact(&self.log, &policy, memory, now).await,
+            None => Ok(()),
+        }
+    }
+}

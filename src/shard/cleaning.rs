@@ -1,0 +1,136 @@
+//! The two tasks that go over a core's partitions, for retention and for compaction.
+//!
+//! A partition that is not open has its outline read once, and is opened only when that shows work.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use super::{LocalTopic, Shard};
+use crate::config::TopicConfig;
+use crate::model::{PartitionId, Timestamp, TopicId};
+use crate::partition::{Partition, compaction_policy, retention_policy};
+use crate::protocol::TopicRef;
+use crate::runtime::{sleep, yield_if_due};
+use crate::storage::{KeyMemory, Outline, partition_dir_name};
+
+/// The first check of retention comes no later than this, as in Kafka.
+const FIRST_CHECK: Duration = Duration::from_secs(30);
+
+/// The cleaner pauses at least this long, and sees a change of its backoff within ten of these.
+const LEAST_BACKOFF: Duration = Duration::from_millis(50);
+
+/// A core's cleaner has this much for keys, whatever its share.
+const LEAST_KEY_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy)]
+enum Chore {
+    Retention,
+    Compaction,
+}
+
+impl Chore {
+    fn concerns(self, topic: &TopicConfig) -> bool {
+        matches!(self, Self::Retention) || topic.cleanup_policy.compact
+    }
+
+    fn is_due(self, topic: &TopicConfig, outline: &Outline) -> bool {
+        let now = Timestamp::now();
+        match self {
+            Self::Retention => outline.needs_retention(&retention_policy(topic), now),
+            Self::Compaction => compaction_policy(topic)
+                .is_some_and(|policy| outline.needs_compaction(&policy, now)),
+        }
+    }
+}
+
+impl Shard {
+    pub(super) async fn check_retention(self: Rc<Self>) {
+        let interval = Duration::from_millis(self.config.log_retention_check_interval_ms);
+        sleep(interval.min(FIRST_CHECK)).await;
+        loop {
+            self.go_round(Chore::Retention).await;
+            // An instant cannot be as far away as the setting allows.
+            sleep(interval.min(Duration::from_secs(u32::MAX.into()))).await;
+        }
+    }
+
+    pub(super) async fn run_cleaner(self: Rc<Self>) {
+        loop {
+            let began = Instant::now();
+            let backoff = || Duration::from_millis(self.live().log_cleaner_backoff_ms);
+            loop {
+                let left = backoff().saturating_sub(began.elapsed());
+                sleep(left.clamp(LEAST_BACKOFF, 10 * LEAST_BACKOFF)).await;
+                if began.elapsed() >= backoff() {
+                    break;
+                }
+            }
+            self.go_round(Chore::Compaction).await;
+        }
+    }
+
+    async fn go_round(&self, chore: Chore) {
+        self.catch_up();
+        let topics: Vec<TopicId> = self.image().topics().map(|topic| topic.id).collect();
+        for id in topics {
+            yield_if_due().await;
+            let Some(metadata) = self.image().topic_by_id(id).cloned() else {
+                continue;
+            };
+            for (id, partition) in metadata.partitions_with_ids() {
+                if partition.leader_broker() != Some(self.broker_id()) {
+                    continue;
+                }
+                let topic = self.topic(TopicRef::Id(id.topic)).ok();
+                let Some(topic) = topic.filter(|topic| chore.concerns(&topic.config())) else {
+                    break;
+                };
+                if let Some(partition) = self.open_for(chore, &topic, id).await {
+                    // Whatever makes a partition unavailable is logged where it happens.
+                    let _ = match chore {
+                        Chore::Retention => partition.retain(Timestamp::now()).await,
+                        Chore::Compaction => {
+                            partition.compact(self.key_memory(), Timestamp::now()).await
+                        }
+                    };
+                }
+                yield_if_due().await;
+            }
+        }
+    }
+
+    /// The partition, unless it is not open and has no need to be.
+    async fn open_for(
+        &self,
+        chore: Chore,
+        topic: &LocalTopic,
+        id: PartitionId,
+    ) -> Option<Rc<Partition>> {
+        if !topic.is_open(id.index) {
+            if !topic.outlines.borrow().contains_key(&id.index) {
+                let node = self.config.node_id;
+                let directory = self.image().partition(id)?.replica_on(node)?.directory;
+                let name = partition_dir_name(&topic.name, id.index);
+                let outline = self.store(directory).ok()?.outline(id, &name).await;
+                let known = outline.map(|outline| (id.index, outline));
+                topic.outlines.borrow_mut().extend(known);
+            }
+            let mut outlines = topic.outlines.borrow_mut();
+            let outline = outlines.get(&id.index);
+            if outline.is_some_and(|outline| !chore.is_due(&topic.config(), outline)) {
+                return None;
+            }
+            // If it cannot be opened, that is not tried again before a client asks for it.
+            outlines.insert(id.index, Outline::default());
+        }
+        self.partition(topic, id.index).await.ok()
+    }
+
+    fn key_memory(&self) -> KeyMemory {
+        let share = self.live().log_cleaner_dedupe_buffer_size / self.config.cores.len();
+        KeyMemory {
+            bytes: share.max(LEAST_KEY_BYTES),
+            secret: uuid::Uuid::new_v4().into_bytes(),
+        }
+    }
+}
