@@ -19,6 +19,8 @@ pub mod storage;
 pub mod controller;
 pub mod partition;
 
+pub mod group;
+
 pub mod shard;
 
 pub mod api;

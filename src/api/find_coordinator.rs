@@ -1,7 +1,8 @@
 //! FindCoordinator, v0 to v6.
 //!
-//! There are no coordinators and no topics for them. The answer is the broker that Kafka's hash
-//! of the key picks, the same on every core. Share groups are refused.
+//! A group's coordinator leads its partition of the offsets topic, which the first request creates.
+//! There are no transactions: their key gets the broker that its hash picks, which refuses the
+//! producer with a clear error. Share groups are refused.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
@@ -9,6 +10,9 @@ use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use super::cluster::{Broker, Cluster, Refusal};
+use crate::controller::{CreateError, NewTopic};
+use crate::group::{OFFSETS_TOPIC, place_of};
+use crate::metadata::Image;
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -20,9 +24,12 @@ pub async fn handle(
     request: FindCoordinatorRequest,
     version: i16,
 ) -> FindCoordinatorResponse {
+    if request.key_type == GROUP && cluster.controller.image().topic(OFFSETS_TOPIC).is_none() {
+        create_offsets_topic(cluster).await;
+    }
     let image = cluster.controller.image();
     let brokers: Vec<_> = cluster.brokers(&image).collect();
-    let find = |key: StrBytes| match choose(&brokers, request.key_type, &key) {
+    let find = |key: StrBytes| match choose(&image, &brokers, request.key_type, &key) {
         Ok(broker) => Coordinator::default()
             .with_key(key)
             .with_node_id(broker.id.0.into())
@@ -48,32 +55,51 @@ pub async fn handle(
         .with_port(found.port)
 }
 
-fn choose<'a>(brokers: &'a [Broker], key_type: i8, key: &str) -> Result<&'a Broker<'a>, Refusal> {
-    if !matches!(key_type, GROUP | TRANSACTION) {
-        let message = "Only groups (key type 0) and transactions (1) have a coordinator.";
-        return Err(Refusal::new(ResponseError::InvalidRequest, message));
+async fn create_offsets_topic(cluster: &Cluster) {
+    let settings = &cluster.config.groups;
+    let configs = [
+        ("cleanup.policy", "compact".to_owned()),
+        ("compression.type", "producer".to_owned()),
+        (
+            "segment.bytes",
+            settings.offsets_topic_segment_bytes.to_string(),
+        ),
+    ];
+    let topic = NewTopic {
+        partitions: Some(settings.offsets_topic_partitions),
+        configs: configs
+            .map(|(name, value)| (name.to_owned(), Some(value)))
+            .into(),
+        ..NewTopic::named(OFFSETS_TOPIC)
+    };
+    if let Ok(Ok(results)) = cluster.controller.create_topics(vec![topic], false).await
+        && let [Err(cause)] = &results[..]
+        && !matches!(cause, CreateError::Exists(_))
+    {
+        cluster.warn(&format!(
+            "{OFFSETS_TOPIC} cannot be created, so groups do not work: {cause}"
+        ));
     }
-    let error = ResponseError::CoordinatorNotAvailable;
-    let place = hash(key).checked_rem(brokers.len());
-    Ok(&brokers[place.ok_or_else(|| Refusal::new(error, "No broker is registered."))?])
 }
 
-/// Java's string hash, made positive as Kafka does it.
-fn hash(key: &str) -> usize {
-    let step = |hash: i32, unit| hash.wrapping_mul(31).wrapping_add(i32::from(unit));
-    key.encode_utf16().fold(0, step).checked_abs().unwrap_or(0) as usize
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn keys_hash_as_in_java() {
-        assert_eq!(hash("hello"), 99_162_322);
-        // Two UTF-16 units.
-        assert_eq!(hash("😀"), 0xD83D * 31 + 0xDE00);
-        // Its hash is the one integer that has no absolute value.
-        assert_eq!(hash("polygenelubricants"), 0);
-    }
+fn choose<'a>(
+    image: &Image,
+    brokers: &'a [Broker],
+    key_type: i8,
+    key: &str,
+) -> Result<&'a Broker<'a>, Refusal> {
+    let broker = match key_type {
+        GROUP => image.topic(OFFSETS_TOPIC).and_then(|topic| {
+            let leader =
+                topic.partitions[place_of(key, topic.partitions.len())?].leader_broker()?;
+            brokers.iter().find(|broker| broker.id == leader)
+        }),
+        TRANSACTION => place_of(key, brokers.len()).map(|place| &brokers[place]),
+        _ => {
+            let message = "Only groups (key type 0) and transactions (1) have a coordinator.";
+            return Err(Refusal::new(ResponseError::InvalidRequest, message));
+        }
+    };
+    let message = "The key's partition has no leader.";
+    broker.ok_or_else(|| Refusal::new(ResponseError::CoordinatorNotAvailable, message))
 }

@@ -16,6 +16,7 @@ mod describe_topic_partitions;
 mod errors;
 mod fetch;
 mod find_coordinator;
+mod groups;
 mod init_producer_id;
 mod list_config_resources;
 mod list_offsets;

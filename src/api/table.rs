@@ -9,9 +9,10 @@ use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
 use super::{
     Context, Reply, alter_configs, api_versions, create_partitions, create_topics, delete_records,
     delete_topics, describe_cluster, describe_configs, describe_log_dirs, describe_producers,
-    describe_topic_partitions, fetch, find_coordinator, init_producer_id, list_config_resources,
-    list_offsets, metadata, offset_for_leader_epoch,
+    describe_topic_partitions, fetch, find_coordinator, groups, init_producer_id,
+    list_config_resources, list_offsets, metadata, offset_for_leader_epoch,
 };
+use crate::group::{Client, MAX_NAME_BYTES, Name};
 use crate::protocol::{Malformed, ProduceRequest, RequestHeader, decode_request, encode_response};
 
 /// A longer Metadata request is not even decoded on the core.
@@ -21,7 +22,8 @@ const MAX_QUICK_METADATA_BYTES: usize = 8 << 10;
 /// decoded off the core may still fail with [`Malformed`].
 type Work<'a> = Pin<Box<dyn Future<Output = anyhow::Result<Reply>> + 'a>>;
 
-type Decode = for<'a> fn(&'a Context, &RequestHeader, &[u8]) -> Result<Work<'a>, Malformed>;
+/// The last argument is the client's host.
+type Decode = for<'a> fn(&'a Context, &RequestHeader, &[u8], &Name) -> Result<Work<'a>, Malformed>;
 
 pub(super) struct Api {
     pub key: ApiKey,
@@ -39,11 +41,30 @@ macro_rules! api {
             key: ApiKey::$key,
             name: stringify!($key),
             versions: $versions,
-            decode: Some(|context, header, body| {
+            decode: Some(|context, header, body, _| {
                 let (id, version) = (header.correlation_id, header.version);
                 let request = decode_request(body, version)?;
                 Ok(Box::pin(async move {
                     let response = $handle(&(*context)$(.$part)?, request, version).await;
+                    Reply::encode(id, version, &response)
+                }))
+            }),
+        }
+    };
+}
+
+/// A row whose handler takes the shard, the request, its version, and who sent it.
+macro_rules! with_client {
+    ($key:ident, $versions:expr, $handle:path) => {
+        Api {
+            key: ApiKey::$key,
+            name: stringify!($key),
+            versions: $versions,
+            decode: Some(|context, header, body, host| {
+                let (id, version) = (header.correlation_id, header.version);
+                let (request, client) = (decode_request(body, version)?, client(header, host));
+                Ok(Box::pin(async move {
+                    let response = $handle(&context.shard, request, version, client).await;
                     Reply::encode(id, version, &response)
                 }))
             }),
@@ -62,7 +83,7 @@ macro_rules! off_core {
         }
     };
     ($handle:path) => {
-        |context, header, body| {
+        |context, header, body, _| {
             let (id, version) = (header.correlation_id, header.version);
             let (cluster, body) = (context.cluster.clone(), body.to_vec());
             let reply = context.off_core.run(async move {
@@ -81,7 +102,7 @@ macro_rules! yielding {
             key: ApiKey::$key,
             name: stringify!($key),
             versions: $versions,
-            decode: Some(|context, header, body| {
+            decode: Some(|context, header, body, _| {
                 let (id, version) = (header.correlation_id, header.version);
                 let request = decode_off_core(context, body.to_vec(), version);
                 Ok(Box::pin(async move {
@@ -101,7 +122,15 @@ pub(super) const APIS: &[Api] = &[
     Api { key: ApiKey::Fetch, name: "Fetch", versions: 4..=18, decode: Some(decode_fetch) },
     api!(ListOffsets, 1..=11, list_offsets::handle),
     Api { key: ApiKey::Metadata, name: "Metadata", versions: 0..=13, decode: Some(decode_metadata) },
+    api!(OffsetCommit, 2..=10, groups::offset_commit::handle, shard),
+    api!(OffsetFetch, 1..=10, groups::offset_fetch::handle, shard),
     api!(FindCoordinator, 0..=6, find_coordinator::handle, cluster),
+    with_client!(JoinGroup, 0..=9, groups::join_group::handle),
+    api!(Heartbeat, 0..=4, groups::heartbeat::handle, shard),
+    api!(LeaveGroup, 0..=5, groups::leave_group::handle, shard),
+    api!(SyncGroup, 0..=5, groups::sync_group::handle, shard),
+    yielding!(DescribeGroups, 0..=6, groups::describe_groups::handle),
+    yielding!(ListGroups, 0..=5, groups::list_groups::handle),
     api!(ApiVersions, api_versions::VERSIONS, api_versions::handle),
     off_core!(CreateTopics, 2..=7, create_topics::handle),
     off_core!(DeleteTopics, 1..=6, delete_topics::handle),
@@ -112,17 +141,29 @@ pub(super) const APIS: &[Api] = &[
     off_core!(AlterConfigs, 0..=2, alter_configs::replace),
     yielding!(DescribeLogDirs, 1..=5, describe_log_dirs::handle),
     off_core!(CreatePartitions, 0..=3, create_partitions::handle),
+    yielding!(DeleteGroups, 0..=3, groups::delete_groups::handle),
     off_core!(IncrementalAlterConfigs, 0..=1, alter_configs::edit),
+    api!(OffsetDelete, 0..=0, groups::offset_delete::handle, shard),
     api!(DescribeCluster, 0..=2, describe_cluster::handle, cluster),
     yielding!(DescribeProducers, 0..=0, describe_producers::handle),
+    with_client!(ConsumerGroupHeartbeat, 0..=1, groups::consumer_group_heartbeat::handle),
+    yielding!(ConsumerGroupDescribe, 0..=1, groups::consumer_group_describe::handle),
     off_core!(ListConfigResources, 0..=1, list_config_resources::handle),
     off_core!(DescribeTopicPartitions, 0..=0, describe_topic_partitions::handle),
 ];
+
+fn client(header: &RequestHeader, host: &Name) -> Client {
+    let mut id = String::from_utf8_lossy(header.client_id).into_owned();
+    id.truncate(id.floor_char_boundary(MAX_NAME_BYTES));
+    let (id, host) = (id.into(), host.clone());
+    Client { id, host }
+}
 
 fn decode_fetch<'a>(
     context: &'a Context,
     header: &RequestHeader,
     body: &[u8],
+    _: &Name,
 ) -> Result<Work<'a>, Malformed> {
     let (id, version) = (header.correlation_id, header.version);
     let request = decode_request(body, version)?;
@@ -135,6 +176,7 @@ fn decode_metadata<'a>(
     context: &'a Context,
     header: &RequestHeader,
     body: &[u8],
+    host: &Name,
 ) -> Result<Work<'a>, Malformed> {
     let (id, version) = (header.correlation_id, header.version);
     if body.len() <= MAX_QUICK_METADATA_BYTES
@@ -147,7 +189,7 @@ fn decode_metadata<'a>(
         }));
     }
     let decode: Decode = off_core!(metadata::handle);
-    decode(context, header, body)
+    decode(context, header, body, host)
 }
 
 async fn decode_off_core<R: Decodable + Send + 'static>(
@@ -188,14 +230,18 @@ pub enum Request<'frame, 'context> {
 }
 
 /// Reads a frame, without its length.
-pub fn route<'f, 'c>(context: &'c Context, frame: &'f [u8]) -> Result<Route<'f, 'c>, Malformed> {
+pub fn route<'f, 'c>(
+    context: &'c Context,
+    frame: &'f [u8],
+    host: &Name,
+) -> Result<Route<'f, 'c>, Malformed> {
     let (header, body) = RequestHeader::parse(frame)?;
     let api = APIS.iter().position(|api| api.key == header.api_key);
     let api = api.ok_or(Malformed::UnknownApi(header.api_key as i16))?;
     let served = APIS[api].versions.contains(&header.version);
     let request = match APIS[api].decode {
         None => Request::Produce(header, ProduceRequest::parse(body, header.version)?),
-        Some(decode) if served => Request::Other(decode(context, &header, body)?),
+        Some(decode) if served => Request::Other(decode(context, &header, body, host)?),
         Some(_) if header.api_key == ApiKey::ApiVersions => {
             let reply = Reply::encode(header.correlation_id, 0, &api_versions::unknown_version());
             Request::Other(Box::pin(std::future::ready(reply)))

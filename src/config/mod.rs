@@ -5,6 +5,7 @@
 //! clients can change is in a [`LiveConfig`], which topics and groups inherit from.
 
 mod alter;
+mod coordinator;
 mod describe;
 mod directories;
 mod error;
@@ -26,6 +27,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 pub use alter::{Edit, Scope};
+pub use coordinator::CoordinatorConfig;
 pub use describe::{ConfigSource, DescribedSetting, Origin};
 pub use error::{ConfigError, Shown};
 pub use group::GroupConfig;
@@ -80,6 +82,7 @@ pub struct Config {
     pub max_request_partition_size_limit: usize,
     pub log_retention_check_interval_ms: u64,
     pub log_cleaner_enable: bool,
+    pub groups: CoordinatorConfig,
     /// The keys that were given and have no effect, sorted, and safe to log.
     pub inactive: Vec<String>,
     values: Values,
@@ -114,6 +117,7 @@ impl Config {
         let listeners = Listeners::new(&values, cores.len(), &machine.host_name)?;
         quorum::check_alone(&values, node_id, &listeners, &machine.host_name)?;
         let max_idle_ms: i64 = values.get("connections.max.idle.ms");
+        let groups = CoordinatorConfig::new(&values, memory_bytes, cores.len())?;
         let config = Self {
             node_id,
             broker_rack: values.optional("broker.rack"),
@@ -140,6 +144,7 @@ impl Config {
             max_request_partition_size_limit: values.get("max.request.partition.size.limit"),
             log_retention_check_interval_ms: values.get("log.retention.check.interval.ms"),
             log_cleaner_enable: values.get("log.cleaner.enable"),
+            groups,
             inactive: values.inactive.iter().cloned().collect(),
             values,
         };

@@ -43,6 +43,7 @@ struct Cores(Vec<Arc<CoreMetrics>>);
 impl Collector for Cores {
     fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
         self.encode_requests(&mut out)?;
+        self.encode_lag(&mut out)?;
         for series in COUNTERS {
             let kind = MetricType::Counter;
             let mut family = out.encode_descriptor(series.name, series.help, None, kind)?;
@@ -66,6 +67,19 @@ impl Collector for Cores {
 }
 
 impl Cores {
+    fn encode_lag(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        let mut sums = BTreeMap::new();
+        (self.0.iter()).for_each(|core| core.group_lag.add_to(&mut sums));
+        let help = "Records of a topic that follow the offsets which a group has committed.";
+        let mut family = out.encode_descriptor("group_lag", help, None, MetricType::Gauge)?;
+        for (labels, lag) in sums {
+            family
+                .encode_family(&[("group", &*labels.group), ("topic", &*labels.topic)])?
+                .encode_gauge(&lag)?;
+        }
+        Ok(())
+    }
+
     fn encode_requests(&self, out: &mut DescriptorEncoder) -> fmt::Result {
         let mut apis = BTreeMap::new();
         for (api, histogram) in self.0.iter().flat_map(|core| &core.requests) {
@@ -135,6 +149,20 @@ mod tests {
         assert!(!page.contains(r#"api="Metadata""#));
         cores[1].record_request(2, Duration::ZERO);
         assert!(exporter.render().contains(r#"api="Metadata""#));
+    }
+
+    #[test]
+    fn lag_is_summed_over_cores_and_a_group_id_stays_text() {
+        let (cores, exporter) = two_cores();
+        let labels = Arc::new(crate::metrics::LagLabels {
+            group: "a\"} 1\n\\".into(),
+            topic: "t".into(),
+        });
+        cores[0].group_lag.set(1, vec![(labels.clone(), 9)]);
+        cores[0].group_lag.set(1, vec![(labels.clone(), 3)]);
+        cores[1].group_lag.set(1, vec![(labels, 4)]);
+        let line = r#"bobbin_group_lag{group="a\"} 1\n\\",topic="t"} 7"#;
+        assert_lines(&exporter.render(), &[line]);
     }
 
     #[test]

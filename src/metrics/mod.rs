@@ -6,12 +6,14 @@
 mod cell;
 mod export;
 mod histogram;
+mod lag;
 
 use std::time::Duration;
 
 pub use cell::{Counter, Gauge};
 pub use export::Exporter;
 use histogram::Histogram;
+pub use lag::{Lag, LagLabels};
 
 /// One counter or gauge, as the exporter finds it in every core.
 struct Series<T> {
@@ -33,6 +35,7 @@ macro_rules! core_metrics {
         pub struct CoreMetrics {
             $(#[doc = $counter_help] pub $counter: Counter,)*
             $(#[doc = $gauge_help] pub $gauge: Gauge,)*
+            pub group_lag: Lag,
             requests: Box<[(&'static str, Histogram)]>,
         }
 
@@ -67,6 +70,9 @@ core_metrics! {
         connections: "Open client connections.",
         memory_bytes: "Bytes of the memory budget in use.",
         cleaner_memory_bytes: "Bytes that the running pass of compaction holds for its keys.",
+        groups: "Groups that the core coordinates.",
+        group_memory_bytes: "Bytes of group.coordinator.memory.bytes in use.",
+        group_lag_omitted: "Pairs of a group and a topic whose lag is not measured.",
         offline_directories: "Data directories that the core no longer uses after a failure.",
     }
 }

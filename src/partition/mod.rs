@@ -14,9 +14,9 @@ pub use offsets::{EpochEnd, EpochMismatch, Located, Query};
 pub use sequence::SequenceError;
 pub use settings::{Settings, compaction_policy, retention_policy};
 
-use crate::batch::{self, Refusal, Valid};
+use crate::batch::{self, HEADER_BYTES, Header, Refusal, Valid};
 use crate::model::{LeaderEpoch, Offset, ProducerId, Timestamp};
-use crate::storage::{Found, Log, Piece, Store, Ticket, Unavailable, Want};
+use crate::storage::{Durability, Found, Log, Piece, Store, Ticket, Unavailable, Want};
 
 pub struct Partition {
     store: Rc<Store>,
@@ -130,6 +130,33 @@ impl Partition {
             ticket: self.store.append(&self.log, (&header, body), &policy, now),
             records: header.record_count() as u64,
         })
+    }
+
+    /// Appends a batch that the broker has built. The topic's limits on producers do not apply, and
+    /// its commit always waits for the flush.
+    pub async fn append_own(&self, batch: &[u8], now: Timestamp) -> Result<Ticket, Unavailable> {
+        let mut policy = self.settings.get().policy;
+        policy.durability = Durability::Flush;
+        let mut header = Header::parse(batch).expect("a built batch");
+        self.store.admit(&self.log, batch.len(), &policy).await?;
+        header.stamp(self.log.end_offset(), self.epoch.get());
+        let parts = (&header, &batch[HEADER_BYTES..]);
+        Ok(self.store.append(&self.log, parts, &policy, now))
+    }
+
+    /// Waits for the commit of all appends so far.
+    pub async fn all_committed(&self) -> Result<(), Unavailable> {
+        let last = Offset(self.log.end_offset().0 - 1);
+        self.log.commit(self.log.ticket_for(last)).await
+    }
+
+    /// Whole batches, at least one, and the offset that follows them.
+    pub async fn read_bytes(
+        &self,
+        offset: Offset,
+        max_bytes: usize,
+    ) -> Result<(Vec<u8>, Offset), Unavailable> {
+        self.store.read_bytes(&self.log, offset, max_bytes).await
     }
 
     pub async fn read(&self, want: Want, pieces: &mut Vec<Piece>) -> Result<Found, Unavailable> {

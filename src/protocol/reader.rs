@@ -84,14 +84,21 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn skip_tagged_fields(&mut self) -> Result<(), Malformed> {
+        self.tagged_field(0).map(drop)
+    }
+
+    /// Reads the end of a structure, and returns the field with this tag if it is there.
+    #[inline]
+    pub fn tagged_field(&mut self, wanted: u32) -> Result<Option<Self>, Malformed> {
+        let mut found = None;
         if self.flexible {
             for _ in 0..self.varint()? {
-                let _tag = self.varint()?;
-                let size = self.varint()?;
-                self.take(size as usize)?;
+                let (tag, size) = (self.varint()?, self.varint()?);
+                let rest = self.take(size as usize)?;
+                found = (tag == wanted).then_some(Self { rest, ..*self }).or(found);
             }
         }
-        Ok(())
+        Ok(found)
     }
 
     /// Of a nullable array or byte string. Kafka takes every negative length for null.

@@ -7,6 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io;
+use std::net::IpAddr;
 use std::task::{Poll, ready};
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,7 @@ use kafka_protocol::ResponseError;
 
 use super::input::{BadLength, Input};
 use crate::api::{self, Appends, Context, Produced, Reply, Request, Route};
+use crate::group::Name;
 use crate::protocol::Malformed;
 use crate::runtime::{Signal, Socket, sleep};
 use crate::storage::Piece;
@@ -61,6 +63,8 @@ impl End {
 
 pub struct Connection {
     socket: Socket,
+    /// The peer's address, as groups show it.
+    host: Name,
     /// Since when it waits for its peer, and how long it may. `None` while the wait is ours.
     patience: Cell<Option<(Instant, Duration)>>,
     in_flight: RefCell<VecDeque<InFlight>>,
@@ -77,9 +81,10 @@ struct InFlight {
 }
 
 impl Connection {
-    pub fn new(socket: Socket) -> Self {
+    pub fn new(socket: Socket, peer: IpAddr) -> Self {
         Self {
             socket,
+            host: format!("/{}", peer.to_canonical()).into(),
             patience: Cell::new(None),
             in_flight: RefCell::default(),
             partitions_in_flight: Cell::new(0),
@@ -123,7 +128,7 @@ impl Connection {
         loop {
             while let Some(frame) = input.frame()? {
                 let length = frame.len();
-                let Route { api, request } = api::route(context, frame)?;
+                let Route { api, request } = api::route(context, frame, &self.host)?;
                 match request {
                     Request::Produce(header, request) => {
                         self.wait_while_idle(context, arrived);

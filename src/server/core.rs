@@ -114,7 +114,7 @@ async fn accept(
         let (context, all) = (context.clone(), all.clone());
         runtime::spawn(async move {
             let gauge = &context.shard.metrics.connections;
-            let connection = Rc::new(Connection::new(socket));
+            let connection = Rc::new(Connection::new(socket, peer.ip()));
             let key = all.borrow_mut().insert(connection.clone());
             gauge.set(all.borrow().len() as u64);
             match connection.serve(&context).await {

@@ -1,6 +1,7 @@
 //! What one core owns: its view of the metadata, its stores and partitions, and its memory.
 
 mod cleaning;
+mod coordinators;
 mod memory;
 mod removal;
 mod topics;
@@ -11,12 +12,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use coordinators::Coordinators;
+pub use coordinators::LagBoard;
 pub use memory::{Memory, OpenFiles};
 use tokio::sync::{mpsc, watch};
 pub use topics::{LocalTopic, NotServed};
 pub use usage::Usage;
 
-use crate::config::{Config, GroupConfig, LiveConfig};
+use crate::config::{Config, LiveConfig};
 use crate::metadata::Image;
 use crate::metrics::CoreMetrics;
 use crate::model::{BrokerId, CoreIndex, DirectoryId, TopicId};
@@ -46,6 +49,7 @@ pub struct Outfit {
     pub images: watch::Receiver<Arc<Image>>,
     pub shares: Vec<Share>,
     pub open_files: OpenFiles,
+    pub lag_board: LagBoard,
     /// Holds at most one report for each directory and each deleted topic.
     pub reports: mpsc::UnboundedSender<Report>,
 }
@@ -59,6 +63,7 @@ pub struct Shard {
     image: RefCell<Arc<Image>>,
     live: RefCell<LiveConfig>,
     topics: RefCell<topics::Topics>,
+    coordinators: Coordinators,
     stores: Vec<(DirectoryId, Rc<Store>)>,
     /// That of each store.
     directories: Vec<Arc<DataDirectory>>,
@@ -75,6 +80,7 @@ impl Shard {
             mut images,
             shares,
             open_files,
+            lag_board,
             reports,
         } = outfit;
         let locks: Vec<_> = shares
@@ -100,6 +106,7 @@ impl Shard {
         let stores = shares.into_iter().map(start_store).collect();
         let image = images.borrow_and_update().clone();
         let shard = Rc::new(Self {
+            coordinators: Coordinators::new(&config),
             live: RefCell::new(image.live_config(&config)),
             config,
             core,
@@ -124,6 +131,7 @@ impl Shard {
         if shard.config.log_cleaner_enable {
             runtime::spawn(shard.clone().run_cleaner());
         }
+        shard.start_coordinators(lag_board);
         runtime::spawn(shard.clone().publish_gauges());
         Ok(shard)
     }
@@ -140,10 +148,6 @@ impl Shard {
     /// The node's dynamic settings in [`Self::image`].
     pub fn live(&self) -> Ref<'_, LiveConfig> {
         self.live.borrow()
-    }
-
-    pub fn group_config(&self, group: &str) -> GroupConfig {
-        GroupConfig::resolve(&self.live(), self.image().group_settings(group))
     }
 
     /// Takes on the latest image. Every request does this first, because another core may already

@@ -76,6 +76,12 @@ const DIFFERENCES: &[Difference] = &[
         kafka: "error_code: -1,",
         bobbin: "error_code: 87,",
     },
+    // It would otherwise leave a released partition unread for up to a whole interval.
+    Difference {
+        steps: &["a member that waits for a partition"],
+        kafka: "heartbeat_interval_ms: 5000,",
+        bobbin: "heartbeat_interval_ms: 500,",
+    },
     // Kafka clears the flag.
     Difference {
         steps: &["a producer's claim of log-append time"],

@@ -334,7 +334,12 @@ fn a_key_has_the_same_coordinator_in_every_version() {
                 None => (reply.error_code, reply.node_id.0, reply.port),
             }
         };
-        assert_eq!(find("a", 0), (0, 10_001, 7100));
+        let found = find("a", 0);
+        // Java's hash of the key is 97, and the topic has 50 partitions.
+        let image = core.cluster.controller.image();
+        let leader = image.topic("__consumer_offsets").unwrap().partitions[47].leader_broker();
+        let (_, on) = leader.unwrap().split().unwrap();
+        assert_eq!(found, (0, leader.unwrap().0, 7000 + 100 * i32::from(on.0)));
         assert_eq!(find("b", 1), (0, 1, 7000));
         assert_eq!(find("a", 9), (42, -1, -1));
     }

@@ -54,23 +54,14 @@ pub const INACTIVE: &[InactiveGroup] = &[
             group.streams.task.offset.interval.ms group.streams.topology.description.plugin.class",
     },
     InactiveGroup {
-        reason: "There are no consumer groups.",
+        reason: "They tune how Kafka's group coordinator does its work. Here both protocols are \
+            always on, patterns follow the topics at once, and commits share the journal's flush.",
         names: "
-            group.consumer.assignment.interval.ms group.consumer.assignor.offload.enable
-            group.consumer.assignors group.consumer.heartbeat.interval.ms
-            group.consumer.max.assignment.interval.ms group.consumer.max.heartbeat.interval.ms
-            group.consumer.max.session.timeout.ms group.consumer.max.size
-            group.consumer.migration.policy group.consumer.min.assignment.interval.ms
-            group.consumer.min.heartbeat.interval.ms group.consumer.min.session.timeout.ms
-            group.consumer.regex.refresh.interval.ms group.consumer.session.timeout.ms
-            group.coordinator.append.linger.ms group.coordinator.background.threads
-            group.coordinator.cached.buffer.max.bytes group.coordinator.rebalance.protocols
-            group.coordinator.threads group.initial.rebalance.delay.ms
-            group.max.session.timeout.ms group.max.size group.min.session.timeout.ms
-            offset.metadata.max.bytes offsets.commit.timeout.ms offsets.load.buffer.size
-            offsets.retention.check.interval.ms offsets.retention.minutes
-            offsets.topic.compression.codec offsets.topic.num.partitions
-            offsets.topic.segment.bytes",
+            group.consumer.max.assignment.interval.ms group.consumer.min.assignment.interval.ms
+            group.consumer.regex.refresh.interval.ms group.coordinator.append.linger.ms
+            group.coordinator.background.threads group.coordinator.rebalance.protocols
+            group.coordinator.threads offsets.commit.timeout.ms offsets.load.buffer.size
+            offsets.topic.compression.codec",
     },
     InactiveGroup {
         reason: "There are no transactions.",

@@ -1,6 +1,7 @@
 //! Every setting that exists. Parsing, validation, describing and the reference page all read
 //! this table.
 
+mod coordinator;
 mod dynamic;
 mod group;
 mod inactive;
@@ -186,7 +187,7 @@ impl InactiveGroup {
 
 /// The node's keys that have a row of their own, and do not stand for a topic's setting.
 pub(super) fn node_rows() -> impl Iterator<Item = &'static Setting> {
-    NODE.iter().chain(DYNAMIC)
+    NODE.iter().chain(coordinator::COORDINATOR).chain(DYNAMIC)
 }
 
 fn checked_node_keys() -> impl Iterator<Item = Setting> {

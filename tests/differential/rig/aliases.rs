@@ -15,6 +15,7 @@ pub struct Aliases {
     cluster_ids: Vec<StrBytes>,
     producer_ids: Vec<i64>,
     session_ids: Vec<i32>,
+    member_ids: Vec<StrBytes>,
 }
 
 impl Aliases {
@@ -52,6 +53,12 @@ impl Aliases {
     pub fn producer_id(&mut self, id: &mut i64) {
         if *id >= 0 {
             *id = rank(&mut self.producer_ids, id) as i64;
+        }
+    }
+
+    pub fn member_id(&mut self, id: &mut StrBytes) {
+        if !id.is_empty() {
+            *id = text(&format!("member {:03}", rank(&mut self.member_ids, id)));
         }
     }
 

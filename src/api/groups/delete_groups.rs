@@ -1,0 +1,24 @@
+//! DeleteGroups, v0 to v3.
+
+use indexmap::IndexSet;
+use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
+use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
+
+use super::code;
+use crate::api::Context;
+use crate::runtime::yield_if_due;
+
+pub async fn handle(
+    Context { shard, .. }: &Context,
+    request: DeleteGroupsRequest,
+    _version: i16,
+) -> DeleteGroupsResponse {
+    let mut results = Vec::new();
+    for id in IndexSet::<_>::from_iter(request.groups_names) {
+        let deleted = shard.coordinate(&id, |all, world| all.delete(world, &id));
+        let result = DeletableGroupResult::default().with_error_code(code(deleted.await.flatten()));
+        results.push(result.with_group_id(id));
+        yield_if_due().await;
+    }
+    DeleteGroupsResponse::default().with_results(results)
+}

@@ -1,0 +1,46 @@
+//! DescribeGroups, v0 to v6, for classic groups.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_groups_response::DescribedGroup;
+use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
+
+use super::{GROUP_OPERATIONS, ReplySize};
+use crate::api::Context;
+use crate::group::Refusal;
+use crate::runtime::yield_if_due;
+
+/// Before it, a missing group is only called dead.
+const FIRST_VERSION_WITH_NOT_FOUND: i16 = 6;
+
+pub async fn handle(
+    Context { shard, .. }: &Context,
+    request: DescribeGroupsRequest,
+    version: i16,
+) -> DescribeGroupsResponse {
+    let (mut groups, mut size) = (Vec::new(), ReplySize::default());
+    for id in request.groups {
+        let described = async {
+            size.check()?;
+            let group = shard.coordinate(&id, |all, _| all.describe_classic(&id));
+            Ok(size.admit(group.await??)?)
+        };
+        let mut group = described.await.unwrap_or_else(|r| refused(r, version));
+        if request.include_authorized_operations && group.error_code == 0 {
+            group.authorized_operations = GROUP_OPERATIONS;
+        }
+        groups.push(group.with_group_id(id));
+        yield_if_due().await;
+    }
+    DescribeGroupsResponse::default().with_groups(groups)
+}
+
+fn refused(Refusal { error, message }: Refusal, version: i16) -> DescribedGroup {
+    let dead = DescribedGroup::default().with_group_state("Dead".into());
+    match error {
+        ResponseError::GroupIdNotFound if version < FIRST_VERSION_WITH_NOT_FOUND => dead,
+        ResponseError::GroupIdNotFound => {
+            (dead.with_error_code(error.code())).with_error_message(message)
+        }
+        _ => DescribedGroup::default().with_error_code(error.code()),
+    }
+}

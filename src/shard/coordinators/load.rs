@@ -1,0 +1,54 @@
+//! Building a coordinator from its log, while the core goes on serving.
+
+use std::rc::Rc;
+
+use anyhow::{Context, anyhow, ensure};
+use uuid::Uuid;
+
+use super::Host;
+use crate::batch;
+use crate::group::Coordinator;
+use crate::model::PartitionId;
+use crate::protocol::TopicRef;
+use crate::runtime::yield_if_due;
+use crate::shard::{NotServed, Shard};
+
+const READ_BYTES: usize = 512 << 10;
+
+impl Shard {
+    pub(super) async fn load_coordinator(&self, id: PartitionId) -> anyhow::Result<Rc<Host>> {
+        let found = self.find(TopicRef::Id(id.topic), id.index).await;
+        let partition = found.map_err(|cause| match cause {
+            NotServed::Unavailable(cause) => cause.into(),
+            _ => anyhow!("this core no longer leads the partition"),
+        })?;
+        // An earlier coordinator's last appends may still be on their way.
+        let (log, end) = (partition.log(), partition.log().end_offset());
+        partition.all_committed().await?;
+
+        let seed = Uuid::new_v4().as_u64_pair();
+        let mut coordinator = Coordinator::new(self.coordinators.memory.clone(), seed.0 ^ seed.1);
+        let mut offset = log.start_offset();
+        while offset < end {
+            let (bytes, next) = partition.read_bytes(offset, READ_BYTES).await?;
+            ensure!(
+                next > offset,
+                "the log has no batch from offset {offset} on"
+            );
+            for stored in batch::split(&bytes) {
+                let loaded = stored
+                    .map_err(Into::into)
+                    .and_then(|b| coordinator.load(b.1));
+                loaded
+                    .with_context(|| format!("cannot load the batches from offset {offset} on"))?;
+                yield_if_due().await;
+            }
+            offset = next;
+        }
+        for id in coordinator.group_ids() {
+            self.in_world(|world| coordinator.resume(world, &id));
+            yield_if_due().await;
+        }
+        Ok(Rc::new(Host::new(coordinator, partition)))
+    }
+}
