@@ -151,3 +151,22 @@ fn lists_grow_and_shrink_from_their_default() {
     let refused = Scope::Topic.edit(&mut own, edits);
     assert!(matches!(refused, Err(ConfigError::NotAList(_))));
 }
+
+#[test]
+fn a_group_stays_within_the_nodes_bounds() {
+    let own = overrides("consumer.session.timeout.ms=30000");
+    let message = refusal(Scope::Group, "consumer.session.timeout.ms=30000");
+    assert!(message.contains("from 45000 (group.consumer.min.session.timeout.ms) to 60000"));
+
+    let lenient = live(&config(
+        "group.consumer.min.session.timeout.ms=10000 group.consumer.session.timeout.ms=20000",
+    ));
+    Scope::Group.check(&lenient, &own).unwrap();
+    let session = |node: &LiveConfig, own: &Overrides| {
+        GroupConfig::resolve(node, own).consumer_session_timeout_ms
+    };
+    assert_eq!(session(&lenient, &own), 30_000);
+    assert_eq!(session(&lenient, &Overrides::new()), 20_000);
+    // As after a restart without those keys.
+    assert_eq!(session(&live(&config("")), &own), 45_000);
+}
