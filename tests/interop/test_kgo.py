@@ -1,0 +1,19 @@
+"""franz-go's own test of chained consumer groups passes in all its variants."""
+
+from . import kgo
+
+VARIANTS = (
+    "range",
+    "cooperative-sticky",
+    "cooperative-sticky/static",
+    "range/848",
+    "sticky/848",
+    "sticky/848/static",
+)
+
+
+def test_group_etl_passes_with_every_balancer_and_protocol(broker):
+    output = kgo.run_test("TestGroupETL", broker.address)
+    names = ["TestGroupETL", *(f"TestGroupETL/{variant}" for variant in VARIANTS)]
+    assert kgo.outcomes(output) == dict.fromkeys(names, "PASS"), output[:10_000]
+    assert kgo.UNCHECKED not in output
