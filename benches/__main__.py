@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import itertools
 import json
 import os
 import shutil
@@ -11,12 +12,15 @@ import sys
 from pathlib import Path
 
 from tests.harness import REPOSITORY, TARGET, BrokerError, kafka_classpath, kafka_version
+from tests.harness.protocol import RefusedError
 
 from . import machine, table
 from .client import ClientError
 from .loads import LOADS
 from .measure import MAX_RUN_BYTES, Figures, Plan, measure
+from .scenarios import SCENARIOS, measure_scenarios
 
+_LOADS = {**LOADS, **SCENARIOS}
 _BROKERS = ["kafka", "bobbin"]
 
 # Rises when a field of the JSON goes away or changes its meaning.
@@ -34,7 +38,7 @@ def _parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
-    add("--loads", nargs="+", choices=LOADS, default=list(LOADS), help="what to run")
+    add("--loads", nargs="+", choices=_LOADS, default=list(_LOADS), help="what to run")
     add("--brokers", nargs="+", choices=_BROKERS, default=_BROKERS, help="on what, in this order")
     add("--runs", type=int, default=5, help="measured runs of each load")
     add("--warm-up-runs", type=int, default=4, help="discarded runs, tripled for the first load")
@@ -87,18 +91,22 @@ def _compare(args: argparse.Namespace) -> None:
         kafka_classpath()
     os.sched_setaffinity(0, {args.client_cpu})
 
-    loads = [LOADS[name] for name in dict.fromkeys(args.loads)]
+    loads = [_LOADS[name] for name in dict.fromkeys(args.loads)]
+    plain = [load for load in loads if load.name in LOADS]
+    scenarios = [SCENARIOS[load.name] for load in loads if load.name in SCENARIOS]
     runs: dict[str, dict[str, list[Figures]]] = {load.name: {} for load in loads}
     if args.warm_memory:
         print(f"touching {args.warm_memory} GiB of free memory", file=sys.stderr)
     with machine.warm_free_memory(args.warm_memory << 30):
         for broker in args.brokers:
-            for load, figures in measure(plan, broker, loads):
+            for load, figures in itertools.chain(
+                measure(plan, broker, plain), measure_scenarios(plan, broker, scenarios)
+            ):
                 runs[load.name].setdefault(broker, []).append(figures)
 
     rows = [row for load in loads for row in table.rows(load, runs[load.name])]
     print(f"Kafka {kafka_version()}; {machine.describe()}.")
-    print(f"Medians and ranges; runs: {plan.runs}, of {plan.seconds:g} s each.\n")
+    print(f"Medians and ranges; runs: up to {plan.runs}, of {plan.seconds:g} s each.\n")
     print(table.markdown(rows))
     results = {
         "version": _FORMAT_VERSION,
@@ -120,7 +128,13 @@ def main() -> None:
         _compare(args)
     except KeyboardInterrupt:
         sys.exit("interrupted")
-    except (BrokerError, ClientError, OSError, subprocess.CalledProcessError) as error:
+    except (
+        BrokerError,
+        ClientError,
+        OSError,
+        RefusedError,
+        subprocess.CalledProcessError,
+    ) as error:
         sys.exit(f"error: {error}")
 
 

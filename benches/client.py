@@ -27,17 +27,19 @@ class Run:
     other_cpu_seconds: float
 
     def figures(self) -> dict[str, float]:
-        side = self.report["produce"] or self.report["consume"]
+        side = self.report["produce"] or self.report["consume"] or self.report["commit"]
         window, whole = self.report["window"], side["whole_run"]
-        return {
+        figures = {
             "mb_per_s": side["megabytes_per_second"],
             "requests_per_s": side["requests_per_second"],
             "p50_ms": side["latency_ms"]["p50"],
             "p99_ms": side["latency_ms"]["p99"],
-            "cpu_s_per_gb": self.other_cpu_seconds / whole["bytes"] * 1e9,
             "cpu_us_per_request": self.other_cpu_seconds / whole["requests"] * 1e6,
             "client_cpu_percent": 100 * window["client_cpu_seconds"] / window["seconds"],
         }
+        if whole["bytes"]:
+            figures["cpu_s_per_gb"] = self.other_cpu_seconds / whole["bytes"] * 1e9
+        return figures
 
 
 def run_client(binary: Path, arguments: list[str], report_path: Path) -> Run:

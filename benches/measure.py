@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tests.harness import Bobbin, Broker, BrokerError, Kafka
@@ -28,12 +29,12 @@ _MAX_OVERHEAD_BYTES = 90
 _COLD_START_FACTOR = 3
 
 # Lets a run's new connections and files settle before the clock starts.
-_RAMP_S = 0.5
+RAMP_S = 0.5
 _IDLE_S = 2
 _DELETION_TIMEOUT_S = 120
-_DELETION_POLL_S = 0.1
+_DELETION_POLL_S = 0.01
 
-# The only changes to Kafka's settings. As shipped, a deleted topic's files stay for a minute.
+# As Kafka is shipped, a deleted topic's files stay for a minute.
 _PROMPT_DELETION = {"log.segment.delete.delay.ms": "100", "log.initial.task.delay.ms": "100"}
 
 _topic_numbers = itertools.count()
@@ -62,57 +63,58 @@ def measure(plan: Plan, name: str, loads: Sequence[Load]) -> Iterator[tuple[Load
     if STARTUP in loads:
         for run in range(plan.runs):
             figures = _start_up(plan, name)
-            _log(name, STARTUP, f"run {run + 1}", figures)
+            log_run(name, STARTUP, f"run {run + 1}", figures)
             yield STARTUP, figures
 
     served = [load for load in loads if load is not STARTUP]
     if not served:
         return
-    with _started(plan, name) as broker:
+    with started(plan, name) as broker:
         for load in served:
             warm_ups = plan.warm_up_runs * (_COLD_START_FACTOR if load is served[0] else 1)
             for run in range(-warm_ups, plan.runs):
                 figures = _run_load(plan, broker, load)
-                _log(name, load, "warm-up" if run < 0 else f"run {run + 1}", figures)
+                log_run(name, load, "warm-up" if run < 0 else f"run {run + 1}", figures)
                 if run >= 0:
                     yield load, figures
 
 
 @contextmanager
-def _started(plan: Plan, name: str) -> Iterator[Broker]:
-    cpu = str(plan.broker_cpu)
+def started(plan: Plan, name: str, settings: Mapping[str, str] | None = None) -> Iterator[Broker]:
+    cpu, settings = str(plan.broker_cpu), settings or {}
     with tempfile.TemporaryDirectory(prefix=f"{name}-", dir=plan.data_dir) as directory:
         broker: Broker
         if name == "kafka":
-            broker = Kafka(Path(directory), cpus=cpu, settings=_PROMPT_DELETION)
+            broker = Kafka(Path(directory), cpus=cpu, settings={**_PROMPT_DELETION, **settings})
         else:
-            settings = plan.bobbin_settings
+            settings = {**settings, **plan.bobbin_settings}
             broker = _PinnedBobbin(plan.binary, Path(directory), cores=cpu, settings=settings)
         with broker:
             yield broker
 
 
 def _start_up(plan: Plan, name: str) -> Figures:
-    with _started(plan, name) as broker:
+    with started(plan, name) as broker:
         # The process's age leaves out Kafka's separate step of formatting its directory.
         ready = age_seconds(broker.pid)
         time.sleep(_IDLE_S)
         return {"ready_s": ready, "idle_rss_mb": resident_bytes(broker.pid) / 1e6}
 
 
+def run_bench(plan: Plan, broker: Broker, topic: str, arguments: str) -> Run:
+    words = [*arguments.split(), "--bootstrap-server", broker.address, "--topic", topic]
+    try:
+        return run_client(plan.binary, words, broker.directory / "report.json")
+    finally:
+        # A broker's log says more about its crash than the client's error does.
+        broker.check_running()
+
+
 def _run_load(plan: Plan, broker: Broker, load: Load) -> Figures:
     topic = f"run{next(_topic_numbers)}"
-
-    def bench(arguments: str) -> Run:
-        words = [*arguments.split(), "--bootstrap-server", broker.address, "--topic", topic]
-        try:
-            return run_client(plan.binary, words, broker.directory / "report.json")
-        finally:
-            # A broker's log says more about its crash than the client's error does.
-            broker.check_running()
-
+    bench = partial(run_bench, plan, broker, topic)
     produce = f"produce --record-size {load.record_size} {load.produce}"
-    timed = f"--duration {plan.seconds} --warm-up {_RAMP_S}"
+    timed = f"--duration {plan.seconds} --warm-up {RAMP_S}"
     if load is FETCH:
         # Verifying would read the data before the first pass does.
         bench(f"{produce} --records {_FETCHED_BYTES // load.record_size} --no-verify")
@@ -124,11 +126,11 @@ def _run_load(plan: Plan, broker: Broker, load: Load) -> Figures:
     else:
         records = MAX_RUN_BYTES // (load.record_size + _MAX_OVERHEAD_BYTES)
         figures = bench(f"{produce} {timed} --records {records} --delete-topic").figures()
-    _await_deletion(broker, topic)
+    await_deletion(broker, topic)
     return figures
 
 
-def _await_deletion(broker: Broker, topic: str) -> None:
+def await_deletion(broker: Broker, topic: str) -> None:
     deadline = time.monotonic() + _DELETION_TIMEOUT_S
     while any(broker.data_dir.glob(f"{topic}-*")):
         if time.monotonic() > deadline:
@@ -136,6 +138,6 @@ def _await_deletion(broker: Broker, topic: str) -> None:
         time.sleep(_DELETION_POLL_S)
 
 
-def _log(name: str, load: Load, run: str, figures: Figures) -> None:
+def log_run(name: str, load: Load, run: str, figures: Figures) -> None:
     values = "; ".join(f"{row.label} {figures[row.key]:,.2f}" for row in load.figures)
     print(f"{name} {load.name} {run}: {values}", file=sys.stderr)
