@@ -7,6 +7,7 @@ use std::path::Path;
 
 use super::error::{Context, Result};
 use super::layout::{EXTENSIONS, LOG, parse_cleaned_name, parse_segment_name, segment_path};
+use super::pace::Pace;
 use super::state::LogState;
 use crate::model::Offset;
 use crate::runtime::{Access, File, FileSystem};
@@ -29,9 +30,10 @@ pub(super) fn remove_segment(fs: &dyn FileSystem, dir: &Path, base: Offset) -> R
 /// Does the slow part of freeing a large file. The file cannot be cut down bit by bit instead,
 /// because a reply may still be sent from it.
 pub(super) fn forget_gently(file: &dyn File) {
+    let mut pace = Pace::new();
     for start in (0..file.size().unwrap_or(0)).step_by(FORGET_BYTES as usize) {
         file.forget_range(start..start + FORGET_BYTES);
-        std::thread::yield_now();
+        pace.count(FORGET_BYTES as usize);
     }
 }
 

@@ -16,6 +16,7 @@ mod layout;
 mod leftovers;
 mod log;
 mod outline;
+mod pace;
 mod persist;
 mod producers;
 mod readers;

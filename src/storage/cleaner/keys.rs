@@ -9,6 +9,7 @@ use siphasher::sip128::SipHasher13;
 
 use crate::batch::{Header, Record};
 use crate::model::Offset;
+use crate::storage::pace::Pace;
 
 const MAX_TABLES: usize = 1024;
 const FIRST_SLOTS: usize = 16;
@@ -167,12 +168,13 @@ impl Keys {
     /// Ends the adding.
     pub fn finish(&mut self) {
         self.latest = vec![0; self.span.div_ceil(64) as usize];
+        let mut pace = Pace::new();
         for table in &self.tables {
             for &slot in table.slots.iter().filter(|&&slot| slot != 0) {
                 let distance = slot as u32 - 1;
                 self.latest[distance as usize / 64] |= 1 << (distance % 64);
             }
-            std::thread::yield_now();
+            pace.count(size_of_val(&*table.slots));
         }
     }
 

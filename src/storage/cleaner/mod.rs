@@ -19,6 +19,7 @@ use output::Output;
 
 use super::error::Result;
 use super::layout::{EXTENSIONS, cleaned_path};
+use super::pace::Pace;
 use super::segment::Segment;
 use crate::batch::{self, Damage, Header, Record, Sieve};
 use crate::model::{Offset, Timestamp};
@@ -26,9 +27,6 @@ use crate::runtime::FileSystem;
 
 /// After this many bytes a pass returns to its core, which may end it.
 pub(super) const STEP_BYTES: u64 = 4 << 20;
-
-/// After this many bytes a pass offers its CPU to the core.
-const YIELD_BYTES: u64 = 32 << 10;
 
 /// A finished segment.
 pub(super) struct Source {
@@ -82,8 +80,8 @@ impl Pass {
 
     /// Returns whether the map is complete.
     pub fn map_some(&mut self, fs: &dyn FileSystem) -> Result<bool> {
-        let mut pace = Pace::default();
-        while pace.step < STEP_BYTES {
+        let mut pace = Pace::new();
+        while pace.bytes < STEP_BYTES {
             let Some((header, bytes)) = self.input.next(fs)?.filter(|_| !self.keys.is_full())
             else {
                 self.keys.finish();
@@ -116,8 +114,8 @@ impl Pass {
 
     /// Returns the new segment once its files' contents are durable.
     pub fn copy_some(&mut self, fs: &dyn FileSystem) -> Result<Option<Segment>> {
-        let (mut pace, end) = (Pace::default(), self.input.end());
-        while pace.step < STEP_BYTES {
+        let (mut pace, end) = (Pace::new(), self.input.end());
+        while pace.bytes < STEP_BYTES {
             let Some((header, bytes)) = self.input.next(fs)? else {
                 return self.output.finish(fs).map(Some);
             };
@@ -161,20 +159,4 @@ fn clean<'a>(
             || (keys.is_latest(record) && (record.value.is_some() || !expired))
     };
     sieve.sift(bytes, keep, mapped.then_some(rules.horizon))
-}
-
-#[derive(Default)]
-struct Pace {
-    step: u64,
-    yielded: u64,
-}
-
-impl Pace {
-    fn count(&mut self, bytes: usize) {
-        if self.step - self.yielded >= YIELD_BYTES {
-            self.yielded = self.step;
-            std::thread::yield_now();
-        }
-        self.step += bytes as u64;
-    }
 }
