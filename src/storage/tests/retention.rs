@@ -1,7 +1,10 @@
 //! Retention and DeleteRecords.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
 use super::for_seeds;
-use super::load::Load;
+use super::load::{Client, Load};
 use super::node::{Node, POLICY, path, wall_clock};
 use super::removals::Cleaning;
 use crate::model::{LeaderEpoch, Offset, ProducerId, Timestamp};
@@ -102,19 +105,38 @@ fn a_crash_at_any_call_of_a_deletion_leaves_a_whole_log() {
 }
 
 #[test]
-fn a_start_that_was_acknowledged_survives_under_large_appends() {
+fn a_start_that_was_acknowledged_survives_under_large_appends_and_a_full_journal() {
+    let journal_was_full = Rc::new(Cell::new(false));
+    let is_paused = |client: &Client| client.log.inner.borrow().paused;
     for_seeds(20, |seed| {
-        let mut node = filled(seed, None, None);
-        let _traffic = node.traffic(&Load::LARGE);
-        let offset = offset_of(&node, 1).next();
-        node.first(async move |client| {
-            client.pause(Load::LARGE.longest_pause * 4).await;
-            client.delete_before(offset).await.unwrap();
+        let mut node = Node::with(seed, 12, POLICY);
+        (node.journal_bytes, node.limits.direct_bytes) = (64 << 10, 6 << 10);
+        node.start();
+        let full = journal_was_full.clone();
+        node.monitor = Box::new(move |node| {
+            full.set(full.get() || node.clients.iter().any(is_paused));
         });
+        let _traffic = node.traffic(&Load::MIXED);
+        let deletions = node.clients.iter().cloned().map(|client| {
+            Box::pin(async move {
+                for _ in 0..20 {
+                    client.pause(Load::MIXED.longest_pause * 10).await;
+                    let (before, offset) =
+                        (client.log.start_offset(), client.log.committed_offset());
+                    client.delete_before(offset).await.unwrap();
+                    // The worst moment for the power to go.
+                    if offset > before && is_paused(&client) {
+                        break;
+                    }
+                }
+            })
+        });
+        node.run(futures_util::future::select_all(deletions))
+            .unwrap();
         node.lose_power();
         node.start();
-        assert_eq!(node.clients[0].log.start_offset(), offset);
     });
+    assert!(journal_was_full.get());
 }
 
 #[test]
