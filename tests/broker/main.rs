@@ -6,6 +6,7 @@ mod client;
 #[path = "../common/connection.rs"]
 mod connection;
 mod cores;
+mod groups;
 mod limits;
 mod node;
 mod restart;
