@@ -32,7 +32,7 @@ mod state;
 mod store;
 mod tail;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod usage;
 
 pub use cleaner::KeyMemory;

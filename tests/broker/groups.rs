@@ -207,3 +207,50 @@ fn lag_is_summed_over_the_cores_that_lead_the_partitions() {
     let series = r#"bobbin_group_lag{group="a \"group\"",topic="t"}"#;
     eventually("the lag is measured", || node.metric(series) == 6.0);
 }
+
+#[test]
+fn a_log_that_the_cleaner_has_compacted_loads() {
+    let settings = [
+        "offsets.topic.segment.bytes=1048576",
+        "log.cleaner.backoff.ms=20",
+    ];
+    let mut node = started(1, &settings);
+    let mut client = coordinator(&node, "g");
+    assert_eq!(client.commit("g", 1, 7), 0);
+    for offset in 0..=100 {
+        let mut request = commit_request("g", 0, offset);
+        let partitions = &mut request.topics[0].partitions;
+        partitions[0].committed_metadata = Some("m".repeat(4_000).into());
+        *partitions = vec![partitions[0].clone(); 10];
+        client.call(&request, 8);
+    }
+    eventually("most is cleaned away", || {
+        node.metric("bobbin_compaction_bytes_in_total") > 2e6
+    });
+    assert_eq!(coordinator(node.kill().start(), "g").offsets("g"), [100, 7]);
+}
+
+#[test]
+fn a_commit_that_cannot_be_stored_is_not_acknowledged() {
+    let mut node = started(1, &["log.dirs=a,b", "offsets.topic.num.partitions=1"]);
+    let mut client = coordinator(&node, "g");
+    assert_eq!(client.commit("g", 0, 1), 0);
+    // A file where the partition's directory is about to be made, for a batch this large.
+    let obstacles = ["a", "b"].map(|dir| node.path(dir).join("__consumer_offsets-0"));
+    obstacles
+        .iter()
+        .for_each(|path| std::fs::write(path, "").unwrap());
+    let mut request = commit_request("g", 0, 2);
+    let partitions = &mut request.topics[0].partitions;
+    partitions[0].committed_metadata = Some("m".repeat(4_000).into());
+    *partitions = vec![partitions[0].clone(); 150];
+    let reply = client.call(&request, 8);
+    assert_eq!(reply.topics[0].partitions[0].error_code, NOT_COORDINATOR);
+    assert_ne!(client.commit("g", 0, 3), 0);
+
+    node.kill();
+    obstacles
+        .iter()
+        .for_each(|path| std::fs::remove_file(path).unwrap());
+    assert_eq!(coordinator(node.start(), "g").offsets("g"), [1]);
+}

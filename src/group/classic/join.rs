@@ -14,6 +14,9 @@ use crate::group::{Client, MAX_NAME_BYTES, Name, Waiter};
 /// A member that offers more is refused.
 const MAX_PROTOCOLS: usize = 32;
 
+/// With this many ids handed out and not yet used, a group refuses new members.
+const MAX_INVITED: usize = 10_000;
+
 /// From here on a new member first gets its id, so that a retry does not add another member.
 const FIRST_VERSION_WITH_INVITATION: i16 = 4;
 const FIRST_VERSION_WITH_SKIP_ASSIGNMENT: i16 = 9;
@@ -49,6 +52,9 @@ impl Join {
             .any(|name| name.len() > MAX_NAME_BYTES);
         if request.protocols.len() > MAX_PROTOCOLS || is_too_long {
             return Err(ResponseError::InvalidRequest);
+        }
+        if request.protocols.is_empty() || request.protocol_type.is_empty() {
+            return Err(ResponseError::InconsistentGroupProtocol);
         }
         let protocols = request.protocols.into_iter();
         Ok(Self {
@@ -111,6 +117,9 @@ impl ClassicGroup {
         self.check_protocols(&join)?;
 
         if join.needs_invitation() {
+            if self.invited.len() >= MAX_INVITED {
+                return Err(ResponseError::GroupMaxSizeReached);
+            }
             let charge = step.memory.charge(MEMBER_BYTES + id.len());
             let expires = step.deadline(join.session_timeout_ms);
             self.invited.insert(id.clone(), (expires, charge));
@@ -150,8 +159,7 @@ impl ClassicGroup {
 
     fn check_protocols(&self, join: &Join) -> Result<(), ResponseError> {
         let others = self.members.values().map(|member| &member.protocols);
-        let fits = !join.protocol_type.is_empty()
-            && (self.is_empty() || join.protocol_type == self.protocol_type)
+        let fits = (self.is_empty() || join.protocol_type == self.protocol_type)
             && !common_protocols(&join.protocols, others).is_empty();
         (fits.then_some(())).ok_or(ResponseError::InconsistentGroupProtocol)
     }

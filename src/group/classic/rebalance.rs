@@ -6,6 +6,9 @@ use super::{ClassicGroup, Member, State, common_protocols};
 use crate::group::Name;
 use crate::group::step::Step;
 
+/// While only absent static members are left, the group looks again no more often than this.
+const MIN_FURTHER_WAIT_MS: i32 = 1_000;
+
 /// An empty group waits for more members, and again each time that some came.
 pub(super) struct InitialDelay {
     pub has_newcomer: bool,
@@ -148,6 +151,3 @@ impl ClassicGroup {
         }
     }
 }
-
-/// While only absent static members are left, the group looks again no more often than this.
-const MIN_FURTHER_WAIT_MS: i32 = 1_000;

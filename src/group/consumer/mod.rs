@@ -1,7 +1,7 @@
 //! A group of the consumer protocol (KIP-848): the broker assigns, and each member moves towards
 //! its target by itself.
 //!
-//! All but the deadlines and the resolved subscriptions changes only in [`ConsumerGroup::replay`].
+//! What is stored changes only in [`ConsumerGroup::replay`], live and on a load.
 
 mod classic;
 mod describe;
@@ -40,6 +40,8 @@ pub(super) struct ConsumerGroup {
     epoch: GroupEpoch,
     /// The group's epoch when the targets were computed.
     target_epoch: i32,
+    /// How many partitions they were computed for, or came to when the group was loaded.
+    target_size: usize,
     members: BTreeMap<Name, Member>,
     /// The member of each static instance.
     instances: BTreeMap<Name, Name>,
@@ -188,6 +190,7 @@ impl ConsumerGroup {
             .filter(|(_, m)| m.subscription.is_none());
         let nameless: Vec<Name> = nameless.map(|(id, _)| id.clone()).collect();
         nameless.iter().for_each(|id| self.erase_member(step, id));
+        self.target_size = self.members.values().map(|m| m.target.len()).sum();
         for member in self.members.values_mut() {
             member.renew(step);
             if member.holding.progress == Progress::Revoking {

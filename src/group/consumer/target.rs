@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{ConsumerGroup, Member};
+use super::{ConsumerGroup, ENTRY_BYTES, Member};
 use crate::group::Name;
 use crate::group::assign::{Candidate, Problem, assign};
 use crate::group::record::{Change, GroupEpoch};
@@ -47,6 +47,14 @@ impl ConsumerGroup {
         if self.target_epoch >= self.epoch.epoch {
             return;
         }
+        // Without room for more partitions the old targets stand, and each heartbeat tries again.
+        let size = self.subscriptions.topics().values().sum::<i32>() as usize;
+        let growth = size.saturating_sub(self.target_size) * 3 * ENTRY_BYTES;
+        if !step.memory.has_room(growth) {
+            return;
+        }
+        self.target_size = size;
+
         let ids: Vec<TopicId> = self.subscriptions.topics().keys().copied().collect();
         let number = |topic: &TopicId| ids.binary_search(topic).ok();
         let mut places = BTreeMap::new();

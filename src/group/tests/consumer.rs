@@ -140,6 +140,31 @@ fn a_full_group_or_coordinator_takes_no_new_member() {
 }
 
 #[test]
+fn partitions_for_which_there_is_no_memory_are_not_assigned() {
+    let mut rig = Rig::new(1, &[("group.coordinator.memory.bytes", "10000")]);
+    rig.beat(beat("a", 0, &[])).unwrap();
+    rig.grow(T, 100);
+    assert_eq!(assigned(&rig.beat(beat("a", 2, &[0])).unwrap()), [0]);
+    assert_eq!(rig.state(), "Assigning");
+}
+
+#[test]
+fn five_hundred_members_settle_over_five_thousand_partitions_in_three_rounds() {
+    for assignor in ["uniform", "range"] {
+        let mut rig = Rig::new(5_000, &[("group.consumer.assignors", assignor)]);
+        let mut members = vec![(0, Vec::new()); 500];
+        for _ in 0..=3 {
+            for (id, (epoch, owned)) in members.iter_mut().enumerate() {
+                let reply = rig.beat(beat(&id.to_string(), *epoch, owned)).unwrap();
+                (*epoch, *owned) = (reply.member_epoch, assigned(&reply));
+            }
+        }
+        assert!(members.iter().all(|(_, owned)| owned.len() == 10));
+        assert_eq!(rig.state(), "Stable");
+    }
+}
+
+#[test]
 fn the_migration_policy_says_which_way_a_group_may_go() {
     let cases = [
         ("bidirectional", true, true),

@@ -3,8 +3,6 @@
 //!
 //! At every moment no partition has two owners, no commit of a former owner is accepted, and no
 //! acknowledged commit is lost. Once the trouble ends, each partition gets an owner.
-//!
-//! `SEEDS=1000` runs more.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +10,9 @@ use fastrand::Rng;
 
 use super::player::{Player, Reply, Sent, Style};
 use super::rig::{G, Rig, T, name};
+use crate::storage::tests::for_seeds;
 
+const SEEDS: u64 = 24;
 const TICK_MS: i64 = 250;
 const TROUBLE_TICKS: usize = 1_000;
 const CALM_TICKS: usize = 240;
@@ -44,6 +44,7 @@ struct Simulation {
 /// Shows that a run has reached what it is meant to test.
 #[derive(Debug, Default)]
 struct Seen {
+    runs: u64,
     commits: usize,
     refused_zombies: usize,
     upgrades: usize,
@@ -279,15 +280,19 @@ impl Simulation {
     }
 }
 
-fn simulate(styles: &'static [Style]) -> Seen {
-    let seeds = std::env::var("SEEDS").map_or(24, |count| count.parse().unwrap());
-    let run = |seen, seed| Simulation::run(seed, styles, seen);
-    let seen = (0..seeds).fold(Seen::default(), run);
+/// Returns what was seen, unless `BOBBIN_SEEDS` asks for too few runs to judge that.
+fn simulate(styles: &'static [Style]) -> Option<Seen> {
+    let mut seen = Seen::default();
+    for_seeds(SEEDS, |seed| {
+        seen = Simulation::run(seed, styles, std::mem::take(&mut seen));
+        seen.runs += 1;
+    });
+    let seen = Some(seen).filter(|seen| seen.runs >= SEEDS)?;
     assert!(
         seen.commits > 1_000 && seen.refused_zombies > 10,
         "{seen:?}"
     );
-    seen
+    Some(seen)
 }
 
 #[test]
@@ -308,5 +313,5 @@ fn nor_do_they_while_the_group_changes_its_protocol() {
         Style::Cooperative,
         Style::Consumer,
     ]);
-    assert!(seen.upgrades > 10 && seen.downgrades > 10, "{seen:?}");
+    assert!(seen.is_none_or(|seen| seen.upgrades > 10 && seen.downgrades > 10));
 }

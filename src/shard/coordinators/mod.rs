@@ -99,7 +99,8 @@ impl Shard {
         host.settle().await.map(|()| answer)
     }
 
-    /// Like [`Self::coordinate`], for each of this core's coordinators that is in service.
+    /// Like [`Self::coordinate`], for each of this core's coordinators. One that is out of service
+    /// fails the call.
     pub async fn coordinate_all(
         &self,
         mut act: impl FnMut(&Coordinator),

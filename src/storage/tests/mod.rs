@@ -23,7 +23,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 const MAX_FAILURES: usize = 10;
 
 /// Runs `test` with `count` seeds, or with those in `BOBBIN_SEEDS`: one, or a range like `0..500`.
-fn for_seeds(count: u64, mut test: impl FnMut(u64)) {
+pub(crate) fn for_seeds(count: u64, mut test: impl FnMut(u64)) {
     let number = |text: &str| text.trim().parse::<u64>().expect("BOBBIN_SEEDS=N or A..B");
     let seeds = match std::env::var("BOBBIN_SEEDS") {
         Err(_) => 0..count,
