@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_lite::future::BoxedLocal;
 use io_uring::opcode;
@@ -31,6 +31,8 @@ pub trait Disk {
     fn offload(&self, job: Box<dyn FnOnce() + Send>) -> BoxedLocal<()>;
 
     fn spawn(&self, task: BoxedLocal<()>);
+
+    fn now(&self) -> Instant;
 
     fn sleep(&self, duration: Duration) -> BoxedLocal<()>;
 
@@ -89,6 +91,10 @@ impl Disk for RingDisk {
 
     fn spawn(&self, task: BoxedLocal<()>) {
         super::spawn(task);
+    }
+
+    fn now(&self) -> Instant {
+        Instant::now()
     }
 
     fn sleep(&self, duration: Duration) -> BoxedLocal<()> {

@@ -15,6 +15,8 @@ use rustix::fs::{Advice, FallocateFlags, fadvise, fallocate};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Read,
+    /// Reads with twice the usual read-ahead.
+    ReadOnwards,
     /// Reads only the pages that are asked for into the page cache.
     ReadExactly,
     /// Reads whole blocks, past the page cache.
@@ -59,6 +61,8 @@ pub trait File: std::any::Any + Send + Sync {
     fn flush(&self) -> io::Result<()>;
     /// Starts to read `range` into the page cache.
     fn prefetch(&self, range: Range<u64>);
+    /// Returns once all of `range` is in the page cache, without copying it.
+    fn load(&self, range: Range<u64>) -> io::Result<()>;
     /// Drops the file's clean pages from the page cache.
     fn forget_cached(&self);
     /// Drops those in `range`.
@@ -95,8 +99,10 @@ impl FileSystem for RealFileSystem {
             .truncate(false)
             .custom_flags(if direct { libc::O_DIRECT } else { 0 })
             .open(path)?;
-        if access == Access::ReadExactly {
-            fadvise(&file, 0, None, Advice::Random)?;
+        match access {
+            Access::ReadOnwards => fadvise(&file, 0, None, Advice::Sequential)?,
+            Access::ReadExactly => fadvise(&file, 0, None, Advice::Random)?,
+            _ => {}
         }
         Ok(Arc::new(file))
     }
@@ -179,10 +185,24 @@ impl File for fs::File {
         self.sync_data()
     }
 
+    fn load(&self, Range { mut start, end }: Range<u64>) -> io::Result<()> {
+        let sink = OpenOptions::new().write(true).open("/dev/null")?;
+        while start < end {
+            let count = (end - start) as usize;
+            if rustix::fs::sendfile(&sink, self, Some(&mut start), count)? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+        Ok(())
+    }
+
     fn prefetch(&self, range: Range<u64>) {
-        if let Some(length) = std::num::NonZero::new(range.end.saturating_sub(range.start)) {
+        // One call reads no more than the device's read-ahead, which is 128 KiB by default.
+        const STEP: u64 = 128 << 10;
+        for start in range.clone().step_by(STEP as usize) {
+            let length = std::num::NonZero::new(STEP.min(range.end - start));
             // Only a hint: the read that follows reports any error.
-            let _ = fadvise(self, range.start, Some(length), Advice::WillNeed);
+            let _ = fadvise(self, start, length, Advice::WillNeed);
         }
     }
 

@@ -6,13 +6,14 @@ use std::ops::Range;
 use std::os::fd::{AsRawFd, RawFd};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
 use io_uring::opcode;
 use io_uring::types::Fd;
 
 use super::files::descriptor;
 use super::ring::Operation;
-use super::{Buffer, File, Slice, offload};
+use super::{Buffer, File, Slice, offload, yield_if_due};
 
 /// `IORING_RECVSEND_POLL_FIRST`: do not try the socket before it is known to be ready.
 const POLL_FIRST: u16 = 1;
@@ -42,6 +43,8 @@ impl Listener {
 pub struct FileRange {
     pub file: Arc<dyn File>,
     pub range: Range<u64>,
+    /// Until then its pages are taken to be in the page cache.
+    pub cached_until: Instant,
 }
 
 pub struct Socket(Arc<TcpStream>);
@@ -119,13 +122,24 @@ impl Socket {
         Ok(())
     }
 
-    /// Sends part of a file from the page cache. A helper thread makes the calls, because they
-    /// block when a page is missing; it never waits for the peer.
-    pub async fn send_file(&self, FileRange { file, mut range }: FileRange) -> io::Result<()> {
+    /// Sends part of a file. The call blocks when a page is missing, so unless all are known to be
+    /// cached, a helper thread makes it. That never waits for the peer.
+    pub async fn send_file(&self, part: FileRange) -> io::Result<()> {
+        let FileRange {
+            file,
+            mut range,
+            cached_until,
+        } = part;
         loop {
-            let (socket, file) = (self.0.clone(), file.clone());
-            range.start =
-                offload(move || send_until_full(&socket, &*file, range.start, range.end)).await?;
+            yield_if_due().await;
+            let (socket, file, Range { start, end }) =
+                (self.0.clone(), file.clone(), range.clone());
+            let send = move || send_until_full(&socket, &*file, start, end);
+            range.start = if Instant::now() < cached_until {
+                send()
+            } else {
+                offload(send).await
+            }?;
             if range.is_empty() {
                 return Ok(());
             }
@@ -203,8 +217,19 @@ mod tests {
             socket.send_slices(slices, true).await.unwrap();
             let mut file = tempfile::tempfile().unwrap();
             file.write_all(&bytes).unwrap();
-            let (file, range) = (Arc::new(file), 0..bytes.len() as u64);
-            socket.send_file(FileRange { file, range }).await.unwrap();
+            let (file, half) = (Arc::new(file), bytes.len() as u64 / 2);
+            for (range, seconds) in [(0..half, 0), (half..2 * half, 60)] {
+                let cached_until = Instant::now() + std::time::Duration::from_secs(seconds);
+                let file = file.clone();
+                socket
+                    .send_file(FileRange {
+                        file,
+                        range,
+                        cached_until,
+                    })
+                    .await
+                    .unwrap();
+            }
             socket.close();
             assert!(reader.join().unwrap() == bytes.repeat(3));
         });

@@ -74,6 +74,11 @@ fn try_bind(address: SocketAddr, backlog: i32) -> io::Result<TcpListener> {
     if address.is_ipv6() {
         socket.set_only_v6(false)?;
     }
+    if address.ip().is_loopback() {
+        // There is no path to congest, and a system default that paces, as BBR does, would arm a
+        // timer for each packet. Reno is always built in; where it is not allowed, pacing stays.
+        let _ = socket.set_tcp_congestion(b"reno");
+    }
     socket.bind(&address.into())?;
     socket.listen(backlog)?;
     Ok(socket.into())

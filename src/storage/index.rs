@@ -3,6 +3,7 @@
 //! Only entries that are not yet in the files are in memory. They are part of the log's state, so a
 //! checkpoint carries a few of them in the journal instead of flushing two more files.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -150,6 +151,15 @@ impl Index {
         )
     }
 
+    /// Searches an [excerpt](Lookup::excerpt), without a file.
+    pub fn offsets_in_memory(&self, base: Offset) -> Lookup<'_> {
+        Lookup {
+            table: &self.offsets,
+            file: None,
+            base,
+        }
+    }
+
     pub fn times<'a>(&'a self, fs: &dyn FileSystem, dir: &Path, base: Offset) -> Lookup<'a> {
         Lookup::open(&self.times, fs, &segment_path(dir, base, TIME_INDEX), base)
     }
@@ -177,6 +187,21 @@ impl<'a> Lookup<'a> {
         })
     }
 
+    /// An index in memory with the entries for the batches that start in `range`, and the one before.
+    pub fn excerpt(&self, range: Range<u64>) -> Option<Index> {
+        let [first, end] = [range.start, range.end].map(|position| {
+            let before =
+                |entry: &[u8]| (u64::from((&entry[4..]).get_u32()) <= position).then_some(());
+            self.search::<OFFSET_ENTRY, _>(before)
+                .map(|(count, _)| count * OFFSET_ENTRY as u64)
+        });
+        let first = first?.saturating_sub(OFFSET_ENTRY as u64);
+        let mut excerpt = Index::default();
+        excerpt.offsets.pending = vec![0; end?.checked_sub(first)? as usize];
+        self.read(&mut excerpt.offsets.pending, first)?;
+        Some(excerpt)
+    }
+
     /// The last entry in the time index up to whose offset every timestamp is below `timestamp`.
     pub fn last_before(&self, timestamp: Timestamp) -> Option<(Offset, Timestamp)> {
         self.last::<TIME_ENTRY, _>(|mut entry| {
@@ -191,25 +216,40 @@ impl<'a> Lookup<'a> {
 
     /// The last entry that `accept` takes, given that it takes a prefix of the table.
     fn last<const N: usize, T>(&self, accept: impl Fn(&[u8]) -> Option<T>) -> Option<T> {
+        self.search::<N, T>(accept)?.1
+    }
+
+    /// The length of that prefix, and its last entry.
+    fn search<const N: usize, T>(
+        &self,
+        accept: impl Fn(&[u8]) -> Option<T>,
+    ) -> Option<(u64, Option<T>)> {
         let (mut low, mut high) = (0, self.table.size() / N as u64);
         let mut found = None;
         while low < high {
             let middle = low.midpoint(high);
-            let position = middle * N as u64;
             let mut entry = [0; N];
-            match position.checked_sub(self.table.stored) {
-                Some(at) => entry.copy_from_slice(&self.table.pending[at as usize..][..N]),
-                None => self
-                    .file
-                    .as_ref()?
-                    .read_exact_at(&mut entry, position)
-                    .ok()?,
-            }
+            self.read(&mut entry, middle * N as u64)?;
             match accept(&entry) {
                 Some(value) => (found, low) = (Some(value), middle + 1),
                 None => high = middle,
             }
         }
-        found
+        Some((low, found))
+    }
+
+    fn read(&self, bytes: &mut [u8], position: u64) -> Option<()> {
+        let Table { stored, pending } = self.table;
+        let in_file = stored.saturating_sub(position).min(bytes.len() as u64);
+        let (from_file, from_memory) = bytes.split_at_mut(in_file as usize);
+        if in_file > 0 {
+            self.file
+                .as_ref()?
+                .read_exact_at(from_file, position)
+                .ok()?;
+        }
+        let start = position.saturating_sub(*stored) as usize;
+        from_memory.copy_from_slice(&pending[start..][..from_memory.len()]);
+        Some(())
     }
 }

@@ -6,6 +6,7 @@
 //! journal nothing. [`recover`] settles every log before a core starts.
 
 mod cleaner;
+mod cold;
 mod directory;
 mod epochs;
 mod error;

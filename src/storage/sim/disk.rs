@@ -73,6 +73,12 @@ impl Disk for FakeDisk {
         self.0.spawn(task);
     }
 
+    fn now(&self) -> std::time::Instant {
+        static START: std::sync::LazyLock<std::time::Instant> =
+            std::sync::LazyLock::new(std::time::Instant::now);
+        *START + self.0.now()
+    }
+
     fn sleep(&self, duration: Duration) -> BoxedLocal<()> {
         self.0.sleep(duration)
     }

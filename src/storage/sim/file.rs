@@ -54,7 +54,7 @@ impl File for FakeFile {
             Access::ReadDirect | Access::WriteDirect => assert_aligned(buffer, position),
             Access::ReadExactly => content.cache(start..end),
             // The kernel reads ahead as far as it likes.
-            Access::Read | Access::Write => content.cache(start..usize::MAX),
+            Access::Read | Access::ReadOnwards | Access::Write => content.cache(start..usize::MAX),
         }
         buffer[..end - start].copy_from_slice(&content.visible[start..end]);
         Ok(end - start)
@@ -96,6 +96,13 @@ impl File for FakeFile {
 
     fn prefetch(&self, range: Range<u64>) {
         self.fs.state().files[self.file].cache(range.start as usize..range.end as usize);
+    }
+
+    fn load(&self, range: Range<u64>) -> io::Result<()> {
+        self.read_exact_at(
+            &mut vec![0; (range.end - range.start) as usize],
+            range.start,
+        )
     }
 
     fn forget_cached(&self) {

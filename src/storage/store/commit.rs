@@ -10,8 +10,9 @@ use crate::storage::journal::{RING_START, Seq};
 use crate::storage::layout::Point;
 use crate::storage::log::Log;
 
-/// With this many commits under way, appends gather in the next frame.
-const COMMITS_IN_FLIGHT: usize = 2;
+/// For each commit that may be under way, the least that it carries. A commit costs CPU time whatever
+/// its size, so small appends gather behind two, while large ones go on keeping the device busy.
+const COMMIT_SLOTS: [u64; 6] = [0, 0, 32 << 10, 32 << 10, 32 << 10, 32 << 10];
 
 /// A new journal is filled with zeroes in steps of this size.
 const PREPARE_BYTES: u64 = 1 << 20;
@@ -31,8 +32,8 @@ struct Mark {
 
 impl Store {
     pub(super) fn start_commits(self: &Rc<Self>) {
-        for _ in 0..COMMITS_IN_FLIGHT {
-            self.spawn(Self::write_frames);
+        for least in COMMIT_SLOTS {
+            self.spawn(|store| store.write_frames(least));
         }
         self.spawn(Self::flush_frames);
         self.spawn(Self::prepare_ring);
@@ -91,9 +92,12 @@ impl Store {
         self.wait(&self.progress, durable).await
     }
 
-    async fn write_frames(self: Rc<Self>) -> Result<(), Failed> {
+    async fn write_frames(self: Rc<Self>, least: u64) -> Result<(), Failed> {
         let file = self.journal_file.borrow().clone();
-        let can_commit = || self.journal.borrow().can_commit(self.prepared.get());
+        let can_commit = || {
+            let journal = self.journal.borrow();
+            journal.staged_bytes() >= least && journal.can_commit(self.prepared.get())
+        };
         loop {
             self.wait(&self.staged, can_commit).await?;
             // The write leaves with this turn's system call, so the turn's other appends can join.

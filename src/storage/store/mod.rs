@@ -23,6 +23,7 @@ use std::time::Duration;
 pub use append::{AppendPolicy, Durability};
 pub use read::{Found, Piece};
 
+use super::cold::Window;
 use super::error::{Context, Result, StorageError, Unavailable};
 use super::journal::{Journal, JournalFile, Seq};
 use super::log::{Inner, Log};
@@ -50,6 +51,8 @@ pub struct Limits {
     pub cache_bytes: usize,
     /// With this many segments open for writing, the one opened first is closed.
     pub open_files: usize,
+    /// With this many segments kept open for readers that may go on, further readers do without.
+    pub windows: usize,
     /// A batch of this size skips the journal.
     pub direct_bytes: usize,
     /// A log's segment is written once it lacks this much.
@@ -64,7 +67,8 @@ impl Limits {
         Self {
             dirty_bytes: memory_bytes / 2,
             cache_bytes: memory_bytes / 2,
-            open_files,
+            open_files: open_files - open_files / 4,
+            windows: (open_files / 4).min(1024),
             direct_bytes: 128 << 10,
             write_bytes: 512 << 10,
             sharers,
@@ -89,6 +93,7 @@ pub struct Store {
     open_files: RefCell<VecDeque<Weak<Log>>>,
     /// The log whose last block was loaded last. No other has a tail without a pin.
     loaded: RefCell<Weak<Log>>,
+    windows: RefCell<BTreeMap<read::WindowKey, Window>>,
     segment_writes: tokio::sync::Semaphore,
     /// The bytes that may be appended before free space is looked at again.
     allowance: Cell<u64>,
@@ -146,6 +151,7 @@ impl Store {
             carried: Meter::default(),
             open_files: RefCell::default(),
             loaded: RefCell::default(),
+            windows: RefCell::default(),
             segment_writes: tokio::sync::Semaphore::new(segments::WRITES_IN_FLIGHT),
             allowance: Cell::new(0),
             low_space: Cell::new(false),

@@ -4,17 +4,25 @@ use std::ops::Range;
 
 use super::Store;
 use crate::batch::{self, Header};
-use crate::model::{Offset, Timestamp};
+use crate::model::{Offset, PartitionId, Timestamp};
 use crate::runtime::{FileRange, Slice};
+use crate::storage::cold::{ColdBatches, ColdRead, Window};
 use crate::storage::error::{Result, StorageError, Unavailable};
 use crate::storage::layout::{Cursor, Point};
 use crate::storage::log::{Inner, Log};
 use crate::storage::segment::Segment;
-use crate::storage::segment_file::ColdRead;
 use crate::storage::select::{Want, select};
 
 /// A search by time reads this much at once, but always a whole batch.
 const SEARCH_BYTES: usize = 64 << 10;
+
+/// Names a version of a segment, and where in it a window's reader goes on.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct WindowKey {
+    partition: PartitionId,
+    cleanings: u32,
+    at: Cursor,
+}
 
 pub enum Piece {
     Memory(Slice),
@@ -97,7 +105,12 @@ impl Store {
     }
 
     /// Says how to read an offset that memory lacks. That never comes back into memory.
-    fn plan_cold_read(log: &Log, want: Want) -> Result<ColdRead, Unavailable> {
+    fn plan_cold_read(
+        &self,
+        log: &Log,
+        want: Want,
+        previous: Option<Window>,
+    ) -> Result<ColdRead, Unavailable> {
         let Inner {
             state,
             tail,
@@ -128,6 +141,8 @@ impl Store {
             last_block,
             want,
             start: readers.position_of(want.offset, segment.base),
+            previous,
+            now: self.env.disk.now(),
         })
     }
 
@@ -137,12 +152,10 @@ impl Store {
         want: Want,
         pieces: &mut Vec<Piece>,
     ) -> Result<(usize, Point), Unavailable> {
-        let _layout = log.layout.read().await;
-        // A swap that failed leaves the files unlike the state.
-        self.alive()?;
-        log.check()?;
-        let cold = Self::plan_cold_read(log, want)?;
-        let read = Self::readable(log, self.offload(|fs, _| cold.run(fs)).await)?;
+        let read = match self.read_window(log, want) {
+            Some(read) => read,
+            None => self.read_on_helper(log, want).await?,
+        };
         let mut bytes = read.bytes.len();
         if let Some(file) = read.file {
             bytes += (file.range.end - file.range.start) as usize;
@@ -154,6 +167,76 @@ impl Store {
             pieces.push(Piece::Memory(buffer.into()));
         }
         Ok((bytes, read.next))
+    }
+
+    /// Serves a reader that goes on where it stopped from its window, if that is enough.
+    fn read_window(&self, log: &Log, want: Want) -> Option<ColdBatches> {
+        let (key, limit) = Self::window_key(log, want.offset)?;
+        let mut windows = self.windows.borrow_mut();
+        let read = windows
+            .get(&key)?
+            .read(&want, key.at.position, limit, self.env.disk.now())?;
+        let window = windows.remove(&key)?;
+        windows.insert(
+            WindowKey {
+                at: read.next.cursor,
+                ..key
+            },
+            window,
+        );
+        Some(read)
+    }
+
+    /// Where the window is of a reader that stopped at `offset`, and how far it may read.
+    fn window_key(log: &Log, offset: Offset) -> Option<(WindowKey, Point)> {
+        let Inner { state, readers, .. } = &*log.inner.borrow();
+        let place = (offset >= state.segments[0].base).then(|| state.segment_of(offset))?;
+        let Segment {
+            base, cleanings, ..
+        } = state.segments[place];
+        let at = Cursor::new(base, readers.position_of(offset, base)?);
+        let key = WindowKey {
+            partition: log.id,
+            cleanings,
+            at,
+        };
+        Some((key, state.end_of(place).min(log.committed())))
+    }
+
+    async fn read_on_helper(&self, log: &Log, want: Want) -> Result<ColdBatches, Unavailable> {
+        let _layout = log.layout.read().await;
+        // A swap that failed leaves the files unlike the state.
+        self.alive()?;
+        log.check()?;
+        let key = Self::window_key(log, want.offset);
+        let previous = key.and_then(|(key, _)| self.windows.borrow_mut().remove(&key));
+        let cold = self.plan_cold_read(log, want, previous)?;
+        let cleanings = {
+            let state = &log.inner.borrow().state;
+            state.segments[state.segment_of(want.offset)].cleanings
+        };
+        let (read, window) = Self::readable(log, self.offload(|fs, _| cold.run(fs)).await)?;
+        let mut windows = self.windows.borrow_mut();
+        if let Some(window) = window.filter(|_| windows.len() < self.limits.windows) {
+            let (partition, at) = (log.id, read.next.cursor);
+            windows.insert(
+                WindowKey {
+                    partition,
+                    cleanings,
+                    at,
+                },
+                window,
+            );
+        }
+        Ok(read)
+    }
+
+    /// Closes the files of readers that have not come back.
+    pub(super) fn drop_old_windows(&self) {
+        let now = self.env.disk.now();
+        self.windows
+            .borrow_mut()
+            .retain(|_, window| now < window.cached_until + super::upkeep::TICK);
     }
 
     /// Reports a failed read. It puts nothing at risk, so the rest of the log stays in service.

@@ -48,6 +48,7 @@ impl Store {
             self.check().or(Err(Failed))?;
             self.ticks.set(self.ticks.get() + 1);
             self.allowance.set(0);
+            self.drop_old_windows();
             self.journal.borrow_mut().stage_witness();
             self.flush_everything();
             self.staged.notify();

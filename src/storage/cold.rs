@@ -1,0 +1,297 @@
+//! Reading batches that are no longer in memory.
+//!
+//! A helper thread finds them, and loads a window of the segment into the page cache. A switch of
+//! threads costs as much as sending a few hundred kilobytes, so while a reader keeps coming back at
+//! once, its windows grow, and the core itself serves it from them.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::error::{Context, Result, StorageError};
+use super::format::read_partial_block;
+use super::index::{Index, Lookup};
+use super::layout::{Cursor, LOG, Point, segment_path};
+use super::segment_file::damage_at;
+use super::select::{Batches, Selection, Want, select};
+use crate::batch::{HEADER_BYTES, Header};
+use crate::model::Offset;
+use crate::runtime::{Access, File, FileRange, FileSystem};
+
+/// Fewer bytes than this are copied: that is cheaper than a `sendfile` of their own.
+const MIN_FILE_RANGE: u64 = 64 << 10;
+
+/// A window reaches at most this far past the read that loads it.
+const MAX_AHEAD: u64 = 8 << 20;
+
+/// Pages that were just read are the last that the kernel evicts. One that lost them this soon would
+/// be evicting the core's own code as well.
+const CACHED_FOR: Duration = Duration::from_millis(50);
+
+/// The kernel's own read-ahead is faster than ours, but is kept this far from blocks that may change.
+const READ_AHEAD_MARGIN: u64 = 16 << 20;
+
+/// A read for a helper thread.
+pub(super) struct ColdRead {
+    pub dir: Arc<Path>,
+    pub index: Index,
+    pub finished: bool,
+    /// Where the read must end at the latest.
+    pub limit: Point,
+    /// The blocks before this position never change, and only they may enter the page cache.
+    pub stable: u64,
+    /// The bytes from `stable` to `limit`, if memory still has them.
+    pub last_block: Option<Vec<u8>>,
+    pub want: Want,
+    /// The position of the wanted batch, if known.
+    pub start: Option<u64>,
+    /// The window of the read that ended at `start`.
+    pub previous: Option<Window>,
+    pub now: Instant,
+}
+
+/// The batches read: those in `file`, then those in `bytes`.
+pub(super) struct ColdBatches {
+    pub file: Option<FileRange>,
+    pub bytes: Vec<u8>,
+    pub next: Point,
+}
+
+/// A part of a segment that is in the page cache.
+pub(super) struct Window {
+    /// Stays open from window to window, because the kernel's read-ahead grows with it.
+    file: Arc<dyn File>,
+    access: Access,
+    path: PathBuf,
+    index: Index,
+    range: Range<u64>,
+    pub cached_until: Instant,
+}
+
+impl ColdRead {
+    /// This blocks.
+    pub fn run(mut self, fs: &dyn FileSystem) -> Result<(ColdBatches, Option<Window>)> {
+        let (base, limit) = (self.limit.cursor.segment, self.limit.cursor.position);
+        let path = segment_path(&self.dir, base, LOG);
+        let previous = self.previous.take();
+        let used_up = previous
+            .as_ref()
+            .filter(|window| self.now < window.cached_until);
+        let ahead = used_up.map_or(0, |window| window.range.end - window.range.start);
+        let ahead = (2 * ahead).min(MAX_AHEAD);
+
+        let first = self.start.unwrap_or_else(|| {
+            let index = self.index.offsets(fs, &self.dir, base);
+            index
+                .last_batch(|offset, _| offset <= self.want.offset)
+                .map_or(0, |(_, position)| position)
+        });
+        let reach = first + self.want.max_bytes as u64 + ahead + READ_AHEAD_MARGIN;
+        let access = if self.finished || reach < self.stable {
+            Access::ReadOnwards
+        } else {
+            Access::ReadExactly
+        };
+        let file = match previous.filter(|window| window.access == access) {
+            Some(window) => Some(window.file),
+            // Until its first block is written, a segment has no file.
+            None => (self.stable > 0)
+                .then(|| fs.open(&path, access).to("open", &path))
+                .transpose()?,
+        };
+        let segment = SegmentFile {
+            file,
+            index: self.index.offsets(fs, &self.dir, base),
+            path: &path,
+            stable: self.stable,
+            last_block: match self.last_block.take() {
+                Some(bytes) => bytes,
+                None => read_partial_block(fs, &path, limit)?,
+            },
+        };
+        let load = |range: Range<u64>| match &segment.file {
+            Some(file) if range.start < self.stable => {
+                let range = range.start..range.end.min(self.stable);
+                if access == Access::ReadExactly {
+                    file.prefetch(range.clone());
+                }
+                file.load(range).to("read", &path)
+            }
+            _ => Ok(()),
+        };
+        // Loading in order, before the search looks at the far end, keeps read-ahead going.
+        let loaded = first + self.want.max_bytes as u64 + ahead;
+        load(first..loaded)?;
+        let selection = select(&segment, &self.want, self.start, self.limit)?;
+        let end = loaded.max(selection.bytes.end + ahead);
+        if end > loaded {
+            load(loaded..end)?;
+        }
+
+        let range = selection.bytes.start..end.min(self.stable);
+        let cached_until = self.now + CACHED_FOR;
+        let batches = segment.batches(selection, base, self.want.files, cached_until)?;
+        let index = (!range.is_empty())
+            .then(|| segment.index.excerpt(range.clone()))
+            .flatten();
+        let window = segment.file.zip(index).map(|(file, index)| Window {
+            file,
+            access,
+            path,
+            index,
+            range,
+            cached_until,
+        });
+        Ok((batches, window))
+    }
+}
+
+impl Window {
+    /// Reads from `start` without blocking, if the window has all that this takes.
+    pub fn read(&self, want: &Want, start: u64, limit: Point, now: Instant) -> Option<ColdBatches> {
+        let reach = limit
+            .cursor
+            .position
+            .min(start + (want.max_bytes + HEADER_BYTES) as u64);
+        if now >= self.cached_until || reach > self.range.end {
+            return None;
+        }
+        let base = limit.cursor.segment;
+        let part = WindowPart {
+            start,
+            segment: SegmentFile {
+                file: Some(self.file.clone()),
+                index: self.index.offsets_in_memory(base),
+                path: &self.path,
+                stable: self.range.end,
+                last_block: Vec::new(),
+            },
+        };
+        // Whatever goes wrong here, the helper's read reports.
+        let selection = select(&part, want, Some(start), limit).ok()?;
+        part.segment
+            .batches(selection, base, want.files, self.cached_until)
+            .ok()
+    }
+}
+
+/// The batches of a window from `start` on. It never looks before that, where pages may be missing.
+struct WindowPart<'a> {
+    start: u64,
+    segment: SegmentFile<'a>,
+}
+
+impl Batches for WindowPart<'_> {
+    type Error = StorageError;
+
+    fn header_at(&self, position: u64) -> Result<Header> {
+        self.segment.header_at(position)
+    }
+
+    fn near_offset(&self, _: Offset) -> u64 {
+        self.start
+    }
+
+    fn near_position(&self, position: u64) -> u64 {
+        let entry = self
+            .segment
+            .index
+            .last_batch(|_, indexed| indexed <= position);
+        let entry = entry.filter(|&entry| entry.1 > self.start && self.segment.has(entry));
+        entry.map_or(self.start, |(_, position)| position)
+    }
+}
+
+struct SegmentFile<'a> {
+    file: Option<Arc<dyn File>>,
+    index: Lookup<'a>,
+    path: &'a Path,
+    /// The file is read only before this position.
+    stable: u64,
+    /// The bytes from there on.
+    last_block: Vec<u8>,
+}
+
+impl SegmentFile<'_> {
+    fn batches(
+        &self,
+        selection: Selection,
+        base: Offset,
+        files: bool,
+        cached_until: Instant,
+    ) -> Result<ColdBatches> {
+        let Range { start, end } = selection.bytes;
+        let range = start..end.min(self.stable).max(start);
+        let as_file = files && range.end - range.start >= MIN_FILE_RANGE;
+        let copy_from = if as_file { range.end } else { start };
+        let mut bytes = vec![0; (end - copy_from) as usize];
+        self.read(&mut bytes, copy_from)?;
+        let file = self.file.clone().filter(|_| as_file);
+        Ok(ColdBatches {
+            file: file.map(|file| FileRange {
+                file,
+                range,
+                cached_until,
+            }),
+            bytes,
+            next: Point {
+                offset: selection.next,
+                cursor: Cursor::new(base, end),
+            },
+        })
+    }
+
+    fn read(&self, bytes: &mut [u8], position: u64) -> Result<()> {
+        let in_file = self.stable.saturating_sub(position).min(bytes.len() as u64);
+        let (from_file, from_block) = bytes.split_at_mut(in_file as usize);
+        if let Some(file) = &self.file {
+            file.read_exact_at(from_file, position)
+                .to("read", self.path)?;
+        }
+        let start = position.saturating_sub(self.stable) as usize;
+        let block = self.last_block.get(start..start + from_block.len());
+        let past_the_end = || damage_at(self.path, position, "it runs past the segment's end");
+        from_block.copy_from_slice(block.ok_or_else(past_the_end)?);
+        Ok(())
+    }
+
+    /// An index has no checksum, so its entry counts only if the batch that it names is there.
+    fn has(&self, (last_offset, position): (Offset, u64)) -> bool {
+        self.header_at(position)
+            .is_ok_and(|header| header.last_offset() == last_offset)
+    }
+
+    fn indexed(&self, before: impl Fn(Offset, u64) -> bool) -> u64 {
+        let Some((offset, position)) = self.index.last_batch(before) else {
+            return 0;
+        };
+        if self.has((offset, position)) {
+            return position;
+        }
+        tracing::warn!(
+            "The index of {} does not match it at byte {position}, so reads are slow. Delete the \
+             .index file and restart to rebuild it",
+            self.path.display()
+        );
+        0
+    }
+}
+
+impl Batches for SegmentFile<'_> {
+    type Error = StorageError;
+
+    fn header_at(&self, position: u64) -> Result<Header> {
+        let mut header = [0; HEADER_BYTES];
+        self.read(&mut header, position)?;
+        Header::parse(&header).map_err(|damage| damage_at(self.path, position, damage))
+    }
+
+    fn near_offset(&self, offset: Offset) -> u64 {
+        self.indexed(|last_offset, _| last_offset <= offset)
+    }
+
+    fn near_position(&self, position: u64) -> u64 {
+        self.indexed(|_, indexed| indexed <= position)
+    }
+}
