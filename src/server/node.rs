@@ -35,7 +35,7 @@ async fn run(config: Arc<Config>) -> anyhow::Result<()> {
     // From here on a signal waits for the start to finish.
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let open_files = raise_open_files()?;
+    let open_files = OpenFiles::divide(raise_open_files()?, &config)?;
     runtime::probe()?;
     let directories = Directories::lock(&config)?;
     let cores = || (0..config.cores.len() as u16).map(CoreIndex);
@@ -119,7 +119,7 @@ async fn run(config: Arc<Config>) -> anyhow::Result<()> {
 }
 
 /// Takes all the open files that the hard limit allows.
-fn raise_open_files() -> anyhow::Result<OpenFiles> {
+fn raise_open_files() -> anyhow::Result<usize> {
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(
         Resource::Nofile,
@@ -128,9 +128,7 @@ fn raise_open_files() -> anyhow::Result<OpenFiles> {
             maximum,
         },
     )?;
-    Ok(OpenFiles(
-        maximum.context("Linux always limits open files")? as usize,
-    ))
+    Ok(maximum.context("Linux always limits open files")? as usize)
 }
 
 fn start_http(

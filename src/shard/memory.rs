@@ -9,22 +9,53 @@ use crate::storage::Limits;
 /// A pool keeps at most this much unused memory from the kernel.
 const MAX_SPARE_BYTES: usize = 512 << 20;
 
-/// How the process's limit on open files is divided.
+/// For the metadata log, the threads that are not cores, and the HTTP server's connections.
+const NODE_FILES: usize = 96;
+
+/// For a core's rings, its writes in flight, and what its helper threads open for a moment.
+const CORE_FILES: usize = 48;
+
+/// How the process's limit on open files is divided. A segment that cannot be opened for writing
+/// takes its directory offline, so connections must never get that descriptor.
 #[derive(Clone, Copy, Debug)]
-pub struct OpenFiles(pub usize);
+pub struct OpenFiles {
+    /// A seventh of what is left after the fixed and the short uses.
+    part: usize,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "this process may open {limit} files, and needs at least {needed}. Raise the hard limit \
+     (ulimit -n, or LimitNOFILE under systemd), or use fewer cores"
+)]
+pub struct TooFewFiles {
+    limit: usize,
+    needed: usize,
+}
 
 impl OpenFiles {
-    /// For the whole node. The last eighth is for journals, rings, listeners and short uses.
+    pub fn divide(limit: usize, config: &Config) -> Result<Self, TooFewFiles> {
+        let (cores, dirs) = (config.cores.len(), config.log_dirs.len());
+        let kept = NODE_FILES + cores * (CORE_FILES + 2 * (dirs + config.listeners.len()));
+        let needed = kept + 7 * cores * dirs;
+        if limit < needed {
+            return Err(TooFewFiles { limit, needed });
+        }
+        let part = (limit - kept.max(limit / 8)) / 7;
+        Ok(Self { part })
+    }
+
+    /// For the whole node.
     pub fn connections(self) -> usize {
-        self.0 / 2
+        4 * self.part
     }
 
     fn written_segments(self) -> usize {
-        self.0 / 4
+        2 * self.part
     }
 
     fn read_segments(self) -> usize {
-        self.0 / 8
+        self.part
     }
 }
 

@@ -1,11 +1,13 @@
 //! Connections and memory at their limits.
 
+use std::net::TcpStream;
+
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, ProduceResponse};
 
 use crate::client::{BY_NAME, batch_of, fetch_request, produce_request};
 use crate::connection::frame;
 use crate::eventually;
-use crate::node::Node;
+use crate::node::{METRICS_PORT, Node};
 
 #[test]
 fn a_malformed_frame_closes_only_its_connection() {
@@ -114,4 +116,23 @@ fn a_client_past_max_connections_is_served_when_another_leaves() {
     first.0.write(&frame(&fetch, BY_NAME, 2));
     drop(first);
     assert!(second.0.read::<ApiVersionsResponse>(0, 1).is_some());
+}
+
+#[test]
+fn connections_leave_storage_its_files_under_a_low_limit() {
+    let mut node = Node::new(1);
+    node.open_files = Some(160);
+    let mut producer = node.start().client(0);
+    producer.create("t", 50, &[]);
+    let _idle: Vec<_> = (0..160).map(|_| node.client(0)).collect();
+    let _scrapers: Vec<_> = (0..60)
+        .map(|_| TcpStream::connect((node.host, METRICS_PORT)).unwrap())
+        .collect();
+    eventually("connections wait", || node.log().contains("open files"));
+    // So large that it goes straight to a segment, which then stays open.
+    let batch = batch_of(&vec![0; 200_000]);
+    for index in 0..50 {
+        assert_eq!(producer.produce("t", index, batch.clone()), Ok(0));
+    }
+    node.stop();
 }

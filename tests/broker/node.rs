@@ -21,6 +21,8 @@ pub struct Node {
     pub host: Ipv4Addr,
     home: TempDir,
     settings: Vec<String>,
+    /// The hard limit that it starts with.
+    pub open_files: Option<usize>,
     process: Option<Child>,
 }
 
@@ -34,6 +36,7 @@ impl Node {
             host,
             home,
             settings: Vec::new(),
+            open_files: None,
             process: None,
         };
         node.set(&format!("listeners=PLAINTEXT://{host}:{PORT}"));
@@ -70,7 +73,16 @@ impl Node {
     }
 
     fn spawn(&mut self) {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_bobbin"));
+        let binary = env!("CARGO_BIN_EXE_bobbin");
+        let mut command = Command::new(binary);
+        if let Some(limit) = self.open_files {
+            command = Command::new("sh");
+            command.args([
+                "-c",
+                &format!(r#"ulimit -n {limit} && exec "$0" "$@""#),
+                binary,
+            ]);
+        }
         command.arg("serve").current_dir(self.home.path());
         command.args(self.settings.iter().flat_map(|setting| ["--set", setting]));
         command.stderr(File::create(self.path("stderr")).unwrap());

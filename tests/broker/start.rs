@@ -23,6 +23,13 @@ fn a_misspelt_setting_is_named_with_the_nearest_one() {
 }
 
 #[test]
+fn too_low_a_limit_on_open_files_is_named_with_the_remedy() {
+    let mut node = Node::new(8);
+    node.open_files = Some(256);
+    assert_refused(&mut node, &["256 files", "ulimit -n"]);
+}
+
+#[test]
 fn a_port_in_use_is_named_with_its_setting() {
     for (port, key) in [
         (PORT + 100, "core.port.stride"),
