@@ -37,7 +37,7 @@ pub struct Space {
 /// [`FileSystem::flush_dir`].
 pub trait FileSystem: Send + Sync {
     fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn File>>;
-    /// Succeeds if it exists.
+    /// Succeeds if the name exists. The parent must.
     fn create_dir(&self, path: &Path) -> io::Result<()>;
     fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
@@ -108,7 +108,11 @@ impl FileSystem for RealFileSystem {
     }
 
     fn create_dir(&self, path: &Path) -> io::Result<()> {
-        fs::create_dir_all(path)
+        // `create_dir_all` also examines what exists, and calls a failure of that "File exists".
+        match fs::create_dir(path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            outcome => outcome,
+        }
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
@@ -222,4 +226,21 @@ pub(super) fn descriptor(file: &dyn File) -> BorrowedFd<'_> {
     let file: &dyn std::any::Any = file;
     let file = file.downcast_ref::<fs::File>();
     file.expect("a real core has real files").as_fd()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_directory_that_cannot_be_examined_gives_the_real_cause() {
+        let anchor = tempfile::NamedTempFile::new().unwrap();
+        let files = RealFileSystem::new(anchor.path()).unwrap();
+        let root = tempfile::tempdir().unwrap();
+        let dir = root.path().join("loop");
+        std::os::unix::fs::symlink(&dir, &dir).unwrap();
+        let created = files.create_dir(&dir);
+        let opened = created.and_then(|()| files.open(&dir.join("file"), Access::Write));
+        assert_eq!(opened.err().unwrap().raw_os_error(), Some(libc::ELOOP));
+    }
 }
