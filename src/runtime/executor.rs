@@ -126,7 +126,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::runtime::{end_of_turn, next_turn, sleep, spawn, timeout};
+    use crate::runtime::{end_of_turn, next_turn, sleep, spawn, timeout, uninterrupted};
 
     #[test]
     fn another_thread_wakes_a_core_that_waits_in_its_ring() {
@@ -154,6 +154,22 @@ mod tests {
             next_turn().await;
             next_turn().await;
             assert_eq!(*order.borrow(), ["task", "end of turn", "next turn"]);
+        });
+    }
+
+    #[test]
+    fn uninterrupted_work_keeps_its_lock_when_the_caller_gives_up() {
+        run_test(|| async {
+            let lock = std::sync::Arc::new(tokio::sync::Mutex::new(false));
+            let mut done = lock.clone().lock_owned().await;
+            let (release, released) = std::sync::mpsc::channel();
+            let work = uninterrupted(async move {
+                *done = offload(move || released.recv().is_ok()).await;
+            });
+            assert_eq!(timeout(Duration::from_millis(1), work).await, None);
+            assert!(lock.try_lock().is_err());
+            release.send(()).unwrap();
+            assert!(*lock.lock().await);
         });
     }
 

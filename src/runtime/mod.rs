@@ -23,7 +23,7 @@ pub use files::{Access, File, FileSystem, RealFileSystem, Space};
 pub use ring::{enters, hold_until_drained};
 pub use signal::Signal;
 pub use socket::{FileRange, Listener, Socket};
-pub use tasks::{end_of_turn, next_turn, spawn, yield_if_due};
+pub use tasks::{end_of_turn, next_turn, spawn, uninterrupted, yield_if_due};
 pub use timer::{sleep, sleep_until, timeout};
 
 /// Direct I/O needs addresses, positions and lengths that are multiples of this.

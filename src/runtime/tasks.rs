@@ -127,6 +127,14 @@ pub fn spawn(task: impl Future<Output = ()> + 'static) {
     });
 }
 
+/// Runs `work` to its end even if the caller is dropped. A helper thread's call cannot be
+/// cancelled, so a lock that guards one must be held by such work.
+pub async fn uninterrupted<T: 'static>(work: impl Future<Output = T> + 'static) -> T {
+    let (sender, outcome) = tokio::sync::oneshot::channel();
+    spawn(async { drop(sender.send(work.await)) });
+    outcome.await.expect("tasks are never dropped")
+}
+
 /// Resumes when every other task has done what it can, just before the turn's system call.
 pub async fn end_of_turn() {
     pause(|tasks| &tasks.end_of_turn).await;

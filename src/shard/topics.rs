@@ -14,7 +14,7 @@ use crate::metadata::{Image, Topic};
 use crate::model::{PartitionId, Timestamp, TopicId};
 use crate::partition::{Partition, Settings};
 use crate::protocol::{CurrentLeader, TopicRef};
-use crate::runtime::yield_if_due;
+use crate::runtime::{uninterrupted, yield_if_due};
 use crate::storage::{Outline, Unavailable, partition_dir_name};
 
 /// A partition that could not be opened is not tried again for this long.
@@ -55,7 +55,7 @@ pub struct LocalTopic {
     /// Of partitions that are not open, and so do not change.
     pub(super) outlines: RefCell<HashMap<i32, Outline>>,
     /// Held to open or discard partitions. It has the times of failed tries.
-    opening: tokio::sync::Mutex<HashMap<i32, Instant>>,
+    opening: Arc<tokio::sync::Mutex<HashMap<i32, Instant>>>,
     deleted: Cell<bool>,
     version: Cell<u64>,
 }
@@ -151,7 +151,7 @@ impl Shard {
             config: RefCell::new(TopicConfig::resolve(&self.live(), &metadata.configs)),
             open: RefCell::default(),
             outlines: RefCell::default(),
-            opening: tokio::sync::Mutex::default(),
+            opening: Arc::default(),
             deleted: Cell::new(false),
             version: Cell::new(topics.version),
         });
@@ -219,7 +219,7 @@ impl Shard {
         if !self.wait_for_image(cleared).await {
             return Err(NotServed::NotLeader(None));
         }
-        let mut failed = topic.opening.lock().await;
+        let mut failed = topic.opening.clone().lock_owned().await;
         if topic.deleted.get() {
             return Err(NotServed::UnknownPartition);
         }
@@ -239,13 +239,18 @@ impl Shard {
             },
             partition_dir_name(&topic.name, index),
         );
-        let log = store
-            .open(id, &name, Timestamp::now())
-            .await
-            .map_err(|cause| {
+        // Loading may repair files, and its client may leave meanwhile. No second load, append or
+        // removal may begin before it has ended.
+        let opener = store.clone();
+        let (log, _opening) = uninterrupted(async move {
+            let log = opener.open(id, &name, Timestamp::now()).await;
+            if log.is_err() {
                 failed.insert(index, Instant::now());
-                NotServed::Unavailable(cause)
-            })?;
+            }
+            (log, failed)
+        })
+        .await;
+        let log = log.map_err(NotServed::Unavailable)?;
         let epoch = topic.metadata.borrow().partitions[index as usize].leader_epoch;
         let settings = Settings::new(&self.live(), &topic.config());
         let partition = Rc::new(Partition::new(store.clone(), log, epoch, settings));
