@@ -46,6 +46,9 @@ use values::Values;
 /// The settings that clients gave one topic, group or node, or the cluster.
 pub type Overrides = BTreeMap<String, String>;
 
+/// A greater `fetch.max.bytes` counts as this: records and framing must fit a reply's 31-bit length.
+const MAX_FETCH_BYTES: usize = 1 << 30;
+
 /// The active settings of a node that only a restart changes.
 /// `docs/configuration.md` describes each. It holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -138,7 +141,7 @@ impl Config {
             socket_request_max_bytes: values.get("socket.request.max.bytes"),
             socket_listen_backlog_size: values.get("socket.listen.backlog.size"),
             connections_max_idle_ms: max_idle_ms.try_into().unwrap_or(i64::MAX as u64),
-            fetch_max_bytes: values.get("fetch.max.bytes"),
+            fetch_max_bytes: values.get::<usize>("fetch.max.bytes").min(MAX_FETCH_BYTES),
             max_incremental_fetch_session_cache_slots: values
                 .get("max.incremental.fetch.session.cache.slots"),
             max_request_partition_size_limit: values.get("max.request.partition.size.limit"),

@@ -4,6 +4,14 @@ use super::super::table::{INACTIVE, NODE, TOPIC};
 use super::*;
 
 #[test]
+fn a_fetch_reply_stays_well_within_its_length_field() {
+    assert_eq!(
+        config("fetch.max.bytes=2147483647").fetch_max_bytes,
+        1 << 30
+    );
+}
+
+#[test]
 fn no_settings_give_a_node_on_loopback() {
     let config = config("");
     assert_eq!(config.node_id, NodeId(1));
