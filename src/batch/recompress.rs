@@ -35,7 +35,8 @@ pub struct Recompression {
     target: Compression,
     /// `max.message.bytes`, which holds for the outcome too.
     max_bytes: usize,
-    plain_bytes: usize,
+    /// The size of the records, if it is small.
+    plain_bytes: Option<usize>,
 }
 
 impl Recompression {
@@ -45,11 +46,8 @@ impl Recompression {
         target: Compression,
         max_bytes: usize,
     ) -> Result<Self, Damage> {
-        let mut plain_bytes = 0;
-        for_each_chunk(header.codec(), body, |chunk| {
-            plain_bytes += chunk.len();
-            true
-        })?;
+        let counted = count_past(header.codec(), body, MAX_QUICK_BYTES)?;
+        let plain_bytes = (counted <= MAX_QUICK_BYTES).then_some(counted);
         Ok(Self {
             header,
             target,
@@ -60,7 +58,7 @@ impl Recompression {
 
     /// Whether [`Self::run`] takes less than about a millisecond.
     pub fn is_quick(&self) -> bool {
-        self.plain_bytes <= MAX_QUICK_BYTES && self.target.level <= MAX_QUICK_LEVEL
+        self.plain_bytes.is_some() && self.target.level <= MAX_QUICK_LEVEL
     }
 
     /// The new header and body.
@@ -113,13 +111,25 @@ impl Recompression {
                 let mut encoder = zstd::Encoder::new(out, level)?;
                 encoder.set_parameter(CParameter::WindowLog(ZSTD_WINDOW_LOG))?;
                 // Only with the size does zstd fit its tables to the window and the input.
-                encoder.set_pledged_src_size(Some(self.plain_bytes as u64))?;
+                let count = || count_past(self.header.codec(), body, usize::MAX);
+                let size = self.plain_bytes.map_or_else(count, Ok);
+                encoder.set_pledged_src_size(Some(size.map_err(io::Error::other)? as u64))?;
                 copy(&mut encoder)?;
                 encoder.finish()?;
             }
         }
         Ok(())
     }
+}
+
+/// Counts the decompressed bytes, but stops once there are more than `enough`.
+fn count_past(codec: Codec, body: &[u8], enough: usize) -> Result<usize, Damage> {
+    let mut bytes = 0;
+    for_each_chunk(codec, body, |chunk| {
+        bytes += chunk.len();
+        bytes <= enough
+    })?;
+    Ok(bytes)
 }
 
 /// Shows `visit` the decompressed records, for as long as it returns `true`.

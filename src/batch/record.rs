@@ -59,6 +59,7 @@ pub(super) trait Inspect {
 pub(super) fn scan(
     header: &Header,
     body: &[u8],
+    max_decompressed: usize,
     inspector: &mut impl Inspect,
 ) -> Result<(), Damage> {
     let count = header.record_count();
@@ -67,9 +68,13 @@ pub(super) fn scan(
             inspector.inspect(index, record);
         }),
         codec => decompress::with_stream(codec, body, |stream| {
-            walk(stream, count, |index, record| {
-                inspector.inspect(index, record);
-            })
+            walk(
+                stream.capped_at(max_decompressed),
+                count,
+                |index, record| {
+                    inspector.inspect(index, record);
+                },
+            )
         }),
     }
 }

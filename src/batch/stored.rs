@@ -64,7 +64,8 @@ pub fn find_by_time(
         found: None,
     };
     if header.max_timestamp() >= at_least {
-        record::scan(&header, &batch[HEADER_BYTES..], &mut search)?;
+        let body = &batch[HEADER_BYTES..];
+        record::scan(&header, body, super::MAX_DECOMPRESSED_BYTES, &mut search)?;
     }
     Ok(search.found)
 }

@@ -14,6 +14,7 @@ const NOW: Timestamp = Timestamp(1_000_000);
 
 const RULES: Rules = Rules {
     max_bytes: 1 << 20,
+    max_decompressed: MAX_DECOMPRESSED_BYTES,
     log_append_time: false,
     before_max_ms: i64::MAX,
     after_max_ms: i64::MAX,
@@ -381,6 +382,21 @@ fn decompression_stops_at_the_cap() {
     body.extend(zeros.repeat(MAX_DECOMPRESSED_BYTES >> 20));
     let batch = with_body(&timed(Codec::None, &[1]), Codec::Zstd, &body);
     assert_eq!(refusal(&batch), Damage::Expansion.into());
+}
+
+#[test]
+fn a_lower_cap_holds_for_every_codec_but_none() {
+    let rules = Rules {
+        max_decompressed: 100_000,
+        ..RULES
+    };
+    for codec in Codec::ALL {
+        let batch = Builder::new(codec)
+            .record(NOW, None, Some(&vec![0; 100_000]))
+            .finish();
+        let expected = (codec != Codec::None).then_some(Damage::Expansion.into());
+        assert_eq!(validate(&batch, &rules, NOW).err(), expected);
+    }
 }
 
 proptest! {

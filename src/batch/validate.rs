@@ -19,6 +19,8 @@ const FIRST_PRODUCE_VERSION_WITH_ZSTD: i16 = 7;
 pub struct Rules {
     /// `max.message.bytes`: the whole batch, as sent.
     pub max_bytes: usize,
+    /// Compressed records that expand further are refused with [`Damage::Expansion`].
+    pub max_decompressed: usize,
     /// `message.timestamp.type` is `LogAppendTime`.
     pub log_append_time: bool,
     /// `message.timestamp.before.max.ms`
@@ -62,7 +64,7 @@ pub fn validate<'a>(
 
     let body = &records[HEADER_BYTES..];
     let mut checks = RecordChecks::new(&header, rules, now);
-    record::scan(&header, body, &mut checks)?;
+    record::scan(&header, body, rules.max_decompressed, &mut checks)?;
     let max_timestamp = checks.finish()?;
 
     let log_append_time = rules.log_append_time.then_some(now);

@@ -1,8 +1,8 @@
 //! A partition that this core leads: what it accepts, and what it tells readers about offsets.
 
 mod cleaning;
+mod heavy;
 mod offsets;
-mod recompress;
 mod sequence;
 mod settings;
 
@@ -14,7 +14,7 @@ pub use offsets::{EpochEnd, EpochMismatch, Located, Query};
 pub use sequence::SequenceError;
 pub use settings::{Settings, compaction_policy, retention_policy};
 
-use crate::batch::{self, HEADER_BYTES, Header, Refusal, Valid};
+use crate::batch::{self, Damage, HEADER_BYTES, Header, Refusal, Valid};
 use crate::model::{LeaderEpoch, Offset, ProducerId, Timestamp};
 use crate::storage::{Durability, Found, Log, Piece, Store, Ticket, Unavailable, Want};
 
@@ -97,13 +97,19 @@ impl Partition {
             mut header,
             mut body,
             log_append_time,
-        } = batch::validate(records, &rules, now)?;
+        } = match batch::validate(records, &rules, now) {
+            Ok(valid) => valid,
+            Err(refusal) if refusal == Damage::Expansion.into() => {
+                Box::pin(heavy::validate(records, rules, now)).await?
+            }
+            Err(refusal) => return Err(refusal.into()),
+        };
         if header.is_transactional() {
             return Err(AppendError::Transactional);
         }
         let recompressed;
         if let Some(target) = compression.filter(|target| target.codec != header.codec()) {
-            let work = recompress::recompress(header, body, target, rules.max_bytes);
+            let work = heavy::recompress(header, body, target, rules.max_bytes);
             recompressed = Box::pin(work).await?;
             (header, body) = (recompressed.header, &recompressed.body);
         }

@@ -45,6 +45,7 @@ impl Settings {
             only_compacted: topic.cleanup_policy.compact && !topic.cleanup_policy.delete,
             rules: Rules {
                 max_bytes: topic.max_message_bytes,
+                max_decompressed: super::heavy::MAX_DECOMPRESSED_ON_CORE,
                 log_append_time: topic.message_timestamp_type == TimestampType::LogAppendTime,
                 before_max_ms: topic.message_timestamp_before_max_ms,
                 after_max_ms: topic.message_timestamp_after_max_ms,

@@ -2,6 +2,9 @@
 
 use std::net::TcpStream;
 
+use bobbin::batch::{Builder, Codec};
+use bobbin::model::Timestamp;
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, ProduceResponse};
 
 use crate::client::{BY_NAME, batch_of, fetch_request, produce_request};
@@ -135,4 +138,32 @@ fn connections_leave_storage_its_files_under_a_low_limit() {
         assert_eq!(producer.produce("t", index, batch.clone()), Ok(0));
     }
     node.stop();
+}
+
+#[test]
+fn a_batch_that_expands_too_far_for_the_core_is_still_checked_and_stored_in_order() {
+    let node = Node::started(1);
+    let mut client = node.client(0);
+    client.create("t", 1, &[]);
+    let large = vec![7; 6 << 20];
+    let dense = |last: Timestamp| {
+        let mut builder = Builder::new(Codec::Zstd);
+        builder.record(Timestamp::now(), None, Some(&large));
+        builder.record(last, None, Some(b"last")).finish()
+    };
+    let batches = [
+        dense(Timestamp(1 << 60)),
+        dense(Timestamp::now()),
+        batch_of(b"next"),
+    ];
+    for (id, batch) in (0..).zip(batches) {
+        client
+            .0
+            .write(&frame(&produce_request("t", 0, batch), BY_NAME, id));
+    }
+    for (id, code) in (0..).zip([ResponseError::InvalidTimestamp.code(), 0, 0]) {
+        let reply: ProduceResponse = client.0.read(BY_NAME, id).unwrap();
+        assert_eq!(reply.responses[0].partition_responses[0].error_code, code);
+    }
+    assert!(client.read_all("t", 0) == Ok(vec![large, b"last".into(), b"next".into()]));
 }

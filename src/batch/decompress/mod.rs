@@ -12,7 +12,7 @@ pub(super) use self::snappy::XERIAL_MAGIC;
 use super::{Codec, Damage, record::Input};
 
 /// A batch whose records decompress to more is refused as too large, which bounds the time that
-/// it holds a core. A batch of Kafka's default largest size would have to shrink 256 times.
+/// it costs. A batch of Kafka's default largest size would have to shrink 256 times.
 pub const MAX_DECOMPRESSED_BYTES: usize = 256 << 20;
 
 /// A zstd frame that asks for a window above 128 MiB cannot be decoded. That is what the highest
@@ -49,6 +49,7 @@ pub(super) fn with_stream<T>(
             next: 0,
             end: 0,
             before_chunk: 0,
+            max_bytes: MAX_DECOMPRESSED_BYTES,
         });
         if chunk.capacity() > MAX_KEPT_BYTES {
             *chunk = Vec::new();
@@ -66,9 +67,14 @@ pub(super) struct Stream<'a> {
     next: usize,
     end: usize,
     before_chunk: usize,
+    max_bytes: usize,
 }
 
 impl Stream<'_> {
+    pub fn capped_at(self, max_bytes: usize) -> Self {
+        Self { max_bytes, ..self }
+    }
+
     pub fn into_vec(mut self) -> Result<Vec<u8>, Damage> {
         let mut all = Vec::new();
         while let Some(chunk) = self.next_chunk()? {
@@ -87,14 +93,14 @@ impl Stream<'_> {
         self.before_chunk += self.end;
         (self.next, self.end) = (0, 0);
         while self.end == 0 {
-            match self.decoder.decode(self.chunk) {
+            match self.decoder.decode(self.chunk, self.max_bytes) {
                 Some(Step::Decoded(count)) => self.end = count,
                 Some(Step::End) => return Ok(false),
                 Some(Step::TooLarge) => return Err(Damage::Expansion),
                 None => return Err(Damage::Compression(self.codec)),
             }
         }
-        if self.before_chunk + self.end > MAX_DECOMPRESSED_BYTES {
+        if self.before_chunk + self.end > self.max_bytes {
             return Err(Damage::Expansion);
         }
         Ok(true)
@@ -140,7 +146,7 @@ impl Input for Stream<'_> {
 enum Step {
     /// This many bytes, maybe none, are at the start of the chunk.
     Decoded(usize),
-    /// The next block alone claims more than [`MAX_DECOMPRESSED_BYTES`].
+    /// The next block alone claims more than the cap.
     TooLarge,
     End,
 }
@@ -177,13 +183,13 @@ impl<'a> Decoder<'a> {
         })
     }
 
-    fn decode(&mut self, chunk: &mut Vec<u8>) -> Option<Step> {
+    fn decode(&mut self, chunk: &mut Vec<u8>, max_bytes: usize) -> Option<Step> {
         match self {
             Self::Gzip(decoder) => match decoder.read(room(chunk, CHUNK_BYTES)).ok()? {
                 0 => Some(Step::End),
                 count => Some(Step::Decoded(count)),
             },
-            Self::Snappy(blocks) => blocks.decode(chunk),
+            Self::Snappy(blocks) => blocks.decode(chunk, max_bytes),
             Self::Lz4(frame) => frame.decode(chunk),
             Self::Zstd {
                 context,

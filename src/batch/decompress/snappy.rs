@@ -1,6 +1,6 @@
 //! Snappy as producers send it: one raw block (librdkafka), or several in xerial's framing (Java).
 
-use super::{MAX_DECOMPRESSED_BYTES, Step, room, take};
+use super::{Step, room, take};
 
 pub const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
 
@@ -24,7 +24,7 @@ impl<'a> Blocks<'a> {
         })
     }
 
-    pub fn decode(&mut self, chunk: &mut Vec<u8>) -> Option<Step> {
+    pub fn decode(&mut self, chunk: &mut Vec<u8>, max_bytes: usize) -> Option<Step> {
         // Framed streams may be joined end to end, so a header can precede any block.
         while self.framed && self.rest.starts_with(XERIAL_MAGIC) {
             self.rest.split_off(..XERIAL_HEADER_BYTES)?;
@@ -42,7 +42,7 @@ impl<'a> Blocks<'a> {
         if claimed > block.len() * MAX_RATIO {
             return None;
         }
-        if claimed > MAX_DECOMPRESSED_BYTES {
+        if claimed > max_bytes {
             return Some(Step::TooLarge);
         }
         let count = snap::raw::Decoder::new().decompress(block, room(chunk, claimed));
