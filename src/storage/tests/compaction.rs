@@ -170,7 +170,7 @@ fn the_ratio_and_the_lags_decide_when_a_pass_runs() {
         passes(&node)
     };
     assert_eq!([passes_after(0), passes_after(5)], [0, 1]);
-    fill(&node, 15);
+    fill(&node, 5);
     assert_eq!([passes_after(10), passes_after(50)], [1, 2]);
     assert!(has_each_key_once(&compact(&node)));
 }
