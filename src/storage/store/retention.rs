@@ -4,6 +4,8 @@
 
 use std::rc::Rc;
 
+use tokio::sync::oneshot;
+
 use super::checkpoint::Goal;
 use super::{Failed, Store};
 use crate::model::{Offset, PartitionId, Timestamp};
@@ -26,15 +28,25 @@ impl Store {
 
     /// Durably moves the log's start up to `offset`, which is committed. The next
     /// [`Self::retain`] deletes the segments.
-    pub async fn delete_before(&self, log: &Rc<Log>, offset: Offset) -> Result<(), Unavailable> {
+    pub async fn delete_before(
+        self: &Rc<Self>,
+        log: &Rc<Log>,
+        offset: Offset,
+    ) -> Result<(), Unavailable> {
         self.check()?;
         log.check()?;
         assert!(offset <= log.committed_offset());
         log.inner.borrow_mut().state.advance_start(offset);
-        if log.inner.borrow().durable_start < log.start_offset() {
-            self.record_state(log).await?;
+        if log.inner.borrow().durable_start >= log.start_offset() {
+            return Ok(());
         }
-        Ok(())
+        // The caller is dropped if its client leaves, and a checkpoint must not end halfway.
+        let (log, (sender, recorded)) = (log.clone(), oneshot::channel());
+        self.spawn(|store| async move {
+            let _ = sender.send(store.record_state(&log).await);
+            Ok(())
+        });
+        recorded.await.expect("tasks are never dropped")
     }
 
     /// Deletes the segments that have expired, unless the log is being compacted.

@@ -1,7 +1,10 @@
 //! Retention and DeleteRecords.
 
 use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::rc::Rc;
+use std::task::Poll;
 
 use super::for_seeds;
 use super::load::{Client, Load};
@@ -137,6 +140,39 @@ fn a_start_that_was_acknowledged_survives_under_large_appends_and_a_full_journal
         node.start();
     });
     assert!(journal_was_full.get());
+}
+
+/// Polls `work` this many times, and then drops it.
+async fn give_up(work: impl Future, polls: usize) {
+    let (mut work, mut polls) = (pin!(work), 0..polls);
+    poll_fn(|context| match work.as_mut().poll(context) {
+        Poll::Pending if polls.next().is_some() => Poll::Pending,
+        _ => Poll::Ready(()),
+    })
+    .await;
+}
+
+#[test]
+fn a_deletion_whose_client_leaves_does_not_disturb_the_log() {
+    for_seeds(20, |seed| {
+        let mut node = Node::with(seed, 12, POLICY);
+        (node.journal_bytes, node.limits.direct_bytes) = (64 << 10, 6 << 10);
+        node.start();
+        let _traffic = node.traffic(&Load::MIXED);
+        let deletions = node.clients.iter().cloned().map(|client| async move {
+            for round in 0..20 {
+                client.pause(Load::MIXED.longest_pause * 10).await;
+                give_up(
+                    client.delete_before(client.log.committed_offset()),
+                    round % 4,
+                )
+                .await;
+            }
+        });
+        node.run(futures_util::future::join_all(deletions)).unwrap();
+        node.lose_power();
+        node.start();
+    });
 }
 
 #[test]
