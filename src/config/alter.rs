@@ -177,5 +177,5 @@ fn check_node(node: &LiveConfig, overrides: &Overrides) -> Result<(), ConfigErro
         );
         return Err(ConfigError::refused(KEY, &value, reason));
     }
-    topic::check_together(node, &Overrides::new())
+    topic::check_defaults(node)
 }

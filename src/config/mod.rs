@@ -152,7 +152,7 @@ impl Config {
             values,
         };
         let none = Overrides::new();
-        Scope::Topic.check(&LiveConfig::resolve(&config, &none, &none), &none)?;
+        topic::check_defaults(&LiveConfig::resolve(&config, &none, &none))?;
         Ok(config)
     }
 }

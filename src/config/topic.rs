@@ -131,6 +131,16 @@ pub(super) fn check_together(node: &LiveConfig, overrides: &Overrides) -> Result
     Ok(())
 }
 
+/// Checks what the node's keys give a topic that sets nothing.
+pub(super) fn check_defaults(node: &LiveConfig) -> Result<(), ConfigError> {
+    // As in Kafka, only a topic itself can ask for that.
+    if let Some((key, "0", _)) = (node.layers.given(TOPIC[place("retention.ms")].synonyms)).next() {
+        let reason = "It would delete all records at once. Give at least 1, or -1 for no limit";
+        return Err(ConfigError::invalid(key.name, "0", reason));
+    }
+    check_together(node, &Overrides::new())
+}
+
 /// What holds for a topic that sets nothing.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct TopicDefaults {

@@ -67,7 +67,8 @@ pub const TOPIC: &[Setting] = &[
          are removed, and records without a key are refused.")
         .or(&[key("log.cleanup.policy")]),
     Setting::active("retention.ms", Long(-1), WEEK,
-        "With `delete`, a segment goes once its newest record is older; -1 means never.")
+        "With `delete`, a segment goes once its newest record is older; -1 means never. \
+         The node's keys cannot be 0.")
         .or(&[key("log.retention.ms"), minutes("log.retention.minutes"), hours("log.retention.hours")]),
     Setting::active("retention.bytes", Long(i64::MIN), Value("-1"),
         "With `delete`, a partition's oldest segment goes if the others have this much; \

@@ -129,6 +129,11 @@ fn a_bad_value_is_named_with_its_key_and_range() {
         ("memory.bytes=1G", "Not a number"),
         ("write.behind=yes", "true or false"),
         (
+            "log.retention.hours=0",
+            "log.retention.hours: It would delete",
+        ),
+        ("log.retention.ms=00", "log.retention.ms: It would delete"),
+        (
             "log.roll.hours=0",
             "log.roll.hours: Value must be at least 1",
         ),

@@ -92,6 +92,19 @@ fn an_alteration_is_checked_against_the_ones_before_it() {
 }
 
 #[test]
+fn only_a_topic_itself_can_have_a_retention_of_zero() {
+    let mut cluster = Cluster::new(1, &[A]);
+    cluster.create(sized("t", 1)).unwrap();
+    let alterations = vec![
+        setting(Target::Cluster, &[("log.retention.ms", "0")]),
+        setting(Target::Node(NODE), &[("log.retention.ms", "0")]),
+        setting(Target::Topic("t".into()), &[("retention.ms", "0")]),
+    ];
+    let outcomes = cluster.run(|decider| decider.alter_settings(alterations));
+    assert!(matches!(outcomes[..], [Err(_), Err(_), Ok(())]));
+}
+
+#[test]
 fn only_so_many_groups_have_settings() {
     let mut cluster = Cluster::new(1, &[A]);
     let own = [("share.renew.acknowledge.enable", "true")];
