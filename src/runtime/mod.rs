@@ -3,6 +3,7 @@
 //! This is the only module with unsafe code. Apart from the blocking file traits, everything here
 //! belongs to the one thread that called [`run`].
 
+mod aligned;
 mod budget;
 mod buffer;
 mod disk;
@@ -15,6 +16,7 @@ mod socket;
 mod tasks;
 mod timer;
 
+pub use aligned::Aligned;
 pub use budget::{Budget, Charge, Meter, Reservation};
 pub use buffer::{Buffer, Pool, Slice};
 pub use disk::{Disk, RingDisk};

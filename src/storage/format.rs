@@ -1,7 +1,6 @@
 //! The envelope of Bobbin's own small files, and the blocking calls that read and replace them.
 
 use std::io;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use bytes::Buf;
@@ -11,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::error::{Context, Result, StorageError};
 use super::layout::BLOCK_BYTES;
 use crate::batch::crc32c;
-use crate::runtime::{Access, BLOCK, File, FileSystem};
+use crate::runtime::{Access, Aligned, BLOCK, File, FileSystem};
 
 /// Checksum, length, magic and version.
 const ENVELOPE_BYTES: usize = 14;
@@ -92,35 +91,6 @@ pub(super) fn write_draft(
 
 pub(super) fn publish_draft(fs: &dyn FileSystem, path: &Path) -> Result<()> {
     fs.rename(&draft_path(path), path).to("replace", path)
-}
-
-/// Zeroed memory that direct I/O accepts, for threads without a pool.
-pub(super) struct Aligned {
-    memory: Vec<u8>,
-    range: Range<usize>,
-}
-
-impl Aligned {
-    pub fn new(bytes: usize) -> Self {
-        let memory = vec![0; bytes + BLOCK];
-        let start = memory.as_ptr().addr().next_multiple_of(BLOCK) - memory.as_ptr().addr();
-        let range = start..start + bytes;
-        Self { memory, range }
-    }
-}
-
-impl std::ops::Deref for Aligned {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.memory[self.range.clone()]
-    }
-}
-
-impl std::ops::DerefMut for Aligned {
-    fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.memory[self.range.clone()]
-    }
 }
 
 /// Reads from the start of the block that holds `end` up to `end`, past the page cache.

@@ -7,14 +7,16 @@ use std::sync::Arc;
 use super::Source;
 use crate::batch::{HEADER_BYTES, Header};
 use crate::model::Offset;
-use crate::runtime::{Access, BLOCK, File, FileSystem};
+use crate::runtime::{Access, Aligned, BLOCK, File, FileSystem};
 use crate::storage::error::{Context, Result, StorageError};
-use crate::storage::format::Aligned;
 use crate::storage::layout::{LOG, segment_path};
 use crate::storage::segment_file::damage_at;
 
-/// A commit may queue behind one read or write of this size in the device.
-pub(super) const IO_BYTES: usize = 256 << 10;
+/// The size of one read or write. Each costs CPU time whatever its size.
+pub(super) const IO_BYTES: usize = 1 << 20;
+
+/// The size while producers are at work, whose commits may queue behind it in the device.
+pub(super) const POLITE_IO_BYTES: usize = 64 << 10;
 
 pub(super) struct Input {
     dir: Arc<Path>,
@@ -27,6 +29,7 @@ pub(super) struct Input {
     offsets: Range<Offset>,
     /// The position of the batch that an error is about.
     batch: u64,
+    pub io_bytes: usize,
     buffer: Aligned,
     /// The start of `bytes`, at the same place in its block as in the file.
     unread: Range<usize>,
@@ -42,6 +45,7 @@ impl Input {
             bytes: 0..0,
             offsets: Offset(0)..Offset(0),
             batch: 0,
+            io_bytes: IO_BYTES,
             buffer: Aligned::new(0),
             unread: 0..0,
         }
@@ -114,7 +118,7 @@ impl Input {
         }
         let file = self.file.as_ref().expect("bytes are left");
         while self.unread.len() < wanted {
-            let size = IO_BYTES.min(left - self.unread.len());
+            let size = self.io_bytes.min(left - self.unread.len());
             let blocks = &mut self.buffer[self.unread.end..][..size.next_multiple_of(BLOCK)];
             let read = file.read_at(blocks, self.bytes.start + self.unread.len() as u64);
             if read.to("read", &self.path)? < size {

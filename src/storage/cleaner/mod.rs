@@ -70,6 +70,16 @@ impl Pass {
         self.keys.end()
     }
 
+    /// Trades CPU time for the latency of commits, or back.
+    pub fn be_polite(&mut self, polite: bool) {
+        let bytes = if polite {
+            input::POLITE_IO_BYTES
+        } else {
+            input::IO_BYTES
+        };
+        (self.input.io_bytes, self.output.io_bytes) = (bytes, bytes);
+    }
+
     pub fn key_bytes(&self) -> usize {
         self.keys.bytes()
     }

@@ -7,9 +7,8 @@ use std::sync::Arc;
 use super::input::IO_BYTES;
 use crate::batch::Header;
 use crate::model::Timestamp;
-use crate::runtime::{Access, BLOCK, File, FileSystem};
+use crate::runtime::{Access, Aligned, BLOCK, File, FileSystem};
 use crate::storage::error::{Context, Result};
-use crate::storage::format::Aligned;
 use crate::storage::layout::{LOG, cleaned_path};
 use crate::storage::segment::Segment;
 
@@ -17,6 +16,7 @@ pub(super) struct Output {
     dir: Arc<Path>,
     index_interval: u64,
     open: Option<Open>,
+    pub io_bytes: usize,
     /// Holds what follows the last whole [`IO_BYTES`] of the segment.
     buffer: Aligned,
 }
@@ -33,6 +33,7 @@ impl Output {
             dir,
             index_interval,
             open: None,
+            io_bytes: IO_BYTES,
             buffer: Aligned::new(IO_BYTES),
         }
     }
@@ -69,8 +70,10 @@ impl Output {
             room[..now.len()].copy_from_slice(now);
             (batch, position) = (later, position + now.len() as u64);
             if now.len() == room.len() {
-                file.write_all_at(&self.buffer, position - IO_BYTES as u64)
-                    .to("write", path)?;
+                let positions = (position - IO_BYTES as u64..).step_by(self.io_bytes);
+                for (piece, at) in self.buffer.chunks(self.io_bytes).zip(positions) {
+                    file.write_all_at(piece, at).to("write", path)?;
+                }
             }
         }
         Ok(())

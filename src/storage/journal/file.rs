@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::frame::Place;
 use crate::model::CoreIndex;
-use crate::runtime::{Access, BLOCK, File, FileSystem, Space};
+use crate::runtime::{Access, Aligned, BLOCK, File, FileSystem, Space};
 use crate::storage::error::{Context, Result};
-use crate::storage::format::{Aligned, Format, draft_path, publish_draft};
+use crate::storage::format::{Format, draft_path, publish_draft};
 use crate::storage::layout::BLOCK_BYTES;
 
 /// Where the copies are. One is written after the other, so that a crash leaves a whole one.

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::file::{JournalFile, RING_START};
 use super::frame::{Entry, FRAME_HEADER, FrameHeader, Place};
+use crate::runtime::Aligned;
 use crate::storage::error::{Context, Result, StorageError};
-use crate::storage::format::Aligned;
 use crate::storage::layout::BLOCK_BYTES;
 
 const WINDOW_BYTES: u64 = 1 << 20;

@@ -114,6 +114,7 @@ impl Store {
                 self.survive(write.await.to("write", &file.path))?;
             }
             self.env.metrics.journal_commits.add(1);
+            self.last_commit.set(Some(self.env.disk.now()));
             self.journal
                 .borrow_mut()
                 .finish_commit(commit.seq, commit.flush);

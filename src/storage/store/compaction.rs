@@ -36,6 +36,9 @@ enum Stop {
     GivenUp(#[from] StorageError),
 }
 
+/// Producers count as at work until there has been no commit for this long.
+const QUIET_AFTER: std::time::Duration = std::time::Duration::from_millis(250);
+
 impl Store {
     /// Compacts the log as far as is due, in as many passes as `memory` needs.
     pub async fn compact(
@@ -141,6 +144,11 @@ impl Store {
         log.check()?;
         // A pass leaves appends the room that they were promised.
         let (pass, needed) = (pass.clone(), self.promised_bytes() + 2 * STEP_BYTES);
+        let polite = self
+            .last_commit
+            .get()
+            .is_some_and(|at| self.env.disk.now() < at + QUIET_AFTER);
+        pass.lock().expect("no step is running").be_polite(polite);
         let done = self.offload(move |fs, root| {
             if fs.space().to("measure", root)?.free < needed {
                 return Err(io::ErrorKind::StorageFull.into()).to("make a copy in", root);

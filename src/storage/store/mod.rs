@@ -100,6 +100,7 @@ pub struct Store {
     low_space: Cell<bool>,
     /// The period of the shortest running `flush.ms` timer.
     flush_timer: Cell<Option<Duration>>,
+    last_commit: Cell<Option<std::time::Instant>>,
     ticks: Cell<u64>,
     phase: Cell<Phase>,
     /// A frame was staged, or a flush asked for.
@@ -156,6 +157,7 @@ impl Store {
             allowance: Cell::new(0),
             low_space: Cell::new(false),
             flush_timer: Cell::new(None),
+            last_commit: Cell::new(None),
             ticks: Cell::new(0),
             phase: Cell::new(Phase::Open),
             staged: Signal::default(),
