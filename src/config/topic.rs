@@ -33,8 +33,6 @@ pub struct TopicConfig {
     pub compression_type: Option<Codec>,
     pub compression_gzip_level: i32,
     pub compression_zstd_level: i32,
-    /// Where it is not set, see [`Self::min_insync_of`].
-    pub min_insync_replicas: Option<usize>,
     pub write_behind: bool,
     /// `i64::MAX` where it is not set.
     pub flush_ms: u64,
@@ -100,17 +98,10 @@ impl TopicConfig {
             },
             compression_gzip_level: layers.get("compression.gzip.level"),
             compression_zstd_level: layers.get("compression.zstd.level"),
-            min_insync_replicas: layers.optional("min.insync.replicas"),
             write_behind: layers.get("write.behind"),
             flush_ms: layers.get("flush.ms"),
             flush_messages: layers.get("flush.messages"),
         }
-    }
-
-    /// The in-sync replicas that `acks=all` needs of a partition with this many replicas.
-    pub fn min_insync_of(&self, replicas: usize) -> usize {
-        self.min_insync_replicas
-            .unwrap_or(default_min_insync(replicas))
     }
 }
 

@@ -76,7 +76,20 @@ impl Partition {
     }
 
     pub fn knows_producer(&self, id: ProducerId) -> bool {
-        self.log.producers().get(id).is_some()
+        sequence::known(
+            &self.log.producers(),
+            id,
+            self.silent_since(Timestamp::now()),
+        )
+        .is_some()
+    }
+
+    /// A producer that was last seen by then has expired.
+    fn silent_since(&self, now: Timestamp) -> Timestamp {
+        Timestamp(
+            now.0
+                .saturating_sub(self.settings.get().policy.producer_expiry_ms),
+        )
     }
 
     /// Checks and appends a producer's batch. It waits only for room, not for the commit.
@@ -118,7 +131,7 @@ impl Partition {
         }
         self.store.admit(&self.log, header.size(), &policy).await?;
 
-        let silent_since = Timestamp(now.0.saturating_sub(policy.producer_expiry_ms));
+        let silent_since = self.silent_since(now);
         if let Some(original) = sequence::check(&self.log.producers(), &header, silent_since)? {
             return Ok(Appended {
                 base_offset: original.base_offset,

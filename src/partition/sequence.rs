@@ -1,8 +1,8 @@
 //! Idempotence: whether a batch is its producer's next, a retry, or out of order.
 
 use crate::batch::Header;
-use crate::model::Timestamp;
-use crate::storage::{Producers, StoredBatch};
+use crate::model::{ProducerId, Timestamp};
+use crate::storage::{ProducerState, Producers, StoredBatch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SequenceError {
@@ -12,6 +12,16 @@ pub enum SequenceError {
     OutOfOrder { sent: i32, expected: i32 },
 }
 
+pub(super) fn known(
+    producers: &Producers,
+    id: ProducerId,
+    silent_since: Timestamp,
+) -> Option<&ProducerState> {
+    producers
+        .get(id)
+        .filter(|producer| producer.last_seen > silent_since)
+}
+
 /// Returns the original if the batch is a retry. As in Kafka, a producer that is unknown, or was
 /// last seen before `silent_since`, may start at any sequence.
 pub(super) fn check(
@@ -19,8 +29,7 @@ pub(super) fn check(
     header: &Header,
     silent_since: Timestamp,
 ) -> Result<Option<StoredBatch>, SequenceError> {
-    let known = producers.get(header.producer_id());
-    let Some(producer) = known.filter(|producer| producer.last_seen > silent_since) else {
+    let Some(producer) = known(producers, header.producer_id(), silent_since) else {
         return Ok(None);
     };
     let (sent, current) = (header.producer_epoch(), producer.epoch);

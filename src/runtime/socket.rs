@@ -13,7 +13,7 @@ use io_uring::types::Fd;
 
 use super::files::descriptor;
 use super::ring::Operation;
-use super::{Buffer, File, Slice, offload, yield_if_due};
+use super::{Buffer, File, Slice, offload, spawn, yield_if_due};
 
 /// `IORING_RECVSEND_POLL_FIRST`: do not try the socket before it is known to be ready.
 const POLL_FIRST: u16 = 1;
@@ -141,10 +141,15 @@ impl Socket {
                 offload(send).await
             }?;
             if range.is_empty() {
-                return Ok(());
+                break;
             }
             ready(self.0.clone(), libc::POLLOUT).await?;
         }
+        if Arc::strong_count(&file) == 1 {
+            // Whoever closes a removed file last pays for freeing it.
+            spawn(offload(move || drop(file)));
+        }
+        Ok(())
     }
 
     /// Resolves when the peer has closed its side, even while its last bytes are unread.

@@ -31,6 +31,9 @@ const MAX_PARTITIONS_IN_FLIGHT: usize = 16_384;
 /// be waiting for that memory. Clients give up on a request well before.
 const MAX_TRANSFER_TIME: Duration = Duration::from_secs(60);
 
+/// Likewise a peer that sends nothing for this long in the middle of a large request.
+const MAX_SILENCE: Duration = Duration::from_secs(10);
+
 /// A request that takes longer also watches for its client to leave.
 const WATCH_PEER_AFTER: Duration = Duration::from_secs(1);
 
@@ -125,6 +128,7 @@ impl Connection {
         let mut input = Input::new(&shard.memory, shard.config.socket_request_max_bytes);
         let mut appends = Appends::default();
         let mut arrived = Instant::now();
+        let mut transfer_began = arrived;
         loop {
             while let Some(frame) = input.frame()? {
                 let length = frame.len();
@@ -168,8 +172,13 @@ impl Connection {
             input.make_room().await?;
             if !input.holds_memory() {
                 self.wait_while_idle(context, arrived);
-            } else if !receiving {
-                self.patience.set(Some((Instant::now(), MAX_TRANSFER_TIME)));
+            } else {
+                let now = Instant::now();
+                if !receiving {
+                    transfer_began = now;
+                }
+                let left = MAX_TRANSFER_TIME.saturating_sub(now - transfer_began);
+                self.patience.set(Some((now, left.min(MAX_SILENCE))));
             }
             if !input.fill(&self.socket).await? {
                 return Err(End::Left);

@@ -97,7 +97,8 @@ pub const TOPIC: &[Setting] = &[
         "The level for batches that are recompressed with zstd.")
         .or(&[key("compression.zstd.level")]),
     Setting::active("min.insync.replicas", Int(1, MAX), Derived("half the replicas, rounded up"),
-        "In-sync replicas that a write with `acks=all` needs.")
+        "In-sync replicas that a write with `acks=all` needs. As in Kafka, never more than the \
+         partition has replicas.")
         .or(&[key("min.insync.replicas")]),
     Setting::active("write.behind", Bool, Value("false"),
         "Acknowledges before the flush, as Kafka does. Acknowledged records then survive a \

@@ -33,7 +33,6 @@ fn each_setting_and_its_node_key_fill_the_same_field() {
         compression_type: Some(Codec::Zstd),
         compression_gzip_level: 2,
         compression_zstd_level: 11,
-        min_insync_replicas: Some(1),
         write_behind: true,
         flush_ms: 9,
         flush_messages: 10,
@@ -71,13 +70,6 @@ fn the_topic_wins_over_the_node_and_milliseconds_over_hours() {
 #[test]
 fn flush_settings_alone_relax_nothing() {
     assert!(!topic("log.flush.interval.ms=1000", "flush.messages=1000").write_behind);
-}
-
-#[test]
-fn half_the_replicas_rounded_up_must_be_in_sync_unless_set() {
-    let default = topic("", "");
-    assert_eq!([1, 2, 3, 5].map(|n| default.min_insync_of(n)), [1, 1, 2, 3]);
-    assert_eq!(topic("", "min.insync.replicas=3").min_insync_of(3), 3);
 }
 
 #[test]

@@ -231,12 +231,15 @@ impl Store {
         Ok(read)
     }
 
-    /// Closes the files of readers that have not come back.
-    pub(super) fn drop_old_windows(&self) {
+    /// Closes the files of readers that have not come back, on a helper thread: whoever closes a
+    /// removed file last pays for freeing it.
+    pub(super) async fn drop_old_windows(&self) {
         let now = self.env.disk.now();
-        self.windows
-            .borrow_mut()
-            .retain(|_, window| now < window.cached_until + super::upkeep::TICK);
+        let old = |_: &_, window: &mut Window| window.cached_until + super::upkeep::TICK <= now;
+        let old: Vec<_> = self.windows.borrow_mut().extract_if(.., old).collect();
+        if !old.is_empty() {
+            self.offload(|_, _| drop(old)).await;
+        }
     }
 
     /// Reports a failed read. It puts nothing at risk, so the rest of the log stays in service.
