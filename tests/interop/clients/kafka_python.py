@@ -83,6 +83,9 @@ class KafkaPython:
             partition_assignment_strategy=[_ASSIGNORS[membership.style]],
         )
         consumer.subscribe([membership.topic], listener=_Reporter())
+        # A leader that joins before it has metadata assigns nothing and joins again. If a poll ends
+        # during that second SyncGroup, the library drops the assignment and never asks for another.
+        consumer.partitions_for_topic(membership.topic)
         while stay():
             for records in consumer.poll(timeout_ms=100).values():
                 yield from map(_record, records)
