@@ -17,7 +17,10 @@ pub(super) const WRITES_IN_FLIGHT: usize = 2;
 impl Store {
     /// Starts a write behind the journal if the log has gathered enough, or has rolled.
     pub(super) fn queue_write(self: &Rc<Self>, log: &Rc<Log>, inner: &mut Inner) {
-        if !inner.write_queued && inner.unwritten() >= self.limits.write_bytes {
+        // Partitions that fill evenly must not all be due at once, or commits wait behind the burst.
+        let step = self.limits.write_bytes / 32;
+        let due = self.limits.write_bytes - step * (log.id.index as usize % 16);
+        if !inner.write_queued && inner.unwritten() >= due {
             inner.write_queued = true;
             self.spawn(|store| store.write_behind(log.clone()));
         }
