@@ -1,6 +1,7 @@
 """Starts one broker and takes it through the loads."""
 
 import itertools
+import os
 import sys
 import tempfile
 import time
@@ -31,6 +32,7 @@ _COLD_START_FACTOR = 3
 # Lets a run's new connections and files settle before the clock starts.
 RAMP_S = 0.5
 _IDLE_S = 2
+_DISCARD_S = 0.3
 _DELETION_TIMEOUT_S = 120
 _DELETION_POLL_S = 0.01
 
@@ -127,6 +129,7 @@ def _run_load(plan: Plan, broker: Broker, load: Load) -> Figures:
         records = MAX_RUN_BYTES // (load.record_size + _MAX_OVERHEAD_BYTES)
         figures = bench(f"{produce} {timed} --records {records} --delete-topic").figures()
     await_deletion(broker, topic)
+    calm_disk()
     return figures
 
 
@@ -136,6 +139,12 @@ def await_deletion(broker: Broker, topic: str) -> None:
         if time.monotonic() > deadline:
             raise BrokerError(f"{topic} is still on disk {_DELETION_TIMEOUT_S} s after deletion")
         time.sleep(_DELETION_POLL_S)
+
+
+def calm_disk() -> None:
+    """Makes the file system free, and perhaps discard, deleted blocks now and not in a run."""
+    os.sync()
+    time.sleep(_DISCARD_S)
 
 
 def log_run(name: str, load: Load, run: str, figures: Figures) -> None:

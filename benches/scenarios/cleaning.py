@@ -11,7 +11,7 @@ from tests.harness.protocol import wait_for
 
 from ..loads import LATENCY, Figure
 from ..machine import busy_seconds, resident_bytes
-from ..measure import RAMP_S, Figures
+from ..measure import RAMP_S, Figures, calm_disk
 from .scenario import Bench, Scenario
 
 _KEYS = 1_000_000
@@ -94,6 +94,7 @@ def _latency(bench: Bench, runs: int) -> Iterator[Figures]:
             ThreadPoolExecutor(1) as thread,
         ):
             bench.client(expiring, f"produce --records {_EXPIRING_RECORDS} --no-verify")
+            calm_disk()
             quiet = bench.client(topic, f"{load} --no-verify").figures()["p99_ms"]
             cleaning = thread.submit(_clean_soon, bench, dirty, expiring)
             run = bench.client(topic, f"{load} --no-verify")

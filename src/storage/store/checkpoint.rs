@@ -6,7 +6,6 @@ use std::rc::Rc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::OwnedMutexGuard;
 
-use super::segments::WRITES_IN_FLIGHT;
 use super::{Failed, Store};
 use crate::runtime::{BLOCK, Slice};
 use crate::storage::error::Context;
@@ -16,6 +15,9 @@ use crate::storage::layout::Point;
 use crate::storage::log::Log;
 use crate::storage::persist::Plan;
 use crate::storage::tail::Tail;
+
+/// A checkpoint's further writes wait, so that commits do not queue behind many in the device.
+const WRITES_IN_FLIGHT: usize = 2;
 
 /// A tail up to this size is carried forward whole, and costs its log no write and no flush.
 const MAX_TAIL_CARRIED: usize = 16 << 10;

@@ -11,8 +11,8 @@ use crate::storage::layout::Point;
 use crate::storage::log::Log;
 
 /// For each commit that may be under way, the least that it carries. A commit costs CPU time whatever
-/// its size, so small appends gather behind one, while large ones go on keeping the device busy.
-const COMMIT_SLOTS: [u64; 6] = [0, 12 << 10, 32 << 10, 32 << 10, 32 << 10, 32 << 10];
+/// its size, so small appends gather behind two, while large ones go on keeping the device busy.
+const COMMIT_SLOTS: [u64; 6] = [0, 0, 32 << 10, 32 << 10, 32 << 10, 32 << 10];
 
 /// A new journal is filled with zeroes in steps of this size.
 const PREPARE_BYTES: u64 = 1 << 20;

@@ -12,7 +12,7 @@ use crate::storage::log::{Inner, Log};
 use crate::storage::persist::{self, Plan};
 
 /// Further writes behind the journal wait, so that commits do not queue behind them in the device.
-pub(super) const WRITES_IN_FLIGHT: usize = 2;
+pub(super) const WRITES_IN_FLIGHT: usize = 1;
 
 impl Store {
     /// Starts a write behind the journal if the log has gathered enough, or has rolled.

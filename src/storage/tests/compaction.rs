@@ -112,7 +112,7 @@ fn batches_larger_than_a_read_and_segments_larger_than_a_step_are_compacted() {
 
 #[test]
 fn a_tombstone_stays_for_its_time_after_the_first_pass_and_then_goes() {
-    let mut node = filled(0, EAGER, 1 << 20);
+    let mut node = filled(1, EAGER, 1 << 20);
     let tombstones = |batches: &[_]| records(batches).filter(|r| r.value.is_none()).count();
     node.wait(100);
     let first = compact(&node);
