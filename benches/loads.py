@@ -70,7 +70,8 @@ LATENCY = Load(
         Figure("p99_ms", "p99, ms", max_ratio=1),
         Figure("mb_per_s", "MB/s"),
     ),
-    f"{_BATCHES} --rate 50000",
+    # Reading a run back, and then freeing those pages, doubles the next run's p99 in a guest.
+    f"{_BATCHES} --rate 50000 --no-verify",
 )
 
 FETCH = Load(

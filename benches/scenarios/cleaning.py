@@ -95,9 +95,9 @@ def _latency(bench: Bench, runs: int) -> Iterator[Figures]:
         ):
             bench.client(expiring, f"produce --records {_EXPIRING_RECORDS} --no-verify")
             calm_disk()
-            quiet = bench.client(topic, f"{load} --no-verify").figures()["p99_ms"]
+            quiet = bench.client(topic, load).figures()["p99_ms"]
             cleaning = thread.submit(_clean_soon, bench, dirty, expiring)
-            run = bench.client(topic, f"{load} --no-verify")
+            run = bench.client(topic, load)
             began, ended = cleaning.result()
         window, busy = run.report["window"], run.figures()["p99_ms"]
         overlap = min(ended, window["end_unix_seconds"]) - max(began, window["start_unix_seconds"])
