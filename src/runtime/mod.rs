@@ -26,7 +26,7 @@ pub use ring::{enters, hold_until_drained};
 pub use signal::Signal;
 pub use socket::{FileRange, Listener, Socket};
 pub use tasks::{end_of_turn, next_turn, spawn, uninterrupted, yield_if_due};
-pub use timer::{sleep, sleep_until, timeout};
+pub use timer::{now, sleep, sleep_until, timeout};
 
 /// Direct I/O needs addresses, positions and lengths that are multiples of this.
 pub const BLOCK: usize = 4096;

@@ -23,6 +23,12 @@ impl Drop for Cancel {
     }
 }
 
+/// The monotonic clock, on any thread.
+#[inline]
+pub fn now() -> Instant {
+    Instant::now()
+}
+
 pub async fn sleep_until(deadline: Instant) {
     let key = (deadline, SERIAL.replace(SERIAL.get() + 1));
     let mut armed = None;
@@ -43,7 +49,7 @@ pub async fn sleep_until(deadline: Instant) {
 }
 
 pub async fn sleep(duration: Duration) {
-    sleep_until(Instant::now() + duration).await;
+    sleep_until(now() + duration).await;
 }
 
 /// Gives up on `work`, and drops it, after `limit`.
