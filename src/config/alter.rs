@@ -164,6 +164,7 @@ fn check_node(node: &LiveConfig, overrides: &Overrides) -> Result<(), ConfigErro
         let problem = format!("A node has at most {MAX_OVERRIDES} dynamic settings");
         return Err(ConfigError::Conflict(problem));
     }
+    check_drain(node)?;
     const KEY: &str = "max.connections";
     let [.., (_, file)] = &node.layers.0;
     if let Some(text) = overrides.get(KEY)
@@ -178,4 +179,14 @@ fn check_node(node: &LiveConfig, overrides: &Overrides) -> Result<(), ConfigErro
         return Err(ConfigError::refused(KEY, &value, reason));
     }
     topic::check_defaults(node)
+}
+
+/// The controller sees no node's file, and a default would ask to empty every node.
+pub(super) fn check_drain(node: &LiveConfig) -> Result<(), ConfigError> {
+    let [_, (_, cluster), (_, file)] = &node.layers.0;
+    if super::is_draining(cluster) || super::is_draining(file) {
+        let reason = "It is set for one running node at a time. Use `bobbin cluster drain NODE`";
+        return Err(ConfigError::refused(table::DRAIN, "true", reason));
+    }
+    Ok(())
 }

@@ -24,6 +24,8 @@ pub struct CoordinatorConfig {
     pub offsets_retention_ms: i64,
     pub offsets_retention_check_interval_ms: u64,
     pub offsets_topic_partitions: i32,
+    /// Fewer while there are fewer nodes.
+    pub offsets_topic_replication_factor: i16,
     pub offsets_topic_segment_bytes: u64,
 }
 
@@ -78,6 +80,7 @@ impl CoordinatorConfig {
             offsets_retention_ms: values.get::<i64>("offsets.retention.minutes") * 60_000,
             offsets_retention_check_interval_ms: values.get("offsets.retention.check.interval.ms"),
             offsets_topic_partitions: values.get("offsets.topic.num.partitions"),
+            offsets_topic_replication_factor: values.get("offsets.topic.replication.factor"),
             offsets_topic_segment_bytes: values.get("offsets.topic.segment.bytes"),
         })
     }

@@ -15,6 +15,11 @@ pub struct LiveConfig {
     pub log_cleaner_backoff_ms: u64,
     /// For all cores together.
     pub log_cleaner_dedupe_buffer_size: usize,
+    /// These four are in bytes a second, for all cores together; `i64::MAX` where there is no limit.
+    pub leader_replication_throttled_rate: u64,
+    pub follower_replication_throttled_rate: u64,
+    pub replica_alter_log_dirs_io_max_bytes_per_second: u64,
+    pub balance_throttled_rate: u64,
     pub(super) layers: NodeLayers,
     pub(super) topic_defaults: TopicDefaults,
 }
@@ -37,6 +42,11 @@ impl LiveConfig {
             producer_id_expiration_ms: values.get("producer.id.expiration.ms"),
             log_cleaner_backoff_ms: values.get("log.cleaner.backoff.ms"),
             log_cleaner_dedupe_buffer_size: values.get("log.cleaner.dedupe.buffer.size"),
+            leader_replication_throttled_rate: values.get("leader.replication.throttled.rate"),
+            follower_replication_throttled_rate: values.get("follower.replication.throttled.rate"),
+            replica_alter_log_dirs_io_max_bytes_per_second: values
+                .get("replica.alter.log.dirs.io.max.bytes.per.second"),
+            balance_throttled_rate: values.get("replica.balance.throttled.rate"),
             topic_defaults: TopicDefaults::new(&layers),
             layers,
         }

@@ -19,12 +19,14 @@ mod source;
 mod table;
 #[cfg(test)]
 mod tests;
+mod throttled;
 mod topic;
 mod values;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub use alter::{Edit, Scope};
 pub use coordinator::CoordinatorConfig;
@@ -35,6 +37,7 @@ pub use kind::ValueType;
 pub use listeners::Listener;
 pub use live::LiveConfig;
 pub use table::reference;
+pub use throttled::ThrottledReplicas;
 pub use topic::{CleanupPolicy, TimestampType, TopicConfig};
 
 use crate::model::NodeId;
@@ -48,6 +51,14 @@ pub type Overrides = BTreeMap<String, String>;
 
 /// A greater `fetch.max.bytes` counts as this: records and framing must fit a reply's 31-bit length.
 const MAX_FETCH_BYTES: usize = 1 << 30;
+
+/// A longer time counts as this one, which can be added to any instant.
+const NEVER: Duration = Duration::from_secs(u32::MAX as u64);
+
+/// Whether a node with these dynamic settings is to be emptied.
+pub fn is_draining(node: &Overrides) -> bool {
+    (node.get(table::DRAIN)).is_some_and(|text| text.trim().eq_ignore_ascii_case("true"))
+}
 
 /// The active settings of a node that only a restart changes.
 /// `docs/configuration.md` describes each. It holds no secret.
@@ -76,6 +87,13 @@ pub struct Config {
     pub num_partitions: i32,
     /// `None` means 3, or the number of nodes if fewer.
     pub default_replication_factor: Option<i16>,
+    pub replica_lag_time_max: Duration,
+    /// Whether a consumer is sent to a replica in its rack.
+    pub fetch_from_followers: bool,
+    pub auto_leader_rebalance_enable: bool,
+    pub leader_imbalance_check_interval: Duration,
+    pub controlled_shutdown_enable: bool,
+    pub auto_balance_enable: bool,
     pub socket_request_max_bytes: usize,
     pub socket_listen_backlog_size: i32,
     /// `i64::MAX` where the setting is negative, which means never.
@@ -138,6 +156,16 @@ impl Config {
             delete_topic_enable: values.get("delete.topic.enable"),
             num_partitions: values.get("num.partitions"),
             default_replication_factor: values.optional("default.replication.factor"),
+            replica_lag_time_max: Duration::from_millis(values.get("replica.lag.time.max.ms"))
+                .min(NEVER),
+            fetch_from_followers: !values.text("replica.selector.class").is_empty(),
+            auto_leader_rebalance_enable: values.get("auto.leader.rebalance.enable"),
+            leader_imbalance_check_interval: Duration::from_secs(
+                values.get("leader.imbalance.check.interval.seconds"),
+            )
+            .min(NEVER),
+            controlled_shutdown_enable: values.get("controlled.shutdown.enable"),
+            auto_balance_enable: values.get("auto.replica.balance.enable"),
             socket_request_max_bytes: values.get("socket.request.max.bytes"),
             socket_listen_backlog_size: values.get("socket.listen.backlog.size"),
             connections_max_idle_ms: max_idle_ms.try_into().unwrap_or(i64::MAX as u64),
@@ -152,7 +180,9 @@ impl Config {
             values,
         };
         let none = Overrides::new();
-        topic::check_defaults(&LiveConfig::resolve(&config, &none, &none))?;
+        let live = LiveConfig::resolve(&config, &none, &none);
+        alter::check_drain(&live)?;
+        topic::check_defaults(&live)?;
         Ok(config)
     }
 }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use super::kind::items;
 use super::live::NodeLayers;
 use super::table::{Setting, TOPIC};
-use super::{ConfigError, LiveConfig, Overrides, Scope};
+use super::{ConfigError, LiveConfig, Overrides, Scope, ThrottledReplicas};
 use crate::batch::Codec;
 
 /// The active settings of one topic. `docs/configuration.md` describes each.
@@ -33,6 +33,11 @@ pub struct TopicConfig {
     pub compression_type: Option<Codec>,
     pub compression_gzip_level: i32,
     pub compression_zstd_level: i32,
+    /// `None` means half the replicas, rounded up.
+    pub min_insync_replicas: Option<u16>,
+    pub unclean_leader_election_enable: bool,
+    pub leader_replication_throttled_replicas: ThrottledReplicas,
+    pub follower_replication_throttled_replicas: ThrottledReplicas,
     pub write_behind: bool,
     /// `i64::MAX` where it is not set.
     pub flush_ms: u64,
@@ -67,6 +72,7 @@ impl TopicConfig {
     fn read(layers: &Layers) -> Self {
         let has_policy =
             |word| items(layers.active("cleanup.policy").unwrap_or("")).any(|w| w == word);
+        let throttled = |name| ThrottledReplicas::parse(layers.active(name).unwrap_or(""));
         Self {
             segment_bytes: (layers.optional("internal.segment.bytes"))
                 .unwrap_or_else(|| layers.get("segment.bytes")),
@@ -98,6 +104,15 @@ impl TopicConfig {
             },
             compression_gzip_level: layers.get("compression.gzip.level"),
             compression_zstd_level: layers.get("compression.zstd.level"),
+            min_insync_replicas: (layers.optional::<u32>("min.insync.replicas"))
+                .map(|count| count.try_into().unwrap_or(u16::MAX)),
+            unclean_leader_election_enable: layers.get("unclean.leader.election.enable"),
+            leader_replication_throttled_replicas: throttled(
+                "leader.replication.throttled.replicas",
+            ),
+            follower_replication_throttled_replicas: throttled(
+                "follower.replication.throttled.replicas",
+            ),
             write_behind: layers.get("write.behind"),
             flush_ms: layers.get("flush.ms"),
             flush_messages: layers.get("flush.messages"),

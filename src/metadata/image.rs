@@ -167,6 +167,11 @@ impl Image {
         settings.unwrap_or(&NO_SETTINGS)
     }
 
+    /// Whether the node is to be emptied.
+    pub fn is_draining(&self, node: NodeId) -> bool {
+        crate::config::is_draining(self.settings(&Resource::Node(node)))
+    }
+
     pub fn group_settings(&self, group: &str) -> &Overrides {
         self.group_settings
             .get(group)

@@ -6,7 +6,7 @@ use super::Fallback::{self, Value};
 use super::Kind::{self, Bool, Double, Int, Long, Text};
 use super::Setting;
 use super::group::{AT_ONCE, NO_SHARE_GROUPS, NO_STREAMS_GROUPS, ONE_THREAD};
-use super::topic::{NO_REPLICATION, NO_TIERS, UNLIMITED};
+use super::topic::{NO_TIERS, UNLIMITED};
 
 const MAX: i32 = i32::MAX;
 
@@ -62,10 +62,8 @@ pub const DYNAMIC: &[Setting] = &[
     inactive("max.connections.per.ip", Int(0, MAX), Value("2147483647"), NO_QUOTAS),
     inactive("max.connections.per.ip.overrides", Text("text"), Value(""), NO_QUOTAS),
 
-    inactive("num.replica.fetchers", Int(1, MAX), Value("1"), NO_REPLICATION),
-    inactive("leader.replication.throttled.rate", Long(0), UNLIMITED, NO_REPLICATION),
-    inactive("follower.replication.throttled.rate", Long(0), UNLIMITED, NO_REPLICATION),
-    inactive("replica.alter.log.dirs.io.max.bytes.per.second", Long(0), UNLIMITED, NO_REPLICATION),
+    inactive("num.replica.fetchers", Int(1, MAX), Value("1"),
+        "Each core follows its own partitions, over one connection to each leading core."),
 
     inactive("config.providers", Text("list"), Value(""), NO_PLUG_INS),
     inactive("metric.reporters", Text("list"), Value(""), NO_PLUG_INS),

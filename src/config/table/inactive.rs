@@ -69,7 +69,8 @@ pub const INACTIVE: &[InactiveGroup] = &[
             add.partitions.to.txn.retry.backoff.max.ms add.partitions.to.txn.retry.backoff.ms
             transaction.abort.timed.out.transaction.cleanup.interval.ms transaction.max.timeout.ms
             transaction.remove.expired.transaction.cleanup.interval.ms
-            transaction.state.log.load.buffer.size transaction.state.log.num.partitions
+            transaction.state.log.load.buffer.size transaction.state.log.min.isr
+            transaction.state.log.num.partitions transaction.state.log.replication.factor
             transaction.state.log.segment.bytes transaction.two.phase.commit.enable
             transactional.id.expiration.ms",
     },
@@ -141,23 +142,26 @@ pub const INACTIVE: &[InactiveGroup] = &[
         names: "delete.records.purgatory.purge.interval.requests log.initial.task.delay.ms",
     },
     InactiveGroup {
-        reason: "A node runs alone: it has no peers to replicate, elect or talk to.",
+        reason: "Leaders stream records to their followers as they arrive, paced by credits.",
         names: "
-            auto.leader.rebalance.enable broker.heartbeat.interval.ms broker.session.timeout.ms
-            controlled.shutdown.enable controller.performance.always.log.threshold.ms
-            controller.performance.sample.period.ms controller.quorum.append.linger.ms
-            controller.quorum.auto.join.enable controller.quorum.election.backoff.max.ms
-            controller.quorum.election.timeout.ms controller.quorum.fetch.max.bytes
-            controller.quorum.fetch.snapshot.max.bytes controller.quorum.fetch.timeout.ms
-            controller.quorum.request.timeout.ms controller.quorum.retry.backoff.ms
-            controller.socket.timeout.ms early.start.listeners
-            initial.broker.registration.timeout.ms leader.imbalance.check.interval.seconds
             num.replica.alter.log.dirs.threads replica.fetch.backoff.ms replica.fetch.max.bytes
             replica.fetch.min.bytes replica.fetch.response.max.bytes replica.fetch.wait.max.ms
-            replica.high.watermark.checkpoint.interval.ms replica.lag.time.max.ms
-            replica.selector.class replica.socket.receive.buffer.bytes replica.socket.timeout.ms
-            request.timeout.ms socket.connection.setup.timeout.max.ms
-            socket.connection.setup.timeout.ms unclean.leader.election.interval.ms",
+            replica.high.watermark.checkpoint.interval.ms replica.socket.receive.buffer.bytes
+            replica.socket.timeout.ms",
+    },
+    InactiveGroup {
+        reason: "The quorum, the controller and the links between nodes keep their own times and sizes.",
+        names: "
+            broker.heartbeat.interval.ms broker.session.timeout.ms
+            controller.performance.always.log.threshold.ms controller.performance.sample.period.ms
+            controller.quorum.append.linger.ms controller.quorum.auto.join.enable
+            controller.quorum.election.backoff.max.ms controller.quorum.election.timeout.ms
+            controller.quorum.fetch.max.bytes controller.quorum.fetch.snapshot.max.bytes
+            controller.quorum.fetch.timeout.ms controller.quorum.request.timeout.ms
+            controller.quorum.retry.backoff.ms controller.socket.timeout.ms early.start.listeners
+            initial.broker.registration.timeout.ms request.timeout.ms
+            socket.connection.setup.timeout.max.ms socket.connection.setup.timeout.ms
+            unclean.leader.election.interval.ms",
     },
     InactiveGroup {
         reason: "Storage and the metadata log keep their own sizes and schedules.",

@@ -7,16 +7,16 @@ mod group;
 mod inactive;
 mod node;
 mod reference;
+mod replication;
 mod topic;
 
 use super::ConfigError;
 use super::kind::{Case, Kind};
 
-pub(super) use dynamic::DYNAMIC;
 pub(super) use group::GROUP;
 pub(super) use inactive::INACTIVE;
-pub(super) use node::NODE;
 pub use reference::reference;
+pub(super) use replication::DRAIN;
 pub(super) use topic::TOPIC;
 
 /// One row of the table.
@@ -187,7 +187,9 @@ impl InactiveGroup {
 
 /// The node's keys that have a row of their own, and do not stand for a topic's setting.
 pub(super) fn node_rows() -> impl Iterator<Item = &'static Setting> {
-    NODE.iter().chain(coordinator::COORDINATOR).chain(DYNAMIC)
+    (node::NODE.iter().chain(replication::REPLICATION))
+        .chain(coordinator::COORDINATOR)
+        .chain(dynamic::DYNAMIC)
 }
 
 fn checked_node_keys() -> impl Iterator<Item = Setting> {

@@ -8,7 +8,6 @@ use crate::model::BrokerId;
 const MAX: i32 = i32::MAX;
 const NONE: Fallback = Derived("none");
 
-const ONE_COPY: &str = "One node holds one copy of a partition. Set it to 1 or remove it";
 const NO_POLICY: &str = "Java plug-ins cannot run here, so the policy would not be enforced. \
     Remove it to run without";
 
@@ -81,11 +80,10 @@ pub const NODE: &[Setting] = &[
         "Partitions of a topic that is created without a number."),
     Setting::active("default.replication.factor", Int(1, i16::MAX as i32),
         Derived("3, or the number of nodes if fewer"),
-        "Replicas of a topic that is created without a number.")
-        .only(&["1"], ONE_COPY),
+        "Replicas of a topic that is created without a number."),
     Setting::active("min.insync.replicas", Int(1, MAX), Derived("half the replicas, rounded up"),
         "The default of the topic setting.")
-        .only(&["1"], ONE_COPY).dynamic(),
+        .dynamic(),
     Setting::active("socket.request.max.bytes", Int(1, MAX), Value("104857600"),
         "A larger request closes its connection."),
     Setting::active("socket.listen.backlog.size", Int(1, MAX), Value("1024"),
@@ -119,7 +117,4 @@ pub const NODE: &[Setting] = &[
     guard("alter.config.policy.class.name", Text("class"), &[""], NO_POLICY),
     guard("cordoned.log.dirs", Text("list of paths"), &[""],
         "New partitions would still be placed in these directories. Remove it"),
-    guard("offsets.topic.replication.factor", Int(1, i16::MAX as i32), &["1"], ONE_COPY),
-    guard("transaction.state.log.replication.factor", Int(1, i16::MAX as i32), &["1"], ONE_COPY),
-    guard("transaction.state.log.min.isr", Int(1, MAX), &["1"], ONE_COPY),
 ];

@@ -1,6 +1,6 @@
 //! Writes the table out as the reference part of `docs/configuration.md`.
 
-use super::{Fallback, GROUP, INACTIVE, Kind, NODE, Setting, TOPIC, node_rows};
+use super::{Fallback, GROUP, INACTIVE, Kind, Setting, TOPIC, node_rows};
 
 /// Every setting, in Markdown.
 pub fn reference() -> String {
@@ -34,7 +34,7 @@ pub fn reference() -> String {
     let [active_group, inactive_group] = [true, false].map(|active| inherited(GROUP, active));
     let refused = table(
         ["Key", "Accepted values", "Any other gets this reason"],
-        NODE.iter().chain(TOPIC).filter_map(|s| {
+        node_rows().chain(TOPIC).filter_map(|s| {
             let refusal = s.refusal?;
             Some([
                 code(s.name),

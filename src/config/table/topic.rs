@@ -10,7 +10,6 @@ const MAX: i32 = i32::MAX;
 pub const UNLIMITED: Fallback = Value("9223372036854775807");
 const WEEK: Fallback = Value("604800000");
 
-pub const NO_REPLICATION: &str = "A partition has one replica.";
 pub const NO_TIERS: &str = "There is no tiered storage.";
 
 /// A key that only the node's file can set.
@@ -100,6 +99,15 @@ pub const TOPIC: &[Setting] = &[
         "In-sync replicas that a write with `acks=all` needs. As in Kafka, never more than the \
          partition has replicas.")
         .or(&[key("min.insync.replicas")]),
+    Setting::active("unclean.leader.election.enable", Bool, Value("false"),
+        "Where no replica with all acknowledged records is left, elects one without. \
+         The records that it lacks are lost.")
+        .or(&[key("unclean.leader.election.enable")]),
+    Setting::active("leader.replication.throttled.replicas", Replicas, Value(""),
+        "The replicas that `leader.replication.throttled.rate` holds back while they lead. \
+         A broker id counts for its node."),
+    Setting::active("follower.replication.throttled.replicas", Replicas, Value(""),
+        "The replicas that `follower.replication.throttled.rate` holds back while they follow."),
     Setting::active("write.behind", Bool, Value("false"),
         "Acknowledges before the flush, as Kafka does. Acknowledged records then survive a \
          killed process, but not a power loss.")
@@ -122,10 +130,6 @@ pub const TOPIC: &[Setting] = &[
         .or(&[key("max.decompressed.message.bytes")]),
     Setting::inactive("preallocate", Bool, Value("false"), "Storage decides what it preallocates.")
         .or(&[key("log.preallocate")]),
-    Setting::inactive("unclean.leader.election.enable", Bool, Value("false"), NO_REPLICATION)
-        .or(&[key("unclean.leader.election.enable")]),
-    Setting::inactive("leader.replication.throttled.replicas", Replicas, Value(""), NO_REPLICATION),
-    Setting::inactive("follower.replication.throttled.replicas", Replicas, Value(""), NO_REPLICATION),
     Setting::inactive("errors.deadletterqueue.group.enable", Bool, Value("false"),
         "There are no share groups."),
     Setting::inactive("remote.storage.enable", Bool, Value("false"), NO_TIERS)

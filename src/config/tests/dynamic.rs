@@ -108,7 +108,6 @@ fn a_bad_dynamic_setting_is_refused_with_its_cause() {
             "listener.name.a.ssl.client.auth=required",
             "no TLS",
         ),
-        (Scope::Node, "min.insync.replicas=2", "one copy"),
         (
             Scope::Node,
             "max.conections=9",

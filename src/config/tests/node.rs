@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use super::super::table::{INACTIVE, NODE, TOPIC};
+use super::super::table::{INACTIVE, TOPIC, node_rows};
 use super::*;
 
 #[test]
@@ -70,10 +70,41 @@ fn each_key_fills_its_own_field() {
 }
 
 #[test]
+fn the_keys_of_replication_fill_their_fields() {
+    let given = config(
+        "replica.lag.time.max.ms=1 leader.imbalance.check.interval.seconds=2
+         replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector
+         auto.leader.rebalance.enable=false auto.replica.balance.enable=false
+         controlled.shutdown.enable=false leader.replication.throttled.rate=3
+         follower.replication.throttled.rate=4 replica.balance.throttled.rate=6
+         replica.alter.log.dirs.io.max.bytes.per.second=5",
+    );
+    let expected = Config {
+        replica_lag_time_max: Duration::from_millis(1),
+        leader_imbalance_check_interval: Duration::from_secs(2),
+        fetch_from_followers: true,
+        auto_leader_rebalance_enable: false,
+        auto_balance_enable: false,
+        controlled_shutdown_enable: false,
+        values: given.values.clone(),
+        ..config("")
+    };
+    assert_eq!(given, expected);
+    let live = live(&given);
+    let rates = [
+        live.leader_replication_throttled_rate,
+        live.follower_replication_throttled_rate,
+        live.replica_alter_log_dirs_io_max_bytes_per_second,
+        live.balance_throttled_rate,
+    ];
+    assert_eq!(rates, [3, 4, 5, 6]);
+}
+
+#[test]
 fn no_value_of_any_key_causes_a_panic() {
     let synonyms = TOPIC.iter().flat_map(|s| s.synonyms).map(|s| s.name);
     let mut accepted = 0;
-    for key in NODE.iter().map(|s| s.name).chain(synonyms) {
+    for key in node_rows().map(|s| s.name).chain(synonyms) {
         for value in ",-9223372036854775808,-1,0,1,65535,65536,2147483647,9223372036854775807,é,:,0-99999999999".split(',') {
             accepted += usize::from(config_on(&machine(2), &format!("{key}={value}")).is_ok());
         }
@@ -85,13 +116,13 @@ fn no_value_of_any_key_causes_a_panic() {
 fn the_table_has_no_key_twice_and_only_valid_defaults() {
     let mut names = BTreeSet::new();
     let synonyms = TOPIC.iter().flat_map(|s| s.synonyms).map(|s| s.name);
-    // Its row as a node's key refuses more than the topic's does.
+    // It has a row as a node's key too, for its derived default.
     let synonyms = synonyms.filter(|name| *name != "min.insync.replicas");
     let ignored = INACTIVE.iter().flat_map(|group| group.names());
-    for name in NODE.iter().map(|s| s.name).chain(synonyms).chain(ignored) {
+    for name in node_rows().map(|s| s.name).chain(synonyms).chain(ignored) {
         assert!(names.insert(name), "{name}");
     }
-    for setting in NODE.iter().chain(TOPIC) {
+    for setting in node_rows().chain(TOPIC) {
         if let Some(default) = setting.default_value() {
             let checked = setting.check(setting.name, default, kind::Case::Exact);
             assert_eq!(checked.unwrap(), default);
@@ -156,9 +187,8 @@ fn a_request_for_safety_that_is_not_given_stops_the_start() {
         ("listener.name.a.ssl.client.auth=required", "no TLS"),
         ("sasl.enabled.mechanisms=PLAIN", "no SASL"),
         ("create.topic.policy.class.name=a.B", "not be enforced"),
-        ("default.replication.factor=3", "Set it to 1"),
-        ("min.insync.replicas=2", "Set it to 1"),
-        ("offsets.topic.replication.factor=3", "Set it to 1"),
+        ("replica.selector.class=a.B", "RackAwareReplicaSelector"),
+        ("node.drain=TRUE", "bobbin cluster drain"),
         (
             "process.roles=broker controller.listener.names=C",
             "both roles",

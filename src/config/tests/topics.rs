@@ -33,6 +33,10 @@ fn each_setting_and_its_node_key_fill_the_same_field() {
         compression_type: Some(Codec::Zstd),
         compression_gzip_level: 2,
         compression_zstd_level: 11,
+        min_insync_replicas: Some(1),
+        unclean_leader_election_enable: true,
+        leader_replication_throttled_replicas: ThrottledReplicas::None,
+        follower_replication_throttled_replicas: ThrottledReplicas::None,
         write_behind: true,
         flush_ms: 9,
         flush_messages: 10,
@@ -42,7 +46,7 @@ fn each_setting_and_its_node_key_fill_the_same_field() {
         message.timestamp.before.max.ms=7 message.timestamp.after.max.ms=8 cleanup.policy=compact
         min.insync.replicas=1 write.behind=TRUE flush.ms=9 flush.messages=10
         retention.ms=12 retention.bytes=13 delete.retention.ms=14 min.compaction.lag.ms=15
-        max.compaction.lag.ms=16 min.cleanable.dirty.ratio=0.25
+        max.compaction.lag.ms=16 min.cleanable.dirty.ratio=0.25 unclean.leader.election.enable=true
         compression.type=zstd compression.gzip.level=2 compression.zstd.level=11";
     let node = "log.segment.bytes=2000000 log.roll.ms=2 log.roll.jitter.ms=3
         log.index.size.max.bytes=4 log.index.interval.bytes=5 message.max.bytes=6
@@ -51,7 +55,7 @@ fn each_setting_and_its_node_key_fill_the_same_field() {
         write.behind=true flush.ms=9 log.flush.interval.messages=10
         log.retention.ms=12 log.retention.bytes=13 log.cleaner.delete.retention.ms=14
         log.cleaner.min.compaction.lag.ms=15 log.cleaner.max.compaction.lag.ms=16
-        log.cleaner.min.cleanable.ratio=0.25
+        log.cleaner.min.cleanable.ratio=0.25 unclean.leader.election.enable=true
         compression.type=ZSTD compression.gzip.level=2 compression.zstd.level=11";
     assert_eq!(topic("", own), expected);
     assert_eq!(topic(node, ""), expected);
@@ -65,6 +69,26 @@ fn the_topic_wins_over_the_node_and_milliseconds_over_hours() {
     assert_eq!(topic("log.roll.ms=5 log.roll.hours=2", "").segment_ms, 5);
     assert_eq!(topic("log.roll.ms=5", "segment.ms=6").segment_ms, 6);
     assert!(!topic("write.behind=true", "write.behind=false").write_behind);
+}
+
+#[test]
+fn a_throttled_broker_id_counts_for_its_node() {
+    let config = topic(
+        "",
+        "leader.replication.throttled.replicas=0:10001,1:2,99999999999:1
+         follower.replication.throttled.replicas=*",
+    );
+    let is_listed = |index, node| {
+        config
+            .leader_replication_throttled_replicas
+            .contains(index, NodeId(node))
+    };
+    assert!(is_listed(0, 1) && is_listed(1, 2) && !is_listed(0, 2) && !is_listed(1, 1));
+    assert!(
+        config
+            .follower_replication_throttled_replicas
+            .contains(7, NodeId(7))
+    );
 }
 
 #[test]
