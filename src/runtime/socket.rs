@@ -1,7 +1,7 @@
 //! TCP through the core's ring.
 
 use std::io;
-use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::ops::Range;
 use std::os::fd::{AsRawFd, RawFd};
 use std::rc::Rc;
@@ -10,6 +10,7 @@ use std::time::Instant;
 
 use io_uring::opcode;
 use io_uring::types::Fd;
+use socket2::{Domain, Type};
 
 use super::files::descriptor;
 use super::ring::Operation;
@@ -47,9 +48,46 @@ pub struct FileRange {
     pub cached_until: Instant,
 }
 
+/// Bytes to send, wherever they are.
+pub enum Piece {
+    Memory(Slice),
+    File(FileRange),
+}
+
+impl Piece {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Memory(slice) => slice.len(),
+            Self::File(file) => (file.range.end - file.range.start) as usize,
+        }
+    }
+}
+
 pub struct Socket(Arc<TcpStream>);
 
 impl Socket {
+    /// Waits for as long as the kernel keeps trying; the caller sets its own limit.
+    pub async fn connect(host: &str, port: u16) -> io::Result<Self> {
+        let name = (host.to_owned(), port);
+        let addresses = offload(move || name.to_socket_addrs()).await?;
+        // The family that a listener with this name has chosen.
+        let address = addresses.min_by_key(SocketAddr::is_ipv6);
+        let address = address.ok_or(io::ErrorKind::NotFound)?;
+        let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        socket.set_nonblocking(true)?;
+        if address.ip().is_loopback() {
+            // As a loopback listener does.
+            let _ = socket.set_tcp_congestion(b"reno");
+        }
+        match socket.connect(&address.into()) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
+            _ => {}
+        }
+        let socket = Self::new(socket.into())?;
+        ready(socket.0.clone(), libc::POLLOUT).await?;
+        socket.0.take_error()?.map_or(Ok(socket), Err)
+    }
+
     fn new(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         socket2::SockRef::from(&stream).set_keepalive(true)?;
@@ -120,6 +158,20 @@ impl Socket {
             Slice::advance(&mut slices, sent?);
         }
         Ok(())
+    }
+
+    pub async fn send_pieces(&self, pieces: Vec<Piece>) -> io::Result<()> {
+        let mut slices = Vec::with_capacity(pieces.len());
+        for piece in pieces {
+            match piece {
+                Piece::Memory(slice) => slices.push(slice),
+                Piece::File(range) => {
+                    self.send_slices(std::mem::take(&mut slices), true).await?;
+                    self.send_file(range).await?;
+                }
+            }
+        }
+        self.send_slices(slices, false).await
     }
 
     /// Sends part of a file. The call blocks when a page is missing, so unless all are known to be

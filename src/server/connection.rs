@@ -14,12 +14,10 @@ use std::time::{Duration, Instant};
 use futures_lite::future::or;
 use kafka_protocol::ResponseError;
 
-use super::input::{BadLength, Input};
 use crate::api::{self, Appends, Context, Produced, Reply, Request, Route};
 use crate::group::Name;
 use crate::protocol::Malformed;
-use crate::runtime::{Signal, Socket, sleep};
-use crate::storage::Piece;
+use crate::runtime::{BadLength, Frames, Signal, Socket, sleep};
 
 /// At this depth the socket is no longer read, and TCP slows the client.
 const MAX_REQUESTS_IN_FLIGHT: usize = 64;
@@ -125,7 +123,10 @@ impl Connection {
 
     async fn read_requests(&self, context: &Context) -> Result<std::convert::Infallible, End> {
         let shard = &context.shard;
-        let mut input = Input::new(&shard.memory, shard.config.socket_request_max_bytes);
+        let mut input = Frames::new(
+            &shard.memory.requests,
+            shard.config.socket_request_max_bytes,
+        );
         let mut appends = Appends::default();
         let mut arrived = Instant::now();
         let mut transfer_began = arrived;
@@ -215,19 +216,7 @@ impl Connection {
             }
             Reply::Pieces(pieces, _held) => {
                 self.patience.set(Some((now, MAX_TRANSFER_TIME)));
-                let mut slices = Vec::with_capacity(pieces.len());
-                for piece in pieces {
-                    match piece {
-                        Piece::Memory(slice) => slices.push(slice),
-                        Piece::File(range) => {
-                            self.socket
-                                .send_slices(std::mem::take(&mut slices), true)
-                                .await?;
-                            self.socket.send_file(range).await?;
-                        }
-                    }
-                }
-                self.socket.send_slices(slices, false).await
+                self.socket.send_pieces(pieces).await
             }
         }
     }

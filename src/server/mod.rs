@@ -4,7 +4,6 @@ mod connection;
 mod core;
 mod directories;
 pub mod http;
-mod input;
 mod listen;
 mod node;
 mod permits;

@@ -20,7 +20,7 @@ use crate::config::Config;
 use crate::controller::{Controller, ControllerHandle};
 use crate::metrics::{CoreMetrics, Exporter};
 use crate::model::{BrokerId, CoreIndex};
-use crate::shard::{LagBoard, OpenFiles, Outfit, Report};
+use crate::shard::{Commons, OpenFiles, Outfit, Report};
 use crate::{api, runtime};
 
 /// Runs a node until SIGTERM or SIGINT, or until it cannot go on.
@@ -61,7 +61,7 @@ async fn run(config: Arc<Config>) -> anyhow::Result<()> {
     let (stop, stopping) = watch::channel(false);
     let connection_permits =
         permits::start(config.clone(), handle.images(), open_files.connections());
-    let lag_board = LagBoard::new(config.cores.len());
+    let commons = Commons::new(config.cores.len());
     let (mut threads, mut all_started) = (Vec::new(), true);
     for (((core, shares), sockets), metrics) in cores().zip(shares).zip(sockets).zip(metrics) {
         let (started, start) = oneshot::channel();
@@ -75,7 +75,7 @@ async fn run(config: Arc<Config>) -> anyhow::Result<()> {
                 images,
                 shares,
                 open_files,
-                lag_board: lag_board.clone(),
+                commons: commons.clone(),
                 reports,
             },
             controller: handle.clone(),

@@ -3,7 +3,7 @@
 //! Each use has a part of its own, so that none can keep another from making progress.
 
 use crate::config::Config;
-use crate::runtime::{Budget, Meter, Pool};
+use crate::runtime::{Budget, FrameMemory, Meter, Pool};
 use crate::storage::Limits;
 
 /// A pool keeps at most this much unused memory from the kernel.
@@ -61,10 +61,7 @@ impl OpenFiles {
 
 pub struct Memory {
     pub pool: Pool,
-    /// Requests that do not fit their connection's buffer. Without it, the socket is not read.
-    pub requests: Budget,
-    /// Larger buffers for busy connections. Without it, they take more reads.
-    pub read_buffers: Budget,
+    pub requests: FrameMemory,
     /// Records in Fetch replies. Without it, replies get smaller, and then wait.
     pub replies: Budget,
     /// Segments that Fetch replies hold open. At the limit, records are read into memory.
@@ -78,10 +75,14 @@ impl Memory {
         let (cores, dirs) = (config.cores.len(), config.log_dirs.len());
         let sixteenth = config.memory_bytes as usize / cores / 16;
         let open_files = (files.written_segments() / cores / dirs).max(1);
+        let pool = Pool::new((4 * sixteenth).min(MAX_SPARE_BYTES));
         Self {
-            pool: Pool::new((4 * sixteenth).min(MAX_SPARE_BYTES)),
-            requests: Budget::new(2 * sixteenth),
-            read_buffers: Budget::new(sixteenth),
+            requests: FrameMemory {
+                pool: pool.clone(),
+                large_frames: Budget::new(2 * sixteenth),
+                read_buffers: Budget::new(sixteenth),
+            },
+            pool,
             replies: Budget::new(2 * sixteenth),
             reply_files: Meter::default(),
             max_reply_files: files.read_segments() / cores,

@@ -1,6 +1,7 @@
 //! What one core owns: its view of the metadata, its stores and partitions, and its memory.
 
 mod cleaning;
+mod commons;
 mod coordinators;
 mod memory;
 mod removal;
@@ -12,8 +13,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use commons::Commons;
 use coordinators::Coordinators;
-pub use coordinators::LagBoard;
 pub use memory::{Memory, OpenFiles};
 use tokio::sync::{mpsc, watch};
 pub use topics::{LocalTopic, NotServed};
@@ -49,7 +50,7 @@ pub struct Outfit {
     pub images: watch::Receiver<Arc<Image>>,
     pub shares: Vec<Share>,
     pub open_files: OpenFiles,
-    pub lag_board: LagBoard,
+    pub commons: Commons,
     /// Holds at most one report for each directory and each deleted topic.
     pub reports: mpsc::UnboundedSender<Report>,
 }
@@ -80,7 +81,7 @@ impl Shard {
             mut images,
             shares,
             open_files,
-            lag_board,
+            commons,
             reports,
         } = outfit;
         let locks: Vec<_> = shares
@@ -131,7 +132,7 @@ impl Shard {
         if shard.config.log_cleaner_enable {
             runtime::spawn(shard.clone().run_cleaner());
         }
-        shard.start_coordinators(lag_board);
+        shard.start_coordinators(commons.lag_board);
         runtime::spawn(shard.clone().publish_gauges());
         Ok(shard)
     }

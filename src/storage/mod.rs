@@ -47,4 +47,6 @@ pub use producers::{ProducerState, Producers, StoredBatch};
 pub use recovery::{Recovery, recover};
 pub use segment::RollPolicy;
 pub use select::Want;
-pub use store::{AppendPolicy, Durability, Environment, Found, Limits, Piece, Store};
+pub use store::{AppendPolicy, Durability, Environment, Found, Limits, Store};
+
+pub use crate::runtime::Piece;

@@ -21,7 +21,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 pub use append::{AppendPolicy, Durability};
-pub use read::{Found, Piece};
+pub use read::Found;
 
 use super::cold::Window;
 use super::error::{Context, Result, StorageError, Unavailable};

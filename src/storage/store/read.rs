@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Store;
 use crate::batch::{self, Header};
 use crate::model::{Offset, PartitionId, Timestamp};
-use crate::runtime::{FileRange, Slice};
+use crate::runtime::Piece;
 use crate::storage::cold::{ColdBatches, ColdRead, Window};
 use crate::storage::error::{Result, StorageError, Unavailable};
 use crate::storage::layout::{Cursor, Point};
@@ -22,11 +22,6 @@ pub(super) struct WindowKey {
     partition: PartitionId,
     cleanings: u32,
     at: Cursor,
-}
-
-pub enum Piece {
-    Memory(Slice),
-    File(FileRange),
 }
 
 /// What a read returned.
@@ -380,14 +375,5 @@ impl Store {
             }
         }
         Ok((bytes, found.next))
-    }
-}
-
-impl Piece {
-    pub fn size(&self) -> usize {
-        match self {
-            Self::Memory(slice) => slice.len(),
-            Self::File(file) => (file.range.end - file.range.start) as usize,
-        }
     }
 }

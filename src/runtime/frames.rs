@@ -2,8 +2,7 @@
 
 use std::io;
 
-use crate::runtime::{BLOCK, Buffer, Pool, Reservation, Socket};
-use crate::shard::Memory;
+use super::{BLOCK, Budget, Buffer, Pool, Reservation, Socket};
 
 const LENGTH_BYTES: usize = 4;
 
@@ -20,8 +19,17 @@ pub struct BadLength {
     max: usize,
 }
 
-pub struct Input<'a> {
-    memory: &'a Memory,
+/// What some connections' buffers share.
+pub struct FrameMemory {
+    pub pool: Pool,
+    /// Frames that do not fit their connection's buffer. Without it, the socket is not read.
+    pub large_frames: Budget,
+    /// Larger buffers for busy connections. Without it, they take more reads.
+    pub read_buffers: Budget,
+}
+
+pub struct Frames<'a> {
+    memory: &'a FrameMemory,
     max_frame: usize,
     /// Absent while the kernel has it.
     buffer: Option<Buffer>,
@@ -42,8 +50,8 @@ enum Cover {
     Frame(#[expect(dead_code, reason = "held for its drop")] Reservation),
 }
 
-impl<'a> Input<'a> {
-    pub fn new(memory: &'a Memory, max_frame: usize) -> Self {
+impl<'a> Frames<'a> {
+    pub fn new(memory: &'a FrameMemory, max_frame: usize) -> Self {
         Self {
             memory,
             max_frame,
@@ -112,7 +120,11 @@ impl<'a> Input<'a> {
             }
         }
         if size > self.buffer().capacity() {
-            let reservation = self.memory.requests.reserve(Pool::capacity_for(size)).await;
+            let reservation = self
+                .memory
+                .large_frames
+                .reserve(Pool::capacity_for(size))
+                .await;
             self.move_to(size, Cover::Frame(reservation));
         }
         let buffer = self.buffer.as_mut().expect("no read is under way");
