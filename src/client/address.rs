@@ -13,6 +13,14 @@ pub struct Address {
 #[error("expected HOST:PORT, such as localhost:9092 or [::1]:9092")]
 pub struct AddressError;
 
+impl Address {
+    /// From the fields of a reply, unless the port is none.
+    pub(super) fn of(host: &str, port: i32) -> Option<Self> {
+        let (host, port) = (host.to_owned(), port.try_into().ok()?);
+        Some(Self { host, port })
+    }
+}
+
 impl FromStr for Address {
     type Err = AddressError;
 

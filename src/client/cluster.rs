@@ -30,11 +30,13 @@ pub struct Topic {
     pub name: String,
     /// Unknown to brokers older than Kafka 2.8.
     pub id: Option<TopicId>,
+    /// That of the first partition.
+    pub replication_factor: usize,
     pub leaders: Vec<Leader>,
 }
 
 /// A broker, and the partitions of one topic that it leads.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Leader {
     pub id: BrokerId,
     pub address: Address,
@@ -63,20 +65,40 @@ pub enum LogEdge {
 #[derive(Debug)]
 pub struct Cluster {
     bootstrap: Connection,
+    /// The bootstrap servers, and then the brokers of the last Metadata reply.
+    addresses: [Vec<Address>; 2],
     timeout: Duration,
 }
 
 impl Cluster {
     /// Uses the first of `first` and `others` that answers, or fails with the last one's error.
     pub fn connect(first: &Address, others: &[Address], timeout: Duration) -> Result<Self, Error> {
-        let mut outcome = Connection::open(first, timeout);
-        for address in others {
-            outcome = outcome.or_else(|_| Connection::open(address, timeout));
-        }
+        let given: Vec<_> = [first].into_iter().chain(others).cloned().collect();
         Ok(Self {
-            bootstrap: outcome?,
+            bootstrap: open_any(&given, timeout)?,
+            addresses: [given, Vec::new()],
             timeout,
         })
+    }
+
+    /// Repeats `attempt` until the timeout while brokers are down or refuse for now. After a
+    /// connection has failed, it goes on with any broker that answers.
+    pub fn persist<T>(
+        &mut self,
+        mut attempt: impl FnMut(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let started = Instant::now();
+        loop {
+            match attempt(self) {
+                Err(error) if error.may_pass() && started.elapsed() < self.timeout => {
+                    thread::sleep(RETRY_BACKOFF);
+                    if error.code().is_none() {
+                        self.bootstrap = open_any(&self.addresses.concat(), self.timeout)?;
+                    }
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     /// Opens a further connection.
@@ -92,12 +114,26 @@ impl Cluster {
         })
     }
 
-    /// Creates a topic with the brokers' default replication, and waits for its leaders.
-    pub fn create_topic(&mut self, name: &str, partitions: i32) -> Result<Topic, Error> {
+    /// The topic's leaders and the end of each partition, once all of those leaders serve.
+    pub fn survey(&mut self, name: &str) -> Result<(Topic, Vec<Offset>), Error> {
+        self.persist(|cluster| {
+            let topic = cluster.describe(name)?;
+            let ends = cluster.offsets_within(&topic, LogEdge::End, Duration::ZERO)?;
+            Ok((topic, ends))
+        })
+    }
+
+    /// Creates a topic, by default with the brokers' replication factor, and waits for its leaders.
+    pub fn create_topic(
+        &mut self,
+        name: &str,
+        partitions: i32,
+        replication_factor: Option<i16>,
+    ) -> Result<Topic, Error> {
         let topic = CreatableTopic::default()
             .with_name(topic_name(name))
             .with_num_partitions(partitions)
-            .with_replication_factor(-1);
+            .with_replication_factor(replication_factor.unwrap_or(-1));
         let request = CreateTopicsRequest::default()
             .with_topics(vec![topic])
             .with_timeout_ms(self.timeout_ms());
@@ -130,6 +166,15 @@ impl Cluster {
 
     /// One edge of every partition, by index. Success also shows that the leaders serve them.
     pub fn offsets(&self, topic: &Topic, edge: LogEdge) -> Result<Vec<Offset>, Error> {
+        self.offsets_within(topic, edge, self.timeout)
+    }
+
+    fn offsets_within(
+        &self,
+        topic: &Topic,
+        edge: LogEdge,
+        patience: Duration,
+    ) -> Result<Vec<Offset>, Error> {
         let mut offsets = vec![Offset::NONE; topic.partition_count()];
         for leader in &topic.leaders {
             let partitions = leader.partitions.iter().map(|&index| {
@@ -145,7 +190,7 @@ impl Cluster {
                 .with_topics(vec![wanted]);
 
             let mut connection = self.open(&leader.address)?;
-            retry(self.timeout, || {
+            retry(patience, || {
                 let reply = connection.call(&request, 1)?;
                 let mut listed = BTreeMap::new();
                 for partition in reply.topics.iter().flat_map(|topic| &topic.partitions) {
@@ -201,6 +246,10 @@ impl Cluster {
         // Before version 4 the question itself could create the topic.
         let reply = self.bootstrap.call(&request, 4)?;
         Refusal::check(reply.error_code, None).map_err(|refusal| refusal.of("get metadata"))?;
+        let brokers = reply.brokers.iter();
+        self.addresses[1] = brokers
+            .filter_map(|broker| Address::of(&broker.host, broker.port))
+            .collect();
         Ok(reply)
     }
 
@@ -229,6 +278,7 @@ impl Cluster {
             return Err(mismatched());
         }
 
+        let replication_factor = partitions[0].replica_nodes.len();
         let mut led = BTreeMap::<_, Vec<_>>::new();
         for partition in partitions {
             let leader = BrokerId(partition.leader_id.0);
@@ -247,6 +297,7 @@ impl Cluster {
         Ok(Topic {
             name: name.to_owned(),
             id: (!topic.topic_id.is_nil()).then_some(TopicId(topic.topic_id)),
+            replication_factor,
             leaders: leaders.collect::<Result<_, Error>>()?,
         })
     }
@@ -256,15 +307,19 @@ impl Cluster {
     }
 }
 
+/// `addresses` is not empty.
+fn open_any(addresses: &[Address], timeout: Duration) -> Result<Connection, Error> {
+    let mut outcome = Connection::open(&addresses[0], timeout);
+    for address in &addresses[1..] {
+        outcome = outcome.or_else(|_| Connection::open(address, timeout));
+    }
+    outcome
+}
+
 /// A leader or controller that the reply does not list is down or not yet elected.
 fn address_of(reply: &MetadataResponse, id: BrokerId) -> Result<Address, Refusal> {
     let broker = reply.brokers.iter().find(|broker| broker.node_id.0 == id.0);
-    let address = broker.and_then(|broker| {
-        Some(Address {
-            host: broker.host.to_string(),
-            port: broker.port.try_into().ok()?,
-        })
-    });
+    let address = broker.and_then(|broker| Address::of(&broker.host, broker.port));
     address.ok_or(Refusal {
         code: ResponseError::LeaderNotAvailable,
         message: None,

@@ -43,6 +43,14 @@ impl Error {
             _ => None,
         }
     }
+
+    /// Whether a broker is gone, or refuses only for now.
+    pub fn may_pass(&self) -> bool {
+        match self {
+            Self::Connect(..) | Self::Io(..) | Self::Closed(_) | Self::Timeout(..) => true,
+            _ => self.code().is_some_and(|code| code.is_retriable()),
+        }
+    }
 }
 
 /// Bytes that are not the reply that was due.

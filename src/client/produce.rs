@@ -100,13 +100,12 @@ impl Format {
         writer.tagged_fields(0);
     }
 
-    /// Shows `visit` each partition and its batch's base offset, in the broker's order, and
-    /// fails at the first partition that was refused.
+    /// Shows `visit` each partition and its batch's base offset or refusal, in the broker's order.
     pub fn read<E: From<Error>>(
         &self,
         session: &mut Session,
         frame: &[u8],
-        mut visit: impl FnMut(i32, Offset) -> Result<(), E>,
+        mut visit: impl FnMut(i32, Result<Offset, Error>) -> Result<(), E>,
     ) -> Result<(), E> {
         let body = session.read_header::<ProduceRequest>(self.version, frame);
         let blame = |cause| session.blame(cause);
@@ -118,7 +117,7 @@ impl Format {
             let (partition, outcome) = self.read_partition(&mut reader).map_err(blame)?;
             let refused =
                 |refusal: Refusal| refusal.of(format!("produce to {}-{partition}", self.topic));
-            visit(partition, outcome.map_err(refused)?)?;
+            visit(partition, outcome.map_err(refused))?;
         }
         Ok(())
     }

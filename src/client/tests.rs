@@ -38,6 +38,7 @@ fn topic() -> Topic {
     Topic {
         name: "t".into(),
         id: Some(TopicId(ID)),
+        replication_factor: 1,
         leaders: Vec::new(),
     }
 }
@@ -136,7 +137,7 @@ fn read_produce(version: i16, frame: &[u8]) -> Visited<Offset> {
     let mut session = session::<ProduceRequest>(version);
     let mut seen = Vec::new();
     let outcome = produce_format(&session).read(&mut session, frame, |partition, offset| {
-        seen.push((partition, offset));
+        seen.push((partition, offset?));
         Ok(())
     });
     (seen, outcome)

@@ -226,6 +226,19 @@ fn a_refusal_ends_the_run_with_its_code() {
 }
 
 #[test]
+fn a_change_of_leader_is_followed_and_only_acknowledged_records_count() {
+    for load in ["produce", "e2e"] {
+        let mock = Mock::start(Fault::Abdicate);
+        let arguments = format!("{} --in-flight 1", SMALL.replace("produce", load));
+        let report = bench(&mock.address, &arguments).unwrap();
+        assert_eq!(report["leader_changes"], 1);
+        assert_eq!(report["doubtful_records"], 4);
+        assert_eq!(report["verified_records"], 76);
+        assert_eq!(stored(&mock)[0].len(), 20);
+    }
+}
+
+#[test]
 fn a_closed_connection_ends_the_run() {
     assert_fault_is_named(Fault::HangUp, " --in-flight 1", "closed the connection");
 }

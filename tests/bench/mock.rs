@@ -47,6 +47,8 @@ pub enum Fault {
     Reorder,
     Refuse,
     HangUp,
+    /// Stores the batch and refuses it, and the brokers swap their partitions.
+    Abdicate,
     Pause(Duration),
 }
 
@@ -61,6 +63,7 @@ pub struct State {
     fault: Fault,
     ports: [u16; BROKERS],
     producers: i64,
+    swaps: usize,
     /// The partitions of the one topic, or none before it is created.
     pub logs: Vec<Log>,
 }
@@ -81,6 +84,7 @@ impl Mock {
             fault,
             ports,
             producers: 0,
+            swaps: 0,
             logs: Vec::new(),
         }));
         for (broker, listener) in listeners.into_iter().enumerate() {
@@ -178,7 +182,7 @@ impl State {
         let partitions = (0..self.logs.len()).map(|index| {
             MetadataResponsePartition::default()
                 .with_partition_index(index as i32)
-                .with_leader_id(BrokerId((index % BROKERS) as i32))
+                .with_leader_id(BrokerId(((index + self.swaps) % BROKERS) as i32))
         });
         let mut topic = MetadataResponseTopic::default().with_partitions(partitions.collect());
         if self.logs.is_empty() {
@@ -221,7 +225,11 @@ impl State {
             let is_victim = data.index == 0 && log.appends == VICTIM;
             let fault = if is_victim { self.fault } else { Fault::None };
             let mut reply = PartitionProduceResponse::default().with_index(data.index);
-            if data.index as usize % BROKERS != broker {
+            if (data.index as usize + self.swaps) % BROKERS != broker {
+                reply.error_code = ResponseError::NotLeaderOrFollower.code();
+            } else if fault == Fault::Abdicate {
+                log.append(data.records.as_deref().unwrap(), fault);
+                self.swaps += 1;
                 reply.error_code = ResponseError::NotLeaderOrFollower.code();
             } else if fault == Fault::Refuse {
                 reply.error_code = ResponseError::KafkaStorageError.code();

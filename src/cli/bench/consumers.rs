@@ -44,52 +44,56 @@ pub struct Consumers {
     lanes: Vec<Lane>,
     /// By partition.
     cursors: Vec<Cursor>,
+    limits: Limits,
     at_end: AtEnd,
     pub tally: Tally,
 }
 
 impl Consumers {
     /// `starts` and `ends` have an offset for each partition.
-    pub fn connect(
-        cluster: &Cluster,
-        topic: &Topic,
-        routes: &[Route],
-        (starts, ends): (&[Offset], &[Offset]),
-        limits: Limits,
-        at_end: AtEnd,
-    ) -> anyhow::Result<Self> {
+    pub fn new(starts: &[Offset], ends: &[Offset], limits: Limits, at_end: AtEnd) -> Self {
         let cursor = |(&start, &end)| Cursor {
             start,
             next: start,
             end,
             lane: 0,
         };
-        let mut cursors: Vec<_> = starts.iter().zip(ends).map(cursor).collect();
-        let mut lanes = Vec::new();
+        Self {
+            lanes: Vec::new(),
+            cursors: starts.iter().zip(ends).map(cursor).collect(),
+            limits,
+            at_end,
+            tally: Tally::default(),
+        }
+    }
+
+    /// Replaces the connections. Each partition goes on where it was.
+    pub fn connect(
+        &mut self,
+        cluster: &Cluster,
+        topic: &Topic,
+        routes: &[Route],
+    ) -> anyhow::Result<()> {
+        self.lanes.clear();
         for route in routes {
             let mut partitions = VecDeque::new();
             for &partition in &route.partitions {
-                let cursor = &mut cursors[partition as usize];
-                cursor.lane = lanes.len();
-                if at_end == AtEnd::Follow || cursor.start < cursor.end {
+                let cursor = &mut self.cursors[partition as usize];
+                cursor.lane = self.lanes.len();
+                if self.at_end == AtEnd::Follow || cursor.next < cursor.end {
                     partitions.push_back(partition);
                 }
             }
             let link = Link::new(cluster.open(route.address)?)?;
-            lanes.push(Lane {
-                format: Format::negotiate(&link.session, topic, limits)?,
+            self.lanes.push(Lane {
+                format: Format::negotiate(&link.session, topic, self.limits)?,
                 link,
                 partitions,
                 asked: None,
                 waiting_since: None,
             });
         }
-        Ok(Self {
-            lanes,
-            cursors,
-            at_end,
-            tally: Tally::default(),
-        })
+        Ok(())
     }
 
     pub fn links(&self) -> impl ExactSizeIterator<Item = &Link> {
@@ -149,7 +153,7 @@ impl Consumers {
                     };
                     self.tally.count_batch(records.max(0) as u64, header.size());
                     if let Some(transit) = &mut transit {
-                        transit.arrived(partition, now)?;
+                        transit.arrived(partition, header.base_offset(), now)?;
                     }
                 }
                 served += usize::from(cursor.next > before);

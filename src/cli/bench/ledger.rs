@@ -5,6 +5,7 @@
 use std::{
     collections::HashSet,
     hash::BuildHasher,
+    ops::Range,
     thread,
     time::{Duration, Instant},
 };
@@ -28,7 +29,6 @@ const READ_BACK: Limits = Limits {
 
 const CATCH_UP_POLL: Duration = Duration::from_millis(50);
 
-#[derive(Clone, Copy)]
 struct Account {
     /// The end of the log before the run.
     start: Offset,
@@ -36,11 +36,30 @@ struct Account {
     /// The end of the highest acknowledged batch.
     acknowledged_end: Offset,
     sum: u64,
+    /// Records that were under way at a change of leader. The log may have them or not.
+    doubtful: i64,
+    /// The offsets before `acknowledged_end` that no acknowledgement has named.
+    gaps: Vec<Range<Offset>>,
 }
 
 impl Account {
+    /// The log reaches at least this far.
     fn end(&self) -> Offset {
         Offset(self.start.0 + self.records)
+    }
+
+    fn acknowledge(&mut self, batch: Range<Offset>) {
+        if batch.start > self.acknowledged_end {
+            self.gaps.push(self.acknowledged_end..batch.start);
+        } else if batch.start < self.acknowledged_end
+            && let Some(place) = self.gaps.iter().position(|gap| gap.contains(&batch.start))
+        {
+            let gap = self.gaps.swap_remove(place);
+            let rest = [gap.start..batch.start, batch.end..gap.end];
+            self.gaps
+                .extend(rest.into_iter().filter(|gap| !gap.is_empty()));
+        }
+        self.acknowledged_end = self.acknowledged_end.max(batch.end);
     }
 }
 
@@ -59,6 +78,8 @@ impl Ledger {
             records: 0,
             acknowledged_end: start,
             sum: 0,
+            doubtful: 0,
+            gaps: Vec::new(),
         };
         Self {
             accounts: starts.iter().map(account).collect(),
@@ -73,8 +94,20 @@ impl Ledger {
         let end = Offset(offset.0.saturating_add(self.records_per_batch));
         let account = &mut self.accounts[partition as usize];
         account.records += self.records_per_batch;
-        account.acknowledged_end = account.acknowledged_end.max(end);
+        account.acknowledge(offset..end);
         account.sum = account.sum.wrapping_add(entry);
+    }
+
+    /// Notes a batch whose outcome a change of leader left open.
+    pub fn doubt(&mut self, partition: i32) {
+        self.accounts[partition as usize].doubtful += self.records_per_batch;
+    }
+
+    pub fn doubtful_records(&self) -> u64 {
+        self.accounts
+            .iter()
+            .map(|account| account.doubtful as u64)
+            .sum()
     }
 
     /// Reads back all that the run added to the topic, and returns the number of records.
@@ -134,11 +167,12 @@ impl Ledger {
     }
 
     fn check_offsets(&self, partition: i32, log_end: Offset) -> anyhow::Result<()> {
-        let account = self.accounts[partition as usize];
-        let Account {
+        let account = &self.accounts[partition as usize];
+        let &Account {
             start,
             records,
             acknowledged_end,
+            doubtful,
             ..
         } = account;
         let end = account.end();
@@ -148,12 +182,12 @@ impl Ledger {
              {log_end}"
         );
         ensure!(
-            log_end == end,
+            log_end.0 <= end.0 + doubtful,
             "{records} records were written from offset {start}, but the log ends at {log_end}; \
              is another producer writing to it?"
         );
         ensure!(
-            !self.has_offsets || acknowledged_end == end,
+            !self.has_offsets || (end..=log_end).contains(&acknowledged_end),
             "{records} records were written from offset {start}, but the acknowledged offsets end \
              at {acknowledged_end}"
         );
@@ -168,9 +202,10 @@ impl Ledger {
         sent: &HashSet<u64>,
         mut advance: impl FnMut(u64),
     ) -> anyhow::Result<()> {
-        let account = self.accounts[partition as usize];
+        let account = &self.accounts[partition as usize];
         let (mut next, mut sum) = (account.start, 0_u64);
-        while next < account.end() {
+        let last_end = account.end().max(account.acknowledged_end);
+        while next < last_end {
             let asked = next;
             for batch in batch::split(connection.fetch(topic, READ_BACK, partition, asked)?) {
                 let damaged = || format!("the batch at offset {next} is damaged");
@@ -189,13 +224,15 @@ impl Ledger {
                     sent.contains(&content),
                     "the batch at offset {next} differs from every batch that was sent"
                 );
-                sum = sum.wrapping_add(self.entry(next, content));
+                if next < last_end && !account.gaps.iter().any(|gap| gap.contains(&next)) {
+                    sum = sum.wrapping_add(self.entry(next, content));
+                    advance(self.records_per_batch as u64);
+                }
                 next = end;
             }
             if next == asked {
                 bail!("records are missing: a fetch at offset {next} returns none");
             }
-            advance((next.0 - asked.0) as u64);
         }
         ensure!(
             sum == account.sum,

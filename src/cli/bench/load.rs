@@ -1,15 +1,28 @@
 //! The event loop: one thread drives every connection through warm-up, measurement and drain.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::{
+    io,
+    time::{Duration, Instant, SystemTime},
+};
 
 use anyhow::{bail, ensure};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::{
-    committers::Committers, consumers::Consumers, poller::Poller, producers::Producers,
-    progress::Progress, tally::Counts, transit::Transit,
+    committers::Committers,
+    consumers::Consumers,
+    poller::Poller,
+    producers::Producers,
+    progress::Progress,
+    routes::{Surplus, routes},
+    tally::Counts,
+    target::{Target, may_be_leader_change},
+    transit::Transit,
 };
-use crate::{client::Error, model::Timestamp};
+use crate::{
+    client::Error,
+    model::{Offset, Timestamp},
+};
 
 /// How often progress is shown and stalls are looked for.
 const TICK: Duration = Duration::from_millis(200);
@@ -21,13 +34,16 @@ pub struct Load {
     pub consumers: Option<Consumers>,
     pub transit: Option<Transit>,
     pub committers: Option<Committers>,
+    /// How often the connections were replaced because leaders had changed.
+    pub leader_changes: u64,
+    /// The first failure that may mean such a change. The requests under way are awaited.
+    interruption: Option<anyhow::Error>,
 }
 
 pub struct Timing {
     pub warm_up: Duration,
     /// Without one, the load runs until its records run out.
     pub duration: Option<Duration>,
-    pub timeout: Duration,
 }
 
 /// The clocks and counters at one moment.
@@ -51,18 +67,59 @@ pub struct Outcome {
 }
 
 impl Load {
-    pub fn run(&mut self, timing: &Timing, progress: &mut Progress) -> anyhow::Result<Outcome> {
-        let mut poller = Poller::new()?;
+    /// Gives the producers and consumers connections to the leaders. `ends` are those of the logs.
+    pub fn connect(&mut self, target: &mut Target, ends: &[Offset]) -> anyhow::Result<()> {
+        let surplus = match self.consumers {
+            Some(_) => Surplus::FewerConnections,
+            None => Surplus::SharePartitions,
+        };
+        let Target {
+            cluster,
+            topic,
+            connections,
+            timeout,
+        } = target;
+        let routes = routes(topic, *connections, surplus);
+        if let Some(producers) = &mut self.producers {
+            producers.connect(cluster, topic, &routes, *timeout)?;
+        }
+        if let Some(consumers) = &mut self.consumers {
+            consumers.connect(cluster, topic, &routes)?;
+        }
+        if let Some(transit) = &mut self.transit {
+            transit.restart(ends);
+        }
+        Ok(())
+    }
+
+    fn poller(&self) -> io::Result<Poller> {
+        let poller = Poller::new()?;
         let producing = self.producers.iter().flat_map(Producers::links);
         let consuming = self.consumers.iter().flat_map(Consumers::links);
         let committing = self.committers.iter().flat_map(Committers::links);
         for (token, link) in producing.chain(consuming).chain(committing).enumerate() {
             poller.watch(link, token)?;
         }
+        Ok(poller)
+    }
+
+    pub fn run(
+        &mut self,
+        target: &mut Target,
+        timing: &Timing,
+        progress: &mut Progress,
+    ) -> anyhow::Result<Outcome> {
+        let mut poller = self.poller()?;
         let mut drive = |load: &mut Self, phase, length: Option<Duration>| {
             progress.begin(phase);
             let until = length.map(|length| Instant::now() + length);
-            load.drive(&mut poller, until, timing.timeout, progress)
+            while let Some(cause) = load.drive(&mut poller, until, target.timeout, progress)? {
+                let ends = target.follow(cause)?;
+                load.connect(target, &ends)?;
+                load.leader_changes += 1;
+                poller = load.poller()?;
+            }
+            anyhow::Ok(())
         };
 
         let first = self.snapshot();
@@ -96,20 +153,20 @@ impl Load {
         })
     }
 
-    /// Returns at `until`, or when nothing is left to do.
+    /// Returns at `until`, when nothing is left to do, or with what has interrupted the load.
     fn drive(
         &mut self,
         poller: &mut Poller,
         until: Option<Instant>,
         timeout: Duration,
         progress: &mut Progress,
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<Option<anyhow::Error>> {
         let first_consumer = self.producers.as_ref().map_or(0, |all| all.links().len());
         let mut next_tick = Instant::now() + TICK;
         loop {
             let now = Instant::now();
             if until.is_some_and(|until| now >= until) {
-                return Ok(());
+                return Ok(None);
             }
             if now >= next_tick {
                 next_tick = now + TICK;
@@ -126,12 +183,25 @@ impl Load {
                     (None, None) => progress.show_commits(committed.requests),
                 }
             }
-            let next_due = match &mut self.producers {
-                Some(producers) => producers.send_all(now, self.transit.as_mut())?,
-                None => None,
+            let sent = self
+                .producers
+                .as_mut()
+                .map(|all| all.send_all(now, self.transit.as_mut()));
+            let next_due = match sent.unwrap_or(Ok(None)) {
+                Ok(next_due) => next_due,
+                Err(error) => self.interrupt(error).map(|()| None)?,
             };
-            if self.is_done() {
-                return Ok(());
+            if self.interruption.is_some() {
+                if self
+                    .producers
+                    .as_ref()
+                    .and_then(Producers::oldest)
+                    .is_none()
+                {
+                    return Ok(self.interruption.take());
+                }
+            } else if self.is_done() {
+                return Ok(None);
             }
 
             let deadline = next_due
@@ -144,19 +214,35 @@ impl Load {
                     continue;
                 }
                 let transit = self.transit.as_mut();
-                match (
+                let served = match (
                     token.checked_sub(first_consumer),
                     &mut self.producers,
                     &mut self.consumers,
                 ) {
-                    (None, Some(producers), _) => producers.serve(token, readiness, transit)?,
-                    (Some(index), _, Some(consumers)) => {
-                        consumers.serve(index, readiness, transit)?
-                    }
+                    (None, Some(producers), _) => producers.serve(token, readiness, transit),
+                    (Some(_), ..) if self.interruption.is_some() => Ok(()),
+                    (Some(index), _, Some(consumers)) => consumers.serve(index, readiness, transit),
                     _ => unreachable!("every token is a link's"),
-                }
+                };
+                served.or_else(|error| self.interrupt(error))?;
             }
         }
+    }
+
+    /// Fails unless the load can go on after `error`.
+    fn interrupt(&mut self, error: anyhow::Error) -> anyhow::Result<()> {
+        // After the first refusal, those of later sequences and the like follow from it.
+        let follows = self.interruption.is_some() && error.is::<Error>();
+        let can_follow = self
+            .producers
+            .as_ref()
+            .is_none_or(Producers::can_follow_leaders);
+        if !(can_follow && (follows || may_be_leader_change(&error))) {
+            return Err(error);
+        }
+        self.producers.iter_mut().for_each(Producers::pause);
+        self.interruption.get_or_insert(error);
+        Ok(())
     }
 
     fn is_done(&self) -> bool {

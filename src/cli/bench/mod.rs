@@ -18,6 +18,7 @@ mod report;
 mod routes;
 mod stock;
 mod tally;
+mod target;
 mod transit;
 
 use std::{
@@ -37,7 +38,7 @@ use self::{
     producers::Producers,
     progress::Progress,
     report::Report,
-    routes::{Surplus, routes},
+    target::Target,
     transit::Transit,
 };
 use crate::client::{Cluster, LogEdge, Topic};
@@ -79,17 +80,30 @@ impl Bench {
                 )
             })?,
         };
-        let mut load = self.connect(&mut cluster, &topic)?;
+        ensure!(
+            (common.replication_factor)
+                .is_none_or(|wanted| wanted as usize == topic.replication_factor),
+            "topic {:?} exists and has a replication factor of {}; leave out \
+             --replication-factor or choose another --topic",
+            topic.name,
+            topic.replication_factor
+        );
+        let mut target = Target {
+            cluster,
+            topic,
+            connections: common.connections,
+            timeout: common.timeout,
+        };
+        let mut load = self.connect(&mut target)?;
 
         let timing = Timing {
             warm_up: common.warm_up,
             duration: common
                 .duration
                 .or(self.is_endless().then_some(DEFAULT_DURATION)),
-            timeout: common.timeout,
         };
-        let outcome = load.run(&timing, &mut progress)?;
-        let mut report = Report::new(&topic, &load, &outcome);
+        let outcome = load.run(&mut target, &timing, &mut progress)?;
+        let mut report = Report::new(&target.topic, &load, &outcome);
 
         if let Some(producers) = &load.producers
             && produce.is_some_and(|produce| !produce.no_verify)
@@ -102,7 +116,9 @@ impl Bench {
                 ..
             } = producers;
             let show = |records| progress.show_share(records, tally.counts.records);
-            let verified = ledger.verify(&cluster, &topic, stock, common.timeout, show);
+            target.refresh().context("verification failed")?;
+            let Target { cluster, topic, .. } = &target;
+            let verified = ledger.verify(cluster, topic, stock, common.timeout, show);
             report.verified_records = Some(verified.context("verification failed")?);
         }
         if let Some(committers) = &load.committers {
@@ -119,7 +135,7 @@ impl Bench {
         writeln!(io::stdout(), "{report}").context("cannot print the results")?;
         if common.delete_topic {
             // A broker closes a connection that has been idle for as long as a run can take.
-            Cluster::connect(first, others, common.timeout)?.delete_topic(&topic.name)?;
+            Cluster::connect(first, others, common.timeout)?.delete_topic(&common.topic)?;
         }
         Ok(())
     }
@@ -132,76 +148,38 @@ impl Bench {
         }
     }
 
-    fn connect(&self, cluster: &mut Cluster, topic: &Topic) -> anyhow::Result<Load> {
-        let ends = cluster.offsets(topic, LogEdge::End)?;
+    fn connect(&self, target: &mut Target) -> anyhow::Result<Load> {
+        let ends = target.refresh()?;
+        let Target {
+            cluster,
+            topic,
+            connections,
+            timeout,
+        } = target;
         let mut load = Load::default();
         match self {
-            Self::Produce { common, produce } => {
-                let routes = routes(topic, common.connections, Surplus::SharePartitions);
-                load.producers = Some(Producers::connect(
-                    cluster,
-                    topic,
-                    &routes,
-                    &ends,
-                    produce,
-                    common.timeout,
-                )?);
-            }
-            Self::Consume {
-                common,
-                repeat,
-                fetch,
-            } => {
+            Self::Produce { produce, .. } => load.producers = Some(Producers::new(&ends, produce)?),
+            Self::Consume { repeat, fetch, .. } => {
                 let starts = cluster.offsets(topic, LogEdge::Start)?;
                 ensure!(
                     starts != ends,
                     "topic {:?} is empty; fill it with `bobbin bench produce`",
                     topic.name
                 );
-                let routes = routes(topic, common.connections, Surplus::FewerConnections);
                 let at_end = if *repeat { AtEnd::Repeat } else { AtEnd::Stop };
-                load.consumers = Some(Consumers::connect(
-                    cluster,
-                    topic,
-                    &routes,
-                    (&starts, &ends),
-                    fetch.limits(),
-                    at_end,
-                )?);
+                load.consumers = Some(Consumers::new(&starts, &ends, fetch.limits(), at_end));
             }
-            Self::E2e {
-                common,
-                produce,
-                fetch,
-            } => {
-                let routes = routes(topic, common.connections, Surplus::FewerConnections);
-                load.producers = Some(Producers::connect(
-                    cluster,
-                    topic,
-                    &routes,
-                    &ends,
-                    produce,
-                    common.timeout,
-                )?);
-                load.consumers = Some(Consumers::connect(
-                    cluster,
-                    topic,
-                    &routes,
-                    (&ends, &ends),
-                    fetch.limits(),
-                    AtEnd::Follow,
-                )?);
-                load.transit = Some(Transit::new(topic.partition_count()));
+            Self::E2e { produce, fetch, .. } => {
+                load.producers = Some(Producers::new(&ends, produce)?);
+                load.consumers = Some(Consumers::new(&ends, &ends, fetch.limits(), AtEnd::Follow));
+                load.transit = Some(Transit::default());
             }
-            Self::Commit { common } => {
-                load.committers = Some(Committers::connect(
-                    cluster,
-                    topic,
-                    common.connections,
-                    common.timeout,
-                )?);
+            Self::Commit { .. } => {
+                load.committers =
+                    Some(Committers::connect(cluster, topic, *connections, *timeout)?);
             }
         }
+        load.connect(target, &ends)?;
         Ok(load)
     }
 }
@@ -213,7 +191,8 @@ fn topic_to_write(
 ) -> anyhow::Result<Topic> {
     let name = &common.topic;
     let Some(topic) = cluster.find_topic(name)? else {
-        return Ok(cluster.create_topic(name, partitions.unwrap_or(DEFAULT_PARTITIONS))?);
+        let partitions = partitions.unwrap_or(DEFAULT_PARTITIONS);
+        return Ok(cluster.create_topic(name, partitions, common.replication_factor)?);
     };
     let count = topic.partition_count();
     ensure!(

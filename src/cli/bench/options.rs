@@ -65,6 +65,9 @@ pub struct Common {
     /// The topic; all but consume create it if it is missing
     #[arg(long, value_name = "NAME", default_value = "bobbin-bench")]
     pub topic: String,
+    /// Replicas of each partition [default: the brokers', or those of the existing topic]
+    #[arg(long, value_name = "N", value_parser = value_parser!(i16).range(1..))]
+    pub replication_factor: Option<i16>,
     /// Connections to each broker that leads a partition; for commit, in all
     #[arg(long, value_name = "N", default_value_t = 4)]
     #[arg(value_parser = value_parser!(u16).range(1..))]

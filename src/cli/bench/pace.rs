@@ -12,17 +12,20 @@ pub struct Pace {
     /// In seconds, between the requests of all connections together.
     interval: Option<f64>,
     connections: u64,
+    /// The requests of earlier connections.
+    first_turn: u64,
     allowed: u64,
     sent: u64,
 }
 
 impl Pace {
-    pub fn new(requests_per_second: Option<f64>, connections: usize, allowed: Option<u64>) -> Self {
+    pub fn new(requests_per_second: Option<f64>, allowed: Option<u64>) -> Self {
         Self {
             start: Instant::now(),
             wall_start: Timestamp::now(),
             interval: requests_per_second.map(f64::recip),
-            connections: connections as u64,
+            connections: 0,
+            first_turn: 0,
             allowed: allowed.unwrap_or(u64::MAX),
             sent: 0,
         }
@@ -32,9 +35,14 @@ impl Pace {
         (self.start, self.wall_start) = (now, wall);
     }
 
+    /// The schedule goes on with this many new connections.
+    pub fn deal(&mut self, connections: usize) {
+        (self.connections, self.first_turn) = (connections as u64, self.sent);
+    }
+
     /// When the request is due that follows the first `sent` of a connection, if there is one.
     pub fn due(&self, connection: usize, sent: u64, now: Instant) -> Option<Instant> {
-        let turn = sent * self.connections + connection as u64;
+        let turn = self.first_turn + sent * self.connections + connection as u64;
         match self.interval {
             _ if self.is_exhausted() => None,
             None => Some(now),
@@ -72,7 +80,8 @@ mod tests {
 
     #[test]
     fn a_late_request_keeps_the_time_at_which_it_was_due() {
-        let mut pace = Pace::new(Some(4.0), 2, None);
+        let mut pace = Pace::new(Some(4.0), None);
+        pace.deal(2);
         let start = Instant::now();
         pace.start(start, Timestamp(5000));
         let late = start + Duration::from_secs(60);
@@ -84,7 +93,8 @@ mod tests {
 
     #[test]
     fn stopping_counts_what_was_due_and_not_sent() {
-        let mut pace = Pace::new(Some(4.0), 1, None);
+        let mut pace = Pace::new(Some(4.0), None);
+        pace.deal(1);
         let start = Instant::now();
         pace.start(start, Timestamp(0));
         pace.count_sent();

@@ -23,7 +23,7 @@ use super::{
 use crate::{
     batch::{self, Producer},
     client::{
-        Address, Cluster, MalformedReply, Topic,
+        Address, Cluster, Error, MalformedReply, Topic,
         produce::{Acks, Format, Slot},
     },
     model::Offset,
@@ -62,6 +62,8 @@ struct Lane {
 pub struct Producers {
     lanes: Vec<Lane>,
     acks: Acks,
+    idempotent: bool,
+    paused: bool,
     in_flight: usize,
     batches_per_request: usize,
     rng: Rng,
@@ -104,19 +106,42 @@ pub fn check(options: &Produce) -> anyhow::Result<()> {
 
 impl Producers {
     /// `ends` has the end of each partition's log.
-    pub fn connect(
-        cluster: &mut Cluster,
-        topic: &Topic,
-        routes: &[Route],
-        ends: &[Offset],
-        options: &Produce,
-        timeout: Duration,
-    ) -> anyhow::Result<Self> {
+    pub fn new(ends: &[Offset], options: &Produce) -> anyhow::Result<Self> {
         let batches_per_request = usize::from(options.batches_per_request);
         let mut rng = Rng::new();
         let stock = Stock::build(options, &mut rng).context("cannot build the batches")?;
+        let per_request = u64::from(stock.records_per_batch) * batches_per_request as u64;
+        let rate = options
+            .rate
+            .map(|rate| f64::from(rate) / per_request as f64);
+        let allowed = options.records.map(|records| records.div_ceil(per_request));
+        Ok(Self {
+            pace: Pace::new(rate, allowed),
+            lanes: Vec::new(),
+            idempotent: options.idempotent,
+            paused: false,
+            acks: options.acks,
+            in_flight: options.in_flight.into(),
+            batches_per_request,
+            rng,
+            keys: Keys::new(options),
+            slots: Vec::new(),
+            ledger: Ledger::new(ends, stock.records_per_batch, options.acks != Acks::None),
+            stock,
+            tally: Tally::default(),
+        })
+    }
 
-        let mut lanes = Vec::new();
+    /// Replaces the connections, which must have no request under way.
+    pub fn connect(
+        &mut self,
+        cluster: &mut Cluster,
+        topic: &Topic,
+        routes: &[Route],
+        timeout: Duration,
+    ) -> anyhow::Result<()> {
+        let batches_per_request = self.batches_per_request;
+        self.lanes.clear();
         for route in routes {
             ensure!(
                 batches_per_request <= route.partitions.len(),
@@ -125,7 +150,7 @@ impl Producers {
                 route.partitions.len()
             );
             let mut producer = Producer::NONE;
-            if options.idempotent {
+            if self.idempotent {
                 let (id, epoch) = cluster.init_producer()?;
                 producer = Producer {
                     id,
@@ -134,8 +159,8 @@ impl Producers {
                 };
             }
             let link = Link::new(cluster.open(route.address)?)?;
-            lanes.push(Lane {
-                format: Format::negotiate(&link.session, topic, options.acks, timeout)?,
+            self.lanes.push(Lane {
+                format: Format::negotiate(&link.session, topic, self.acks, timeout)?,
                 link,
                 partitions: route
                     .partitions
@@ -149,24 +174,23 @@ impl Producers {
             });
         }
 
-        let per_request = u64::from(stock.records_per_batch) * batches_per_request as u64;
-        let rate = options
-            .rate
-            .map(|rate| f64::from(rate) / per_request as f64);
-        let allowed = options.records.map(|records| records.div_ceil(per_request));
-        Ok(Self {
-            pace: Pace::new(rate, lanes.len(), allowed),
-            lanes,
-            acks: options.acks,
-            in_flight: options.in_flight.into(),
-            batches_per_request,
-            rng,
-            keys: Keys::new(options),
-            slots: Vec::new(),
-            ledger: Ledger::new(ends, stock.records_per_batch, options.acks != Acks::None),
-            stock,
-            tally: Tally::default(),
-        })
+        self.pace.deal(self.lanes.len());
+        self.paused = false;
+        Ok(())
+    }
+
+    /// Nothing more is sent on these connections.
+    pub fn pause(&mut self) {
+        self.paused = true;
+    }
+
+    /// Gives up on the requests of a connection that has failed.
+    fn abandon(&mut self, index: usize) {
+        let lane = &mut self.lanes[index];
+        lane.requests.clear();
+        for sent in lane.batches.drain(..) {
+            self.ledger.doubt(sent.partition);
+        }
     }
 
     pub fn links(&self) -> impl ExactSizeIterator<Item = &Link> {
@@ -175,6 +199,11 @@ impl Producers {
 
     pub fn records_per_request(&self) -> u64 {
         u64::from(self.stock.records_per_batch) * self.batches_per_request as u64
+    }
+
+    /// With `acks=0` nobody can say what a change of leader has lost.
+    pub fn can_follow_leaders(&self) -> bool {
+        self.acks != Acks::None
     }
 
     pub fn is_done(&self) -> bool {
@@ -199,19 +228,38 @@ impl Producers {
         let mut next = None;
         for index in 0..self.lanes.len() {
             if self.next_due(index, now).is_some_and(|due| due <= now) {
-                self.send(index, Instant::now(), transit.as_deref_mut())?;
+                (self.send(index, Instant::now(), transit.as_deref_mut()))
+                    .inspect_err(|_| self.abandon(index))?;
             }
             next = next.into_iter().chain(self.next_due(index, now)).min();
         }
         Ok(next)
     }
 
-    /// Reads one connection's replies, and at once sends what they make room for.
+    /// Reads one connection's replies, and at once sends what they make room for. A refusal
+    /// fails the call only after the replies that came with it are counted.
     pub fn serve(
         &mut self,
         index: usize,
         readiness: Readiness,
         transit: Option<&mut Transit>,
+    ) -> anyhow::Result<()> {
+        let mut refusal = None;
+        let served = self.receive(index, readiness, &mut refusal).and_then(|()| {
+            self.paused |= refusal.is_some();
+            self.send(index, Instant::now(), transit)
+        });
+        if served.is_err() {
+            self.abandon(index);
+        }
+        refusal.map_or(served, |refusal| Err(refusal.into()))
+    }
+
+    fn receive(
+        &mut self,
+        index: usize,
+        readiness: Readiness,
+        refusal: &mut Option<Error>,
     ) -> anyhow::Result<()> {
         let Lane {
             link,
@@ -231,7 +279,15 @@ impl Producers {
                 {
                     Some(place) => {
                         let sent = batches.swap_remove_front(place).expect("it was found");
-                        enter(sent, offset, &self.stock, &mut self.ledger, &mut self.tally);
+                        match offset {
+                            Ok(offset) => {
+                                enter(sent, offset, &self.stock, &mut self.ledger, &mut self.tally)
+                            }
+                            Err(error) => {
+                                self.ledger.doubt(partition);
+                                refusal.get_or_insert(error);
+                            }
+                        }
                         left -= 1;
                     }
                     None => strange = true,
@@ -245,14 +301,13 @@ impl Producers {
             let request = requests.pop_front().expect("its batches were pending");
             self.tally.count_request(request.due);
             Ok(())
-        })?;
-        self.send(index, Instant::now(), transit)
+        })
     }
 
     /// Requests are added only to an empty outbox, which therefore stays small.
     fn next_due(&self, index: usize, now: Instant) -> Option<Instant> {
         let lane = &self.lanes[index];
-        if lane.requests.len() == self.in_flight || !lane.link.outbox.is_empty() {
+        if self.paused || lane.requests.len() == self.in_flight || !lane.link.outbox.is_empty() {
             return None;
         }
         self.pace.due(index, lane.sent, now)
@@ -264,7 +319,7 @@ impl Producers {
         now: Instant,
         mut transit: Option<&mut Transit>,
     ) -> anyhow::Result<()> {
-        if !self.flush(index)? {
+        if !self.flush(index)? || self.paused {
             return Ok(());
         }
         while self.lanes[index].requests.len() < self.in_flight

@@ -23,7 +23,10 @@ pub struct Report {
     arguments: Vec<String>,
     topic: String,
     partitions: usize,
+    replication_factor: usize,
     leaders: usize,
+    leader_changes: u64,
+    doubtful_records: u64,
     window: Span,
     whole_run: Span,
     produce: Option<Side>,
@@ -90,7 +93,11 @@ impl Report {
                 .collect(),
             topic: topic.name.clone(),
             partitions: topic.partition_count(),
+            replication_factor: topic.replication_factor,
             leaders: topic.leaders.len(),
+            leader_changes: load.leader_changes,
+            doubtful_records: (load.producers.as_ref())
+                .map_or(0, |all| all.ledger.doubtful_records()),
             produce: load.producers.as_ref().map(|all| {
                 side(all.links().len(), all.tally.latencies.percentiles(), |at| {
                     at.produced
@@ -120,13 +127,14 @@ impl fmt::Display for Report {
         let Self {
             topic,
             partitions,
+            replication_factor,
             leaders,
             window,
             ..
         } = self;
         writeln!(
             f,
-            "topic       {topic} (partitions: {partitions}, leaders: {leaders})"
+            "topic       {topic} (partitions: {partitions}, replicas: {replication_factor}, leaders: {leaders})"
         )?;
         writeln!(
             f,
@@ -158,6 +166,14 @@ impl fmt::Display for Report {
             writeln!(
                 f,
                 "behind      {unsent} records were due and not yet sent at the end"
+            )?;
+        }
+        if self.leader_changes > 0 {
+            writeln!(
+                f,
+                "followed    {} changes of leaders, which left {} records unacknowledged",
+                self.leader_changes,
+                HumanCount(self.doubtful_records)
             )?;
         }
         if let Some(records) = self.verified_records {

@@ -55,6 +55,7 @@ mod tests {
         let topic = Topic {
             name: "t".into(),
             id: None,
+            replication_factor: 1,
             leaders: vec![leader(1, &[0, 2, 3]), leader(2, &[1])],
         };
         let routes = routes(&topic, connections, surplus).into_iter();
