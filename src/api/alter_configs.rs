@@ -14,7 +14,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::cluster::{Cluster, Refusal};
 use super::resource::{self, Named, invalid};
-use crate::config::{ConfigError, Edit, Scope, Shown};
+use crate::config::{Edit, Scope, Shown};
 use crate::controller::{AlterError, Alteration, InvalidName};
 use crate::loggers::{self, Level};
 
@@ -193,8 +193,9 @@ fn code(error: &AlterError) -> ResponseError {
         }
         AlterError::Name(_) => ResponseError::InvalidTopicException,
         AlterError::UnknownTopic(_) => ResponseError::UnknownTopicOrPartition,
-        AlterError::Setting(_, ConfigError::NotAList(_))
-        | AlterError::Setting(Scope::Topic | Scope::Group, _) => ResponseError::InvalidConfig,
+        AlterError::NotAList(_) | AlterError::Setting(Scope::Topic | Scope::Group, _) => {
+            ResponseError::InvalidConfig
+        }
         AlterError::Setting(Scope::Node, _) => ResponseError::InvalidRequest,
         AlterError::TooManyGroups => ResponseError::PolicyViolation,
     }

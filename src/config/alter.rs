@@ -3,6 +3,8 @@
 //! No key that can hold a secret is dynamic, so none reaches the metadata log. Such a key is
 //! refused by its name, before its value is looked at.
 
+use serde::{Deserialize, Serialize};
+
 use super::kind::{Case, items};
 use super::table::{self, NodeKey, Setting};
 use super::{ConfigError, LiveConfig, Overrides, ValueType, group, topic, values};
@@ -24,7 +26,7 @@ const MAX_OVERRIDES: usize = 256;
 const MIN_DYNAMIC_CONNECTIONS: usize = 4;
 
 /// Whose settings they are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Scope {
     Topic,
     /// One node's, or the defaults for all.
@@ -33,7 +35,7 @@ pub enum Scope {
 }
 
 /// A change to one setting. It has no `Debug`, since the value may be a secret.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Edit {
     Set(String),
     Delete,

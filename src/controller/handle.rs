@@ -2,57 +2,61 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::decide::{Alteration, Altered, Created, Grown, Growth, NewTopic, UnknownTopic};
-use crate::metadata::Image;
-use crate::model::{DirectoryId, TopicId};
+use super::decide::{
+    Alteration, Altered, Created, DirectoryMoveError, ElectError, Election, FeatureError,
+    FeatureUpdate, Grown, Growth, InSyncProposal, NewTopic, ReassignError, RegisterError,
+    Registration, UnknownTopic, UnregisterError,
+};
+use super::request::{Caller, Request, Response};
+use crate::config::Config;
+use crate::metadata::{Image, Node, NodeState, RemovedReplica};
+use crate::model::{
+    BrokerId, DirectoryId, Incarnation, NodeId, PartitionId, PartitionVersion, TopicId,
+};
 
-/// The controller was stopped, or failed and logged why. The change may or may not be stored.
+/// The node is stopping, or no quorum answered in time. The change may or may not be stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the controller has stopped")]
-pub struct Stopped;
+#[error("the controller did not answer")]
+pub struct Unanswered;
 
-pub(super) type Reply<T> = oneshot::Sender<T>;
+pub(super) type Asked = (Request, oneshot::Sender<Response>);
 
-pub(super) enum Request {
-    RegisterNode(Vec<DirectoryId>, Reply<()>),
-    DirectoryFailed(DirectoryId, Reply<()>),
-    CreateTopics {
-        topics: Vec<NewTopic>,
-        validate_only: bool,
-        reply: Reply<Created>,
-    },
-    AddPartitions {
-        growths: Vec<Growth>,
-        validate_only: bool,
-        reply: Reply<Grown>,
-    },
-    AlterSettings {
-        alterations: Vec<Alteration>,
-        validate_only: bool,
-        reply: Reply<Altered>,
-    },
-    DeleteTopics(Vec<TopicId>, Reply<Vec<Result<(), UnknownTopic>>>),
-    ConfirmRemoval(TopicId, Reply<()>),
-    AllocateProducerIds(Reply<Range<i64>>),
+/// Asks, and unpacks the kind of response that belongs to the request.
+macro_rules! ask {
+    ($handle:ident, $request:expr, $kind:ident) => {
+        match $handle.ask($request).await? {
+            Response::$kind(answer) => Ok(answer),
+            _ => Err(Unanswered),
+        }
+    };
 }
 
 /// Each change returns once it is durable and an image that holds it is published. Changes that
-/// wait at the same time share one commit.
+/// wait at the same time share one commit. Answers are in the order of what was asked.
 #[derive(Clone)]
 pub struct ControllerHandle {
-    requests: mpsc::Sender<Request>,
+    config: Arc<Config>,
+    incarnation: Arc<AtomicU64>,
+    requests: mpsc::Sender<Asked>,
     images: watch::Receiver<Arc<Image>>,
 }
 
 impl ControllerHandle {
     pub(super) fn new(
-        requests: mpsc::Sender<Request>,
+        config: Arc<Config>,
+        requests: mpsc::Sender<Asked>,
         images: watch::Receiver<Arc<Image>>,
     ) -> Self {
-        Self { requests, images }
+        Self {
+            config,
+            incarnation: Arc::default(),
+            requests,
+            images,
+        }
     }
 
     /// The latest image.
@@ -65,86 +69,181 @@ impl ControllerHandle {
         self.images.clone()
     }
 
-    /// Announces this node with its configured cores, listeners and rack and these directories.
-    /// Every start calls it before it appends, because it raises the leader epochs.
-    pub async fn register_node(&self, directories: Vec<DirectoryId>) -> Result<(), Stopped> {
-        self.ask(|reply| Request::RegisterNode(directories, reply))
-            .await
+    /// This node, as it last registered through any clone of this handle.
+    pub fn caller(&self) -> Caller {
+        Caller {
+            node: self.config.node_id,
+            incarnation: Incarnation(self.incarnation.load(Ordering::Relaxed)),
+        }
     }
 
-    /// Takes the directory's replicas offline until the node registers with it again.
-    pub async fn directory_failed(&self, directory: DirectoryId) -> Result<(), Stopped> {
-        self.ask(|reply| Request::DirectoryFailed(directory, reply))
-            .await
+    /// Announces this node, which is fenced afterwards. Every start calls it before it appends.
+    pub async fn register(
+        &self,
+        registration: Registration,
+    ) -> Result<Result<Incarnation, RegisterError>, Unanswered> {
+        let registered = ask!(self, Request::Register(registration), Registered)?;
+        Ok(registered.inspect(|given| self.incarnation.store(given.0, Ordering::Relaxed)))
     }
 
-    /// Answers in the order of `topics`.
+    pub async fn set_state(&self, state: NodeState) -> Result<(), Unanswered> {
+        ask!(self, Request::SetState(self.caller(), state), Done)
+    }
+
+    /// Registers this node as it is configured, with these directories, and makes it active.
+    pub async fn register_node(&self, directories: Vec<DirectoryId>) -> Result<(), Unanswered> {
+        let registration = Registration {
+            node: Node::configured(&self.config, directories),
+            stopped_cleanly: false,
+        };
+        let registered = self.register(registration).await?;
+        registered.map_err(|refusal| {
+            tracing::error!("{refusal}");
+            Unanswered
+        })?;
+        self.set_state(NodeState::Active).await
+    }
+
+    /// Takes the directory's replicas offline until the node registers again.
+    pub async fn directory_failed(&self, directory: DirectoryId) -> Result<(), Unanswered> {
+        let request = Request::DirectoryFailed(self.caller(), directory);
+        ask!(self, request, Done)
+    }
+
+    /// A proposal that names the current leader, epoch and version always ends that version,
+    /// whether or not it is accepted. The image shows which.
+    pub async fn alter_in_sync(&self, proposals: Vec<InSyncProposal>) -> Result<(), Unanswered> {
+        ask!(self, Request::AlterInSync(self.caller(), proposals), Done)
+    }
+
+    /// Says that this node's logs of these partitions are missing or damaged. Each may be begun
+    /// anew once its partition does not list the node as `lost`.
+    pub async fn replicas_lost(&self, partitions: Vec<PartitionId>) -> Result<(), Unanswered> {
+        ask!(self, Request::ReplicasLost(self.caller(), partitions), Done)
+    }
+
+    /// Says that these, of what [`Image::removals`] lists for this node, are durably removed.
+    pub async fn confirm_removal(
+        &self,
+        removed: Vec<(TopicId, RemovedReplica)>,
+    ) -> Result<(), Unanswered> {
+        ask!(self, Request::ConfirmRemoval(self.caller(), removed), Done)
+    }
+
+    /// Says that the copy in `directory` is complete. It always ends `version`; if that was the
+    /// current one, the copy becomes the replica and the old one is listed for removal.
+    pub async fn finish_directory_move(
+        &self,
+        partition: PartitionId,
+        directory: DirectoryId,
+        version: PartitionVersion,
+    ) -> Result<(), Unanswered> {
+        let request = Request::FinishDirectoryMove(self.caller(), partition, directory, version);
+        ask!(self, request, Done)
+    }
+
+    /// A block of producer ids that nobody else ever gets.
+    pub async fn allocate_producer_ids(&self) -> Result<Range<i64>, Unanswered> {
+        ask!(self, Request::AllocateProducerIds, ProducerIds)
+    }
+
     pub async fn create_topics(
         &self,
         topics: Vec<NewTopic>,
         validate_only: bool,
-    ) -> Result<Created, Stopped> {
-        let request = |reply| Request::CreateTopics {
+    ) -> Result<Created, Unanswered> {
+        let request = Request::CreateTopics {
             topics,
             validate_only,
-            reply,
         };
-        self.ask(request).await
+        ask!(self, request, Created)
     }
 
-    /// Answers in the order of `growths`.
     pub async fn add_partitions(
         &self,
         growths: Vec<Growth>,
         validate_only: bool,
-    ) -> Result<Grown, Stopped> {
-        let request = |reply| Request::AddPartitions {
+    ) -> Result<Grown, Unanswered> {
+        let request = Request::AddPartitions {
             growths,
             validate_only,
-            reply,
         };
-        self.ask(request).await
+        ask!(self, request, Grown)
     }
 
-    /// Answers in the order of `alterations`.
     pub async fn alter_settings(
         &self,
         alterations: Vec<Alteration>,
         validate_only: bool,
-    ) -> Result<Altered, Stopped> {
-        let request = |reply| Request::AlterSettings {
+    ) -> Result<Altered, Unanswered> {
+        let request = Request::AlterSettings {
             alterations,
             validate_only,
-            reply,
         };
-        self.ask(request).await
+        ask!(self, request, Altered)
     }
 
-    /// Answers in the order of `topics`.
     pub async fn delete_topics(
         &self,
         topics: Vec<TopicId>,
-    ) -> Result<Vec<Result<(), UnknownTopic>>, Stopped> {
-        self.ask(|reply| Request::DeleteTopics(topics, reply)).await
+    ) -> Result<Vec<Result<(), UnknownTopic>>, Unanswered> {
+        ask!(self, Request::DeleteTopics(topics), Deleted)
     }
 
-    /// Says that this node has durably removed all that [`Image::removals`] lists for the topic.
-    pub async fn confirm_removal(&self, topic: TopicId) -> Result<(), Stopped> {
-        self.ask(|reply| Request::ConfirmRemoval(topic, reply))
-            .await
+    pub async fn elect_leaders(
+        &self,
+        election: Election,
+        partitions: Vec<PartitionId>,
+    ) -> Result<Vec<Result<(), ElectError>>, Unanswered> {
+        ask!(self, Request::ElectLeaders(election, partitions), Elected)
     }
 
-    /// A block of producer ids that nobody else ever gets.
-    pub async fn allocate_producer_ids(&self) -> Result<Range<i64>, Stopped> {
-        self.ask(Request::AllocateProducerIds).await
+    /// Gives each partition these brokers, or with `None` cancels its reassignment.
+    pub async fn reassign(
+        &self,
+        targets: Vec<(PartitionId, Option<Vec<BrokerId>>)>,
+        allow_replication_factor_change: bool,
+    ) -> Result<Vec<Result<(), ReassignError>>, Unanswered> {
+        let request = Request::Reassign {
+            targets,
+            allow_replication_factor_change,
+        };
+        ask!(self, request, Reassigned)
     }
 
-    async fn ask<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T, Stopped> {
+    /// Starts to move this node's replicas. Naming a replica's own directory cancels its move.
+    pub async fn move_to_directory(
+        &self,
+        moves: Vec<(PartitionId, DirectoryId)>,
+    ) -> Result<Vec<Result<(), DirectoryMoveError>>, Unanswered> {
+        let request = Request::MoveToDirectory(self.config.node_id, moves);
+        ask!(self, request, Moved)
+    }
+
+    pub async fn unregister_node(
+        &self,
+        node: NodeId,
+    ) -> Result<Result<(), UnregisterError>, Unanswered> {
+        ask!(self, Request::UnregisterNode(node), Unregistered)
+    }
+
+    /// Makes all the updates or none.
+    pub async fn update_features(
+        &self,
+        updates: Vec<FeatureUpdate>,
+        validate_only: bool,
+    ) -> Result<Result<(), FeatureError>, Unanswered> {
+        let request = Request::UpdateFeatures {
+            updates,
+            validate_only,
+        };
+        ask!(self, request, FeaturesUpdated)
+    }
+
+    async fn ask(&self, request: Request) -> Result<Response, Unanswered> {
         let (reply, answer) = oneshot::channel();
-        self.requests
-            .send(request(reply))
-            .await
-            .map_err(|_| Stopped)?;
-        answer.await.map_err(|_| Stopped)
+        let sent = self.requests.send((request, reply)).await;
+        sent.map_err(|_| Unanswered)?;
+        answer.await.map_err(|_| Unanswered)
     }
 }

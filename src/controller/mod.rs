@@ -7,6 +7,7 @@ mod decide;
 mod driver;
 mod handle;
 mod quorum;
+mod request;
 #[cfg(test)]
 mod tests;
 
@@ -18,12 +19,15 @@ use std::thread::{self, JoinHandle};
 use tokio::sync::{mpsc, oneshot};
 
 pub use decide::{
-    AlterError, Alteration, CreateError, GrowError, Growth, InvalidAssignment, InvalidName,
-    MAX_PARTITIONS_PER_REQUEST, NewTopic, Target, TooManyPartitions, UnknownTopic, check_name,
+    AlterError, Alteration, CreateError, Decider, Decision, DirectoryMoveError, ElectError,
+    Election, FeatureError, FeatureUpdate, GrowError, Growth, InSyncProposal, InvalidAssignment,
+    InvalidName, MAX_PARTITIONS_PER_REQUEST, NewTopic, ReassignError, RegisterError, Registration,
+    Target, TooManyPartitions, UnknownTopic, UnregisterError, Upkeep, check_name,
     default_replication_factor,
 };
-pub use handle::{ControllerHandle, Stopped};
+pub use handle::{ControllerHandle, Unanswered};
 pub use quorum::{DIRECTORY as METADATA_DIRECTORY, FileError, QuorumError};
+pub use request::{Caller, Request, Response};
 
 use crate::config::Config;
 use crate::metadata::Record;
@@ -70,7 +74,7 @@ impl Controller {
                 Err(error) => return drop(started.send(Err(error))),
             };
             let (requests, inbox) = mpsc::channel(MAX_QUEUED_REQUESTS);
-            let handle = ControllerHandle::new(requests, quorum.images().clone());
+            let handle = ControllerHandle::new(config.clone(), requests, quorum.images().clone());
             drop(started.send(Ok(handle)));
             runtime.block_on(driver::run(&config, quorum, inbox, stopping));
         };
@@ -92,7 +96,7 @@ impl Controller {
         self.handle.clone()
     }
 
-    /// Blocks until nothing writes to the directory any more. Waiting requests get [`Stopped`].
+    /// Blocks until nothing writes to the directory any more. Waiting requests get [`Unanswered`].
     pub fn stop(self) {}
 }
 

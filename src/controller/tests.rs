@@ -50,7 +50,7 @@ impl Disk {
     }
 }
 
-fn create(handle: &ControllerHandle, topic: NewTopic) -> Result<Arc<Topic>, Stopped> {
+fn create(handle: &ControllerHandle, topic: NewTopic) -> Result<Arc<Topic>, Unanswered> {
     let mut results = block_on(handle.create_topics(vec![topic], false))?.unwrap();
     Ok(results.remove(0).unwrap())
 }
@@ -103,7 +103,7 @@ fn every_start_raises_the_leader_epoch() {
     for epoch in 1..4 {
         let image = disk.start().1.image();
         let partition = &image.topic("orders").unwrap().partitions[0];
-        assert_eq!(partition.leader_epoch, LeaderEpoch(epoch));
+        assert_eq!(partition.leader_epoch, LeaderEpoch(2 * epoch));
     }
 }
 
@@ -233,7 +233,7 @@ fn a_failed_write_closes_the_images_and_loses_nothing() {
 
     let mut images = handle.images();
     while block_on(images.changed()).is_ok() {}
-    assert_eq!(create(&handle, NewTopic::named("late")), Err(Stopped));
+    assert_eq!(create(&handle, NewTopic::named("late")), Err(Unanswered));
     controller.stop();
     fs::remove_dir(disk.file("snapshot.tmp")).unwrap();
     assert_eq!(disk.stored_image().topics().len(), 40);
@@ -245,5 +245,5 @@ fn a_stopped_controller_says_so() {
     let (controller, handle) = disk.start();
     controller.stop();
     assert!(handle.images().has_changed().is_err());
-    assert_eq!(block_on(handle.allocate_producer_ids()), Err(Stopped));
+    assert_eq!(block_on(handle.allocate_producer_ids()), Err(Unanswered));
 }

@@ -6,9 +6,11 @@ use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
 use uuid::Uuid;
 
-use super::{Node, Partition, Record, Removal, Replica, Resource, Topic};
+use super::{Elections, Node, Partition, Record, Removal, Replica, Resource, Topic};
 use crate::config::{Config, LiveConfig, Overrides};
-use crate::model::{BrokerId, ClusterId, CoreIndex, NodeId, PartitionId, ProducerId, TopicId};
+use crate::model::{
+    BrokerId, ClusterId, CoreIndex, Incarnation, NodeId, PartitionId, ProducerId, TopicId,
+};
 
 static NO_SETTINGS: Overrides = Overrides::new();
 
@@ -20,6 +22,10 @@ pub struct Image {
     topics: OrdMap<TopicId, Arc<Topic>>,
     removals: OrdMap<(NodeId, TopicId), Arc<Removal>>,
     next_producer_id: ProducerId,
+    last_incarnation: Incarnation,
+    /// No level is 0.
+    features: OrdMap<String, i16>,
+    elections: Elections,
     /// The settings of the cluster and of nodes, and those of groups. No entry is empty.
     node_settings: OrdMap<Resource, Arc<Overrides>>,
     group_settings: OrdMap<String, Arc<Overrides>>,
@@ -157,6 +163,24 @@ impl Image {
         self.next_producer_id
     }
 
+    pub fn last_incarnation(&self) -> Incarnation {
+        self.last_incarnation
+    }
+
+    /// The finalized level, or 0 if there is none.
+    pub fn feature(&self, name: &str) -> i16 {
+        self.features.get(name).copied().unwrap_or(0)
+    }
+
+    /// Those with a finalized level, in the order of their names.
+    pub fn features(&self) -> impl Iterator<Item = (&str, i16)> {
+        self.features.iter().map(|(name, &level)| (&**name, level))
+    }
+
+    pub fn elections(&self) -> Elections {
+        self.elections
+    }
+
     /// Empty for a resource that does not exist.
     pub fn settings(&self, resource: &Resource) -> &Overrides {
         let settings = match resource {
@@ -199,8 +223,14 @@ impl Image {
         match record {
             Record::ClusterFormed(id) => self.cluster_id = Some(id),
             Record::Node(node) => {
+                self.last_incarnation = self.last_incarnation.max(node.incarnation);
                 self.nodes.insert(node.id, node);
             }
+            Record::NodeUnregistered(id) => drop(self.nodes.remove(&id)),
+            Record::LastIncarnation(last) => self.last_incarnation = last,
+            Record::Feature(name, 0) => drop(self.features.remove(&name)),
+            Record::Feature(name, level) => drop(self.features.insert(name, level)),
+            Record::Elections(elections) => self.elections = elections,
             Record::TopicCreated(topic) => self.add_topic(topic)?,
             Record::Partition(id, partition) => self.replace_partition(id, partition)?,
             Record::TopicDeleted(id) => self.remove_topic(id)?,
@@ -240,7 +270,12 @@ impl Image {
             .chain(self.nodes().cloned().map(Record::Node))
             .chain(self.topics().cloned().map(Record::TopicCreated))
             .chain(removals.map(|(&(node, _), removal)| Record::Removal(node, removal.clone())))
-            .chain([Record::NextProducerId(self.next_producer_id)])
+            .chain([
+                Record::NextProducerId(self.next_producer_id),
+                Record::LastIncarnation(self.last_incarnation),
+                Record::Elections(self.elections),
+            ])
+            .chain((self.features()).map(|(name, level)| Record::Feature(name.into(), level)))
             .chain(settings.map(|(resource, settings)| Record::Settings(resource, settings)))
             .collect()
     }

@@ -5,10 +5,13 @@
 
 mod image;
 mod node;
+mod partition;
 mod record;
 mod topic;
+mod v1;
 
 pub use image::{Image, Misfit};
-pub use node::{Address, Node};
-pub use record::{Change, Record, Resource};
-pub use topic::{Partition, Removal, RemovedReplica, Replica, Topic, is_internal_topic};
+pub use node::{Address, Node, NodeState};
+pub use partition::{Partition, Reassignment, Replica};
+pub use record::{Change, Elections, METADATA_FORMAT, METADATA_FORMATS, Record, Resource};
+pub use topic::{Removal, RemovedReplica, Topic, is_internal_topic};

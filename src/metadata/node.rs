@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{BrokerId, CoreIndex, DirectoryId, NodeId};
+use super::{METADATA_FORMAT, METADATA_FORMATS};
+use crate::config::{Config, Listener};
+use crate::model::{BrokerId, CoreIndex, DirectoryId, Incarnation, NodeId};
 
 /// One machine. Each of its cores is a broker.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Node {
     pub id: NodeId,
     pub core_count: u16,
@@ -18,6 +20,22 @@ pub struct Node {
     pub rack: Option<String>,
     /// The data directories that are online.
     pub directories: Vec<DirectoryId>,
+    pub incarnation: Incarnation,
+    pub state: NodeState,
+    /// The listener on which followers reach this node.
+    pub replication_listener: String,
+    /// By feature, the lowest and the highest level that the node supports.
+    pub features: BTreeMap<String, (i16, i16)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NodeState {
+    /// Starting, stopped or silent. It leads nothing and is in no in-sync set.
+    #[default]
+    Fenced,
+    Active,
+    /// About to stop. It leads only the partitions that have no other replica in sync.
+    Stopping,
 }
 
 /// Where clients reach one core.
@@ -28,6 +46,43 @@ pub struct Address {
 }
 
 impl Node {
+    /// This node, as it asks to be registered.
+    pub fn configured(config: &Config, directories: Vec<DirectoryId>) -> Self {
+        let core_count = u16::try_from(config.cores.len()).expect("each core has a port");
+        let addresses = |listener: &Listener| {
+            let address = |core| Address {
+                host: listener.advertised_host.clone(),
+                port: listener.advertised_port_of(CoreIndex(core)),
+            };
+            let addresses = (0..core_count).map(address).collect();
+            (listener.name.clone(), addresses)
+        };
+        Self {
+            id: config.node_id,
+            core_count,
+            listeners: config.listeners.iter().map(addresses).collect(),
+            rack: config.broker_rack.clone(),
+            directories,
+            replication_listener: config.listeners[0].name.clone(),
+            features: [(METADATA_FORMAT.to_owned(), METADATA_FORMATS)].into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.state == NodeState::Active
+    }
+
+    /// A feature that the node does not know can only be off.
+    pub fn levels(&self, feature: &str) -> (i16, i16) {
+        self.features.get(feature).copied().unwrap_or((0, 0))
+    }
+
+    pub fn supports(&self, feature: &str, level: i16) -> bool {
+        let (lowest, highest) = self.levels(feature);
+        (lowest..=highest).contains(&level)
+    }
+
     pub fn cores(&self) -> impl Iterator<Item = CoreIndex> + use<> {
         (0..self.core_count).map(CoreIndex)
     }

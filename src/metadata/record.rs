@@ -8,31 +8,44 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Node, Partition, Removal, Topic};
+use super::{Node, Partition, Removal, Topic, v1};
 use crate::config::{Overrides, Scope};
-use crate::model::{ClusterId, NodeId, PartitionId, ProducerId, TopicId};
+use crate::model::{ClusterId, Incarnation, NodeId, PartitionId, ProducerId, TopicId};
+
+/// The feature whose level is the format in which records are written.
+pub const METADATA_FORMAT: &str = "bobbin.metadata.version";
+
+/// The oldest and the newest format that this version can write. It also reads format 1, which
+/// no cluster of several nodes ever used.
+pub const METADATA_FORMATS: (i16, i16) = (2, 2);
 
 /// Records that take effect together or not at all, under the version of their format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Change {
-    V1(Vec<Record>),
+    V1(Vec<v1::Record>),
+    V2(Vec<Record>),
 }
 
 impl Change {
     pub fn new(records: Vec<Record>) -> Self {
-        Self::V1(records)
+        Self::V2(records)
     }
 
     pub fn into_records(self) -> Vec<Record> {
-        let Self::V1(records) = self;
-        records
+        match self {
+            Self::V1(records) => records.into_iter().map(Record::from).collect(),
+            Self::V2(records) => records,
+        }
     }
 }
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::V1(records) = self;
-        write!(f, "{} records", records.len())
+        let count = match self {
+            Self::V1(records) => records.len(),
+            Self::V2(records) => records.len(),
+        };
+        write!(f, "{count} records")
     }
 }
 
@@ -54,6 +67,20 @@ pub enum Record {
     Settings(Resource, Arc<Overrides>),
     /// They follow the topic's last partition.
     PartitionsAdded(TopicId, Vec<Arc<Partition>>),
+    NodeUnregistered(NodeId),
+    /// Every incarnation up to this one was given out, perhaps to a node that is gone.
+    LastIncarnation(Incarnation),
+    /// Finalizes a feature's level; 0 turns it off.
+    Feature(String, i16),
+    Elections(Elections),
+}
+
+/// How often a partition has got a new leader since the cluster formed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Elections {
+    pub all: u64,
+    /// Those whose winner was neither in sync nor eligible, nor the only replica.
+    pub unclean: u64,
 }
 
 /// What clients can give settings.

@@ -1,11 +1,12 @@
-//! Topics, their partitions, and what is left to remove of deleted ones.
+//! Topics, and what is left to remove of them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{BrokerId, CoreIndex, DirectoryId, LeaderEpoch, NodeId, PartitionId, TopicId};
+use super::Partition;
+use crate::model::{CoreIndex, DirectoryId, PartitionId, PartitionVersion, TopicId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Topic {
@@ -24,7 +25,7 @@ impl Topic {
     }
 
     pub fn replication_factor(&self) -> usize {
-        self.partitions[0].replicas.len()
+        self.partitions[0].replication_factor()
     }
 
     pub fn partition(&self, index: i32) -> Option<&Arc<Partition>> {
@@ -47,47 +48,11 @@ pub fn is_internal_topic(name: &str) -> bool {
     )
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Partition {
-    /// Absent while no in-sync replica is online.
-    pub leader: Option<NodeId>,
-    pub leader_epoch: LeaderEpoch,
-    /// Each on another node; the first is the preferred leader.
-    pub replicas: Vec<Replica>,
-    /// The nodes that hold every acknowledged record. Never empty.
-    pub in_sync: Vec<NodeId>,
-}
-
-impl Partition {
-    pub fn replica_on(&self, node: NodeId) -> Option<&Replica> {
-        self.replicas.iter().find(|replica| replica.node == node)
-    }
-
-    pub fn leader_broker(&self) -> Option<BrokerId> {
-        self.replica_on(self.leader?).map(Replica::broker)
-    }
-
-    pub fn in_sync_brokers(&self) -> impl Iterator<Item = BrokerId> {
-        let replicas = self.in_sync.iter().filter_map(|&id| self.replica_on(id));
-        replicas.map(Replica::broker)
-    }
-}
-
-/// Where one copy of a partition lives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Replica {
-    pub node: NodeId,
-    pub core: CoreIndex,
-    pub directory: DirectoryId,
-}
-
-impl Replica {
-    pub fn broker(&self) -> BrokerId {
-        BrokerId::of(self.node, self.core)
-    }
-}
-
-/// The replicas of a deleted topic whose files one node has yet to remove.
+/// The copies of a topic's partitions whose files one node has yet to remove: the topic was
+/// deleted, or they moved to another node or directory.
+///
+/// A partition may return to a directory before its old copy there is gone. The new copy must not
+/// be begun while the old one is listed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Removal {
     pub topic: TopicId,
@@ -100,4 +65,6 @@ pub struct RemovedReplica {
     pub index: i32,
     pub core: CoreIndex,
     pub directory: DirectoryId,
+    /// The first version of the partition without this copy, or the last of a deleted one.
+    pub version: PartitionVersion,
 }

@@ -41,6 +41,11 @@ impl BrokerId {
 }
 
 number! {
+    /// One run of a node. The controller gives each registration a greater one.
+    Incarnation(u64)
+}
+
+number! {
     /// An idempotent producer.
     ProducerId(i64)
 }

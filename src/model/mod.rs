@@ -4,9 +4,10 @@ mod ids;
 mod positions;
 
 pub use ids::{
-    BrokerId, ClusterId, CoreIndex, DirectoryId, NodeId, PartitionId, ProducerId, TopicId,
+    BrokerId, ClusterId, CoreIndex, DirectoryId, Incarnation, NodeId, PartitionId, ProducerId,
+    TopicId,
 };
-pub use positions::{LeaderEpoch, Offset, Timestamp};
+pub use positions::{LeaderEpoch, Offset, PartitionVersion, Timestamp};
 
 /// Defines a transparent wrapper around an integer.
 macro_rules! number {

@@ -29,6 +29,11 @@ impl LeaderEpoch {
 }
 
 number! {
+    /// Rises with every change to a partition's metadata.
+    PartitionVersion(u32)
+}
+
+number! {
     /// Milliseconds since 1970, as records carry them.
     Timestamp(i64)
 }

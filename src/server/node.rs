@@ -206,7 +206,14 @@ async fn relay(
                     cores_done.remove(&topic);
                     // Confirmations that wait together share a commit.
                     let controller = controller.clone();
-                    tokio::spawn(async move { controller.confirm_removal(topic).await });
+                    let image = controller.image();
+                    let listed = image.removal(config.node_id, topic).into_iter();
+                    let node = image.node(config.node_id).expect("it is registered");
+                    let removed = (listed.flat_map(|removal| &removal.replicas))
+                        .filter(|replica| node.directories.contains(&replica.directory))
+                        .map(|&replica| (topic, replica))
+                        .collect();
+                    tokio::spawn(async move { controller.confirm_removal(removed).await });
                 }
             }
             Report::DirectoryFailed(directory) if failed.insert(directory) => {

@@ -12,7 +12,7 @@ use kafka_protocol::protocol::StrBytes;
 use tokio::sync::Mutex;
 
 use crate::config::Config;
-use crate::controller::{ControllerHandle, InvalidName, Stopped};
+use crate::controller::{ControllerHandle, InvalidName, Unanswered};
 use crate::metadata::{Address, Image, Node};
 use crate::model::{BrokerId, CoreIndex, ProducerId};
 
@@ -98,7 +98,7 @@ impl Cluster {
         }
     }
 
-    pub(super) async fn next_producer_id(&self) -> Result<ProducerId, Stopped> {
+    pub(super) async fn next_producer_id(&self) -> Result<ProducerId, Unanswered> {
         let mut block = self.producer_ids.lock().await;
         if block.is_empty() {
             *block = self.controller.allocate_producer_ids().await?;
@@ -136,9 +136,9 @@ impl From<InvalidName> for Refusal {
     }
 }
 
-impl From<Stopped> for Refusal {
+impl From<Unanswered> for Refusal {
     /// Clients look for the controller again, and retry.
-    fn from(_: Stopped) -> Self {
+    fn from(_: Unanswered) -> Self {
         Self::new(ResponseError::NotController, "This node is stopping.")
     }
 }

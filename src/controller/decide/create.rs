@@ -4,13 +4,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
+use super::draft::cluster_config;
 use super::names::{InvalidName, check_name};
 use super::placement::Placer;
+use super::settle::min_in_sync;
 use super::{Decider, Decision};
-use crate::config::{Config, ConfigError, LiveConfig, Overrides, Scope};
+use crate::config::{Config, LiveConfig, Overrides, Scope, TopicConfig};
 use crate::controller::METADATA_DIRECTORY;
 use crate::metadata::{Image, Partition, Record, Replica, Topic};
-use crate::model::{BrokerId, LeaderEpoch, NodeId, TopicId};
+use crate::model::{BrokerId, CoreIndex, NodeId, TopicId};
 
 /// A request for more is refused as a whole, as in Kafka.
 pub const MAX_PARTITIONS_PER_REQUEST: usize = 10_000;
@@ -22,7 +26,7 @@ pub(super) const MAX_REPLICAS_PER_NODE: usize = 100_000;
 const PREFERRED_REPLICATION_FACTOR: usize = 3;
 
 /// A topic as a client asks for it; nothing is checked yet.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct NewTopic {
     pub name: String,
     /// `None` is the default, as for the replication factor.
@@ -46,13 +50,13 @@ impl NewTopic {
 /// The outcome for each topic of a request, unless it was refused as a whole.
 pub type Created = Result<Vec<Result<Arc<Topic>, CreateError>>, TooManyPartitions>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error(
     "The request asks for {0} partitions, and one request may create {MAX_PARTITIONS_PER_REQUEST}."
 )]
 pub struct TooManyPartitions(usize);
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, Serialize, Deserialize)]
 pub enum CreateError {
     #[error("The name {METADATA_DIRECTORY} is reserved for the cluster's metadata.")]
     Reserved,
@@ -65,8 +69,8 @@ pub enum CreateError {
     Collides(String),
     #[error("The setting '{0:.100}' has a null value.")]
     NullSetting(String),
-    #[error(transparent)]
-    Setting(#[from] ConfigError),
+    #[error("{0}")]
+    Setting(String),
     #[error("With a manual assignment, the partition count and the replication factor must be -1.")]
     CountsWithAssignment,
     #[error(transparent)]
@@ -84,7 +88,7 @@ pub enum CreateError {
     NodeFull(NodeId),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum InvalidAssignment {
     #[error("The assignment must list each partition from 0 to {last} exactly once.")]
     Indexes { last: usize },
@@ -101,6 +105,8 @@ pub enum InvalidAssignment {
          are its cores, and they fail together."
     )]
     SameNode(i32, NodeId),
+    #[error("The assignment gives partition {0} only brokers that are fenced or stopping.")]
+    NoneActive(i32),
 }
 
 /// The replicas of each partition.
@@ -122,7 +128,7 @@ impl Decider<'_> {
             return Decision { records, reply };
         }
 
-        let live = self.image.live_config(self.config);
+        let live = cluster_config(self.config, self.image);
         let mut placer = Placer::new(self.image);
         // The names that this request has taken so far, under their undotted form.
         let mut taken = HashMap::new();
@@ -142,8 +148,8 @@ impl Decider<'_> {
             let topic = Arc::new(Topic {
                 id: new_id(),
                 name: new.name,
+                partitions: self.new_partitions(layout, &TopicConfig::resolve(&live, &configs)),
                 configs,
-                partitions: layout.into_iter().map(new_partition).collect(),
             });
             records.push(Record::TopicCreated(topic.clone()));
             Ok(topic)
@@ -214,30 +220,55 @@ impl Decider<'_> {
         brokers: &[BrokerId],
         placer: &mut Placer,
     ) -> Result<Vec<Replica>, InvalidAssignment> {
-        if brokers.is_empty() {
-            return Err(InvalidAssignment::NoReplica(index));
+        let places = check_brokers(self.image, index, brokers)?;
+        let is_active = |&(id, _): &_| self.image.node(id).is_some_and(|node| node.is_active());
+        if !places.iter().any(is_active) {
+            return Err(InvalidAssignment::NoneActive(index));
         }
-        let mut replicas: Vec<Replica> = Vec::new();
-        for &broker in brokers {
-            let found = self.image.broker(broker);
-            let (node, core) = found.ok_or(InvalidAssignment::UnknownBroker(broker))?;
-            if replicas.iter().any(|replica| replica.node == node.id) {
-                return Err(InvalidAssignment::SameNode(index, node.id));
-            }
-            let replica = placer.place_on(node.id, core);
-            replicas.push(replica.ok_or(InvalidAssignment::Offline(broker))?);
-        }
-        Ok(replicas)
+        let place = |(node, core)| {
+            let replica = placer.place_on(node, core);
+            replica.ok_or(InvalidAssignment::Offline(BrokerId::of(node, core)))
+        };
+        places.into_iter().map(place).collect()
+    }
+
+    /// As in Kafka, replicas on nodes that are not active begin out of sync.
+    pub(super) fn new_partitions(
+        &self,
+        layout: Layout,
+        settings: &TopicConfig,
+    ) -> Vec<Arc<Partition>> {
+        let is_active = |&id: &_| self.image.node(id).is_some_and(|node| node.is_active());
+        let new = |replicas: Vec<Replica>| {
+            let min_in_sync = min_in_sync(settings, replicas.len());
+            let mut partition = Partition::new(replicas, min_in_sync);
+            partition.in_sync.retain(is_active);
+            partition.leader = partition.in_sync.first().copied();
+            Arc::new(partition)
+        };
+        layout.into_iter().map(new).collect()
     }
 }
 
-pub(super) fn new_partition(replicas: Vec<Replica>) -> Arc<Partition> {
-    Arc::new(Partition {
-        leader: Some(replicas[0].node),
-        leader_epoch: LeaderEpoch(0),
-        in_sync: replicas.iter().map(|replica| replica.node).collect(),
-        replicas,
-    })
+/// The node and core of each broker that an operator gave a partition.
+pub(super) fn check_brokers(
+    image: &Image,
+    index: i32,
+    brokers: &[BrokerId],
+) -> Result<Vec<(NodeId, CoreIndex)>, InvalidAssignment> {
+    if brokers.is_empty() {
+        return Err(InvalidAssignment::NoReplica(index));
+    }
+    let mut places = Vec::new();
+    for &broker in brokers {
+        let found = image.broker(broker);
+        let (node, core) = found.ok_or(InvalidAssignment::UnknownBroker(broker))?;
+        if places.iter().any(|&(taken, _)| taken == node.id) {
+            return Err(InvalidAssignment::SameNode(index, node.id));
+        }
+        places.push((node.id, core));
+    }
+    Ok(places)
 }
 
 fn settings(
@@ -250,7 +281,8 @@ fn settings(
         let value = value.ok_or_else(|| CreateError::NullSetting(name.clone()))?;
         settings.insert(name.clone(), value);
     }
-    Scope::Topic.check(node, &settings)?;
+    let checked = Scope::Topic.check(node, &settings);
+    checked.map_err(|error| CreateError::Setting(error.to_string()))?;
     Ok(settings)
 }
 

@@ -1,64 +1,53 @@
-//! Deleting topics, and forgetting them once their files are gone.
+//! Deleting topics, and forgetting replicas once their files are gone.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
+use super::draft::copies;
 use super::{Decider, Decision};
-use crate::metadata::{Record, Removal, RemovedReplica, Topic};
-use crate::model::{NodeId, TopicId};
+use crate::controller::Caller;
+use crate::metadata::{Record, RemovedReplica};
+use crate::model::TopicId;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error("No topic has this id.")]
 pub struct UnknownTopic;
 
 impl Decider<'_> {
     pub fn delete_topics(&self, ids: &[TopicId]) -> Decision<Vec<Result<(), UnknownTopic>>> {
-        let mut records = Vec::new();
-        let mut deleted = BTreeSet::new();
+        let mut draft = self.draft();
         let delete = |&id| {
             let topic = self.image.topic_by_id(id).ok_or(UnknownTopic)?;
-            if deleted.insert(id) {
-                records.push(Record::TopicDeleted(id));
-                records.extend(removals(topic));
+            if draft.image.topic_by_id(id).is_some() {
+                for (id, partition) in topic.partitions_with_ids() {
+                    copies(partition).for_each(|copy| draft.remove(id, partition, copy));
+                }
+                draft.add(Record::TopicDeleted(id));
             }
             Ok(())
         };
         let reply = ids.iter().map(delete).collect();
-        Decision { records, reply }
+        draft.finish(reply)
     }
 
-    /// The node cannot have removed what is in an offline directory, so that stays listed.
-    pub fn confirm_removal(&self, node: NodeId, topic: TopicId) -> Decision {
-        let found = self.image.node(node).zip(self.image.removal(node, topic));
-        let record = found.map(|(node, removal)| {
-            let mut left = Removal::clone(removal);
-            (left.replicas).retain(|replica| !node.directories.contains(&replica.directory));
-            Record::Removal(node.id, Arc::new(left))
-        });
-        Vec::from_iter(record).into()
-    }
-}
-
-fn removals(topic: &Topic) -> impl Iterator<Item = Record> {
-    let mut by_node = BTreeMap::<_, Vec<_>>::new();
-    for (id, partition) in topic.partitions_with_ids() {
-        for replica in &partition.replicas {
-            by_node
-                .entry(replica.node)
-                .or_default()
-                .push(RemovedReplica {
-                    index: id.index,
-                    core: replica.core,
-                    directory: replica.directory,
-                });
+    pub fn confirm_removal(
+        &self,
+        caller: Caller,
+        removed: &[(TopicId, RemovedReplica)],
+    ) -> Decision {
+        let key = |replica: &RemovedReplica| (replica.index, replica.directory, replica.version);
+        let mut by_topic = BTreeMap::<_, BTreeSet<_>>::new();
+        for (topic, replica) in removed {
+            by_topic.entry(*topic).or_default().insert(key(replica));
         }
+        let mut draft = self.draft();
+        for (topic, gone) in by_topic {
+            if self.current(caller).is_some() && self.image.removal(caller.node, topic).is_some() {
+                let listed = draft.removal(caller.node, topic);
+                listed.retain(|replica| !gone.contains(&key(replica)));
+            }
+        }
+        draft.finish(())
     }
-    by_node.into_iter().map(|(node, replicas)| {
-        let removal = Removal {
-            topic: topic.id,
-            name: topic.name.clone(),
-            replicas,
-        };
-        Record::Removal(node, Arc::new(removal))
-    })
 }

@@ -2,14 +2,18 @@
 
 use std::collections::HashSet;
 
-use super::create::{Layout, MAX_REPLICAS_PER_NODE, new_partition};
+use serde::{Deserialize, Serialize};
+
+use super::create::{Layout, MAX_REPLICAS_PER_NODE};
+use super::draft::cluster_config;
 use super::placement::Placer;
 use super::{CreateError, Decider, Decision, InvalidAssignment, MAX_PARTITIONS_PER_REQUEST};
+use crate::config::TopicConfig;
 use crate::metadata::{Record, Topic, is_internal_topic};
 use crate::model::BrokerId;
 
 /// More partitions as a client asks for them; nothing is checked yet.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Growth {
     pub topic: String,
     /// With the partitions that the topic has.
@@ -18,7 +22,7 @@ pub struct Growth {
     pub assignments: Option<Vec<Vec<BrokerId>>>,
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, Serialize, Deserialize)]
 pub enum GrowError {
     #[error("No topic has this name.")]
     UnknownTopic,
@@ -44,6 +48,7 @@ impl Decider<'_> {
         let names = growths.iter().map(|growth| &growth.topic);
         let repeated: HashSet<_> = names.filter(|name| !seen.insert(*name)).collect();
 
+        let live = cluster_config(self.config, self.image);
         let mut placer = Placer::new(self.image);
         let mut allowance = MAX_PARTITIONS_PER_REQUEST;
         let mut records = Vec::new();
@@ -57,7 +62,8 @@ impl Decider<'_> {
             let mut trial = placer.for_more_of(topic);
             let layout = self.place_more(topic, growth, added, &mut trial)?;
             (placer, allowance) = (trial, allowance - added);
-            let partitions = layout.into_iter().map(new_partition).collect();
+            let partitions =
+                self.new_partitions(layout, &TopicConfig::resolve(&live, &topic.configs));
             records.push(Record::PartitionsAdded(topic.id, partitions));
             Ok(())
         };

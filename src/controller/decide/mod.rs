@@ -1,30 +1,48 @@
-//! The controller's decisions. No I/O, no clock and no randomness: each reads an image and
-//! returns the records that change it.
+//! The controller's decisions. No I/O and no clock: each reads an image and returns the
+//! records that change it.
 
+mod announce;
 mod create;
 mod delete;
+mod directories;
+mod draft;
+mod elect;
+mod features;
 mod grow;
+mod in_sync;
 mod names;
 mod nodes;
 mod placement;
+mod reassign;
 mod settings;
+mod settle;
 #[cfg(test)]
 mod tests;
+mod upkeep;
 
 use std::ops::Range;
 
+pub use announce::announce;
 pub use create::{
     CreateError, Created, InvalidAssignment, MAX_PARTITIONS_PER_REQUEST, NewTopic,
     TooManyPartitions, default_replication_factor,
 };
 pub use delete::UnknownTopic;
+pub use directories::DirectoryMoveError;
+pub use elect::{ElectError, Election};
+pub use features::{FeatureError, FeatureUpdate};
 pub use grow::{GrowError, Grown, Growth};
+pub use in_sync::InSyncProposal;
 pub use names::{InvalidName, check_name};
+pub use nodes::{RegisterError, Registration, UnregisterError};
+pub use reassign::ReassignError;
 pub use settings::{AlterError, Alteration, Altered, Target};
+pub use upkeep::Upkeep;
 
+use super::request::{Request, Response};
 use crate::config::Config;
 use crate::metadata::{Image, Record};
-use crate::model::ProducerId;
+use crate::model::{ProducerId, TopicId};
 
 /// A core asks again when it has used this many; a restart skips what was left.
 const PRODUCER_ID_BLOCK: i64 = 1000;
@@ -49,15 +67,68 @@ impl<T> Decision<T> {
         }
         self
     }
-}
 
-impl From<Vec<Record>> for Decision {
-    fn from(records: Vec<Record>) -> Self {
-        Self { records, reply: () }
+    pub fn map<U>(self, wrap: impl FnOnce(T) -> U) -> Decision<U> {
+        Decision {
+            records: self.records,
+            reply: wrap(self.reply),
+        }
     }
 }
 
 impl Decider<'_> {
+    pub fn decide(&self, request: Request) -> Decision<Response> {
+        use {Request as Q, Response as A};
+        match request {
+            Q::Register(registration) => self.register(registration).map(A::Registered),
+            Q::SetState(of, state) => self.set_state(of.node, of.incarnation, state).map(A::Done),
+            Q::DirectoryFailed(caller, id) => self.fail_directory(caller, id).map(A::Done),
+            Q::AlterInSync(caller, sets) => self.alter_in_sync(caller, &sets).map(A::Done),
+            Q::ReplicasLost(caller, ids) => self.replicas_lost(caller, &ids).map(A::Done),
+            Q::ConfirmRemoval(caller, gone) => self.confirm_removal(caller, &gone).map(A::Done),
+            Q::FinishDirectoryMove(caller, id, directory, version) => {
+                (self.finish_directory_move(caller, id, directory, version)).map(A::Done)
+            }
+            Q::AllocateProducerIds => self.allocate_producer_ids().map(A::ProducerIds),
+            Q::CreateTopics {
+                topics,
+                validate_only,
+            } => {
+                let decision = self.create_topics(topics, TopicId::random);
+                decision.unless(validate_only).map(A::Created)
+            }
+            Q::AddPartitions {
+                growths,
+                validate_only,
+            } => {
+                let decision = self.add_partitions(&growths);
+                decision.unless(validate_only).map(A::Grown)
+            }
+            Q::AlterSettings {
+                alterations,
+                validate_only,
+            } => {
+                let decision = self.alter_settings(alterations);
+                decision.unless(validate_only).map(A::Altered)
+            }
+            Q::DeleteTopics(topics) => self.delete_topics(&topics).map(A::Deleted),
+            Q::ElectLeaders(election, ids) => self.elect_leaders(election, &ids).map(A::Elected),
+            Q::Reassign {
+                targets,
+                allow_replication_factor_change: allow,
+            } => self.reassign(&targets, allow).map(A::Reassigned),
+            Q::MoveToDirectory(node, moves) => self.move_to_directory(node, &moves).map(A::Moved),
+            Q::UnregisterNode(node) => self.unregister_node(node).map(A::Unregistered),
+            Q::UpdateFeatures {
+                updates,
+                validate_only,
+            } => {
+                let decision = self.update_features(&updates);
+                decision.unless(validate_only).map(A::FeaturesUpdated)
+            }
+        }
+    }
+
     pub fn allocate_producer_ids(&self) -> Decision<Range<i64>> {
         let start = self.image.next_producer_id().0;
         let end = start + PRODUCER_ID_BLOCK;

@@ -1,9 +1,11 @@
 //! Which topic names are legal. A legal name is safe as part of a path.
 
+use serde::{Deserialize, Serialize};
+
 /// With a hyphen and five digits, a partition's directory name still fits in 255 bytes.
 const MAX_NAME_BYTES: usize = 249;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum InvalidName {
     #[error("A topic name cannot be empty.")]
     Empty,

@@ -101,6 +101,10 @@ impl Placer {
         Some(self.nodes.get_mut(&node)?.add(node, core))
     }
 
+    pub fn replicas_on(&self, node: NodeId) -> usize {
+        self.nodes.get(&node).map_or(0, |load| load.node.total)
+    }
+
     pub fn node_with_more_than(&self, replicas: usize) -> Option<NodeId> {
         let mut nodes = self.nodes.iter();
         nodes.find_map(|(&id, load)| (load.node.total > replicas).then_some(id))

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::names::{InvalidName, check_name};
 use super::{Decider, Decision};
 use crate::config::{ConfigError, Edit, LiveConfig, Overrides, Scope};
@@ -15,7 +17,7 @@ pub(super) const MAX_CONFIGURED_GROUPS: usize = 10_000;
 const MAX_GROUP_NAME_BYTES: usize = i16::MAX as usize;
 
 /// A resource as a client names it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Target {
     Topic(String),
     Cluster,
@@ -23,6 +25,7 @@ pub enum Target {
     Group(String),
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Alteration {
     pub target: Target,
     /// The settings that `edits` does not name are removed.
@@ -30,14 +33,16 @@ pub struct Alteration {
     pub edits: Vec<(String, Edit)>,
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, Serialize, Deserialize)]
 pub enum AlterError {
     #[error(transparent)]
     Name(#[from] InvalidName),
     #[error("The topic '{0}' does not exist.")]
     UnknownTopic(String),
     #[error("{1}")]
-    Setting(Scope, ConfigError),
+    Setting(Scope, String),
+    #[error("{0}")]
+    NotAList(String),
     #[error("A group's name has at most {MAX_GROUP_NAME_BYTES} bytes.")]
     LongGroupName,
     #[error("{MAX_CONFIGURED_GROUPS} groups have settings already; remove those of one.")]
@@ -90,7 +95,10 @@ impl Decider<'_> {
         };
         // As in Kafka, a bad setting is reported before a topic that is not there.
         let scope = resource.as_ref().map_or(Scope::Topic, Resource::scope);
-        let invalid = |error| AlterError::Setting(scope, error);
+        let invalid = |error: ConfigError| match error {
+            ConfigError::NotAList(_) => AlterError::NotAList(error.to_string()),
+            _ => AlterError::Setting(scope, error.to_string()),
+        };
         let mut settings = match &resource {
             Ok(resource) if !alteration.replace => image.settings(resource).clone(),
             _ => Overrides::new(),

@@ -59,14 +59,15 @@ fn sample_records() -> Vec<Record> {
     };
     let partition = |epoch| {
         Arc::new(Partition {
-            leader: Some(node),
             leader_epoch: LeaderEpoch(epoch),
-            replicas: vec![Replica {
-                node,
-                core,
-                directory,
-            }],
-            in_sync: vec![node],
+            ..Partition::new(
+                vec![Replica {
+                    node,
+                    core,
+                    directory,
+                }],
+                1,
+            )
         })
     };
     let topic = |id, name: &str| {
@@ -84,6 +85,7 @@ fn sample_records() -> Vec<Record> {
             index: 0,
             core,
             directory,
+            version: Default::default(),
         }],
     };
     vec![
@@ -94,6 +96,7 @@ fn sample_records() -> Vec<Record> {
             listeners: [("PLAINTEXT".into(), vec![address])].into(),
             rack: Some("rack".into()),
             directories: vec![directory],
+            ..Node::default()
         })),
         topic(kept, "kept"),
         topic(gone, "gone"),

@@ -23,7 +23,7 @@ use crate::batch::{self, Builder, Codec};
 use crate::config::{Config, LiveConfig};
 use crate::group::{Answer, Client, Coordinator, Memory, Name, Refusal, Waiter, World};
 use crate::metadata::{Image, Partition, Record, Topic};
-use crate::model::{LeaderEpoch, NodeId, Timestamp, TopicId};
+use crate::model::{Timestamp, TopicId};
 
 /// Of the topic `t`, which every rig has.
 pub const T: TopicId = TopicId(Uuid::from_u128(0x5eed_0001));
@@ -91,12 +91,7 @@ impl Rig {
     }
 
     pub fn grow(&mut self, topic: TopicId, added: usize) {
-        let partition = Arc::new(Partition {
-            leader: None,
-            leader_epoch: LeaderEpoch(0),
-            replicas: Vec::new(),
-            in_sync: vec![NodeId(1)],
-        });
+        let partition = Arc::new(Partition::default());
         self.apply(Record::PartitionsAdded(topic, vec![partition; added]));
     }
 

@@ -10,7 +10,8 @@ use uuid::Uuid;
 
 use super::create::MAX_REPLICAS_PER_NODE;
 use super::*;
-use crate::metadata::{Node, Replica, Topic};
+use crate::controller::Caller;
+use crate::metadata::{Node, NodeState, Replica, Topic};
 use crate::model::{BrokerId, CoreIndex, DirectoryId, LeaderEpoch, NodeId, TopicId};
 
 const NODE: NodeId = NodeId(1);
@@ -48,11 +49,37 @@ impl Cluster {
         let node = Node {
             id,
             core_count,
-            listeners: BTreeMap::new(),
-            rack: None,
-            directories: directories.to_vec(),
+            // Each node has directories of its own.
+            directories: (directories.iter())
+                .map(|d| DirectoryId(Uuid::from_u128(d.0.as_u128() + 0x100 * (id.0 as u128 - 1))))
+                .collect(),
+            ..Node::default()
         };
-        self.run(|decider| decider.register(node));
+        let stopped_cleanly = true;
+        let given = self.run(|decider| {
+            decider.register(Registration {
+                node,
+                stopped_cleanly,
+            })
+        });
+        self.run(|decider| decider.set_state(id, given.unwrap(), NodeState::Active));
+    }
+
+    fn caller(&self, node: NodeId) -> Caller {
+        let incarnation = self.image.node(node).unwrap().incarnation;
+        Caller { node, incarnation }
+    }
+
+    fn fail_directory(&mut self, node: NodeId, directory: DirectoryId) {
+        let caller = self.caller(node);
+        self.run(|decider| decider.fail_directory(caller, directory));
+    }
+
+    fn confirm_removals(&mut self, node: NodeId) {
+        let listed = self.image.removals(node);
+        let removed = listed.flat_map(|r| r.replicas.into_iter().map(move |copy| (r.topic, copy)));
+        let (caller, removed) = (self.caller(node), Vec::from_iter(removed));
+        self.run(|decider| decider.confirm_removal(caller, &removed));
     }
 
     fn create_all(&mut self, topics: impl IntoIterator<Item = NewTopic>) -> Created {
@@ -239,7 +266,7 @@ fn partitions_are_limited_per_request_and_per_node() {
         cluster.create(sized("a", 1)),
         Err(CreateError::NodeFull(NODE))
     ));
-    cluster.run(|decider| decider.confirm_removal(NODE, id));
+    cluster.confirm_removals(NODE);
     cluster.create(sized("a", 1)).unwrap();
 }
 
@@ -260,7 +287,7 @@ fn a_failed_directory_takes_only_its_replicas_and_gets_no_new_ones() {
     let mut cluster = Cluster::new(1, &[A, B]);
     cluster.create(NewTopic::named("t")).unwrap();
     for _ in 0..2 {
-        cluster.run(|decider| decider.fail_directory(NODE, B));
+        cluster.fail_directory(NODE, B);
     }
     assert_eq!(cluster.leaders("t"), [Some(1), None]);
     let partitions = &cluster.image.topic("t").unwrap().partitions;
@@ -276,7 +303,7 @@ fn a_failed_directory_takes_only_its_replicas_and_gets_no_new_ones() {
             .iter()
             .all(|p| p.replicas[0].directory == A)
     );
-    cluster.run(|decider| decider.fail_directory(NODE, A));
+    cluster.fail_directory(NODE, A);
     let error = cluster.create(NewTopic::named("nowhere")).unwrap_err();
     assert!(matches!(error, CreateError::TooFewNodes { nodes: 0, .. }));
 }
@@ -294,12 +321,12 @@ fn a_removal_in_an_absent_directory_waits_for_it() {
 
     cluster.register(NODE, 2, &[A]);
     assert_eq!(listed(&cluster), [(0, 0, A)]);
-    cluster.run(|decider| decider.confirm_removal(NODE, id));
+    cluster.confirm_removals(NODE);
     assert_eq!(listed(&cluster), []);
 
     cluster.register(NODE, 1, &[A, B]);
     assert_eq!(listed(&cluster), [(1, 0, B)]);
-    cluster.run(|decider| decider.confirm_removal(NODE, id));
+    cluster.confirm_removals(NODE);
     assert_eq!(cluster.image.all_removals(NODE).count(), 0);
     assert_eq!(
         cluster.run(|decider| decider.delete_topics(&[id])),
@@ -340,7 +367,7 @@ fn only_changed_topics_are_listed_as_changed() {
         .create_all((0..3).map(|n| sized(format!("t{n}"), 1)))
         .unwrap();
     let older = cluster.image.clone();
-    cluster.run(|decider| decider.fail_directory(NODE, B));
+    cluster.fail_directory(NODE, B);
     cluster.create(sized("new", 1)).unwrap();
     let id = |name| older.topic(name).unwrap().id;
     cluster.run(|decider| decider.delete_topics(&[id("t2")]));

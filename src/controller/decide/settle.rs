@@ -1,0 +1,200 @@
+//! What follows for a partition from its nodes' states: who is in sync, who is eligible, who
+//! leads, and whether its reassignment is over.
+
+use super::draft::Draft;
+use crate::config::TopicConfig;
+use crate::metadata::{Image, NodeState, Partition};
+use crate::model::{NodeId, PartitionId};
+
+/// As in Kafka, a setting above the number of replicas counts as that number.
+pub(super) fn min_in_sync(settings: &TopicConfig, replicas: usize) -> u16 {
+    (settings.min_insync_replicas)
+        .unwrap_or(replicas.div_ceil(2) as u16)
+        .min(replicas as u16)
+}
+
+/// The state of the replica's node, with a replica that is offline or absent counted as fenced.
+fn state(image: &Image, partition: &Partition, node: NodeId) -> NodeState {
+    let found = image.node(node).zip(partition.replica_on(node));
+    let online = found.filter(|(known, replica)| {
+        known.directories.contains(&replica.directory) && !partition.lost.contains(&node)
+    });
+    online.map_or(NodeState::Fenced, |(known, _)| known.state)
+}
+
+/// Whether the node's replica may join the in-sync set or be made the leader.
+pub(super) fn is_serving(image: &Image, partition: &Partition, node: NodeId) -> bool {
+    state(image, partition, node) == NodeState::Active
+}
+
+/// Those that leave stay eligible unless enough are in sync once the partition has settled.
+pub(super) fn keep_in_sync(partition: &mut Partition, stays: impl Fn(NodeId) -> bool) {
+    let left = partition.in_sync.extract_if(.., |node| !stays(*node));
+    partition.eligible.extend(left);
+}
+
+/// Takes the node out of every set that says something of its log. True if it was in one.
+pub(super) fn distrust(partition: &mut Partition, node: NodeId) -> bool {
+    let sets = [
+        &mut partition.in_sync,
+        &mut partition.eligible,
+        &mut partition.last_known,
+    ];
+    let removed = sets.map(|set| set.extract_if(.., |other| *other == node).count());
+    removed != [0; 3]
+}
+
+/// Takes the replicas out of the partition.
+pub(super) fn drop_replicas(partition: &mut Partition, nodes: &[NodeId]) {
+    for &node in nodes {
+        distrust(partition, node);
+    }
+    partition.replicas.retain(|r| !nodes.contains(&r.node));
+    partition.lost.retain(|node| !nodes.contains(node));
+    (partition.directory_moves).retain(|(node, _)| !nodes.contains(node));
+}
+
+impl Draft<'_> {
+    pub(super) fn settle(&mut self, id: PartitionId, old: &Partition, next: &mut Partition) {
+        self.drop_absent(next);
+        self.elect(id, next);
+        if self.complete_reassignment(id, next) {
+            self.elect(id, next);
+        }
+        if next.replication_factor() != old.replication_factor() {
+            next.min_in_sync = min_in_sync(self.settings(id.topic), next.replication_factor());
+        }
+        if next.in_sync.len() >= usize::from(next.min_in_sync) {
+            // The high watermark moves on without the others.
+            next.eligible.clear();
+            next.last_known.clear();
+        }
+        next.eligible.retain(|node| !next.in_sync.contains(node));
+        next.last_known.retain(|node| !next.in_sync.contains(node));
+        match next.leader {
+            Some(_) => {
+                self.elections.all += u64::from(next.leader != old.leader);
+                next.last_leader = None;
+                self.rebuild_lost(next);
+            }
+            None => next.last_leader = old.leader.or(old.last_leader),
+        }
+    }
+
+    /// A leader that is stopping goes on to its end if no other replica is in sync.
+    fn drop_absent(&self, next: &mut Partition) {
+        let serves = |node: &NodeId| is_serving(&self.image, next, *node);
+        if next.in_sync.iter().all(serves) {
+            return;
+        }
+        let mut staying: Vec<_> = next.in_sync.iter().copied().filter(serves).collect();
+        if staying.is_empty() {
+            let is_stopping = |&node: &_| state(&self.image, next, node) == NodeState::Stopping;
+            staying.extend(next.leader.filter(is_stopping));
+        }
+        keep_in_sync(next, |node| staying.contains(&node));
+    }
+
+    fn elect(&mut self, id: PartitionId, next: &mut Partition) {
+        if next.leader.is_some_and(|node| next.in_sync.contains(&node)) {
+            return;
+        }
+        let last_leader = next.leader.take().or(next.last_leader);
+        let first_of = |set: &[NodeId]| self.first_serving(next, |node| set.contains(&node));
+        if let Some(node) = first_of(&next.in_sync) {
+            next.leader = Some(node);
+        } else if let Some(node) = first_of(&next.eligible) {
+            (next.leader, next.in_sync) = (Some(node), vec![node]);
+        } else if let Some(node) = self.last_resort(next, last_leader) {
+            self.lead_alone(next, node);
+        } else if self.first_serving(next, |_| true).is_some()
+            && self.settings(id.topic).unclean_leader_election_enable
+        {
+            self.elect_unclean(next);
+        }
+    }
+
+    /// Who may lead without the operator's consent, because waiting would bring no better log.
+    fn last_resort(&self, next: &Partition, last_leader: Option<NodeId>) -> Option<NodeId> {
+        if next.replicas.len() == 1 {
+            return self.first_serving(next, |_| true);
+        }
+        if !next.eligible.is_empty() {
+            return None;
+        }
+        // The last leader most likely has the longest log.
+        let awaited =
+            last_leader.filter(|node| next.last_known.contains(node) && !next.lost.contains(node));
+        self.first_serving(next, |node| match awaited {
+            Some(awaited) => node == awaited,
+            None => next.last_known.contains(&node),
+        })
+    }
+
+    /// Makes any replica that is online the leader, if there is one.
+    pub(super) fn elect_unclean(&mut self, next: &mut Partition) {
+        let known = self.first_serving(next, |node| next.last_known.contains(&node));
+        let whole = || self.first_serving(next, |node| !next.adding().contains(&node));
+        if let Some(node) = (known.or_else(whole)).or_else(|| self.first_serving(next, |_| true)) {
+            self.lead_alone(next, node);
+        }
+    }
+
+    /// From here on, what this replica holds is the partition, and the others follow it.
+    fn lead_alone(&mut self, next: &mut Partition, node: NodeId) {
+        (next.leader, next.in_sync) = (Some(node), vec![node]);
+        next.eligible.clear();
+        next.last_known.clear();
+        self.elections.unclean += u64::from(next.replicas.len() > 1);
+    }
+
+    fn first_serving(&self, next: &Partition, among: impl Fn(NodeId) -> bool) -> Option<NodeId> {
+        (next.nodes()).find(|&node| among(node) && is_serving(&self.image, next, node))
+    }
+
+    fn complete_reassignment(&mut self, id: PartitionId, next: &mut Partition) -> bool {
+        let Some(moving) = &next.reassignment else {
+            return false;
+        };
+        let target = next.replicas.len() - moving.removing.len();
+        let stays = |node: &&NodeId| !moving.removing.contains(node);
+        let staying = next.in_sync.iter().filter(stays);
+        let staying = staying.filter(|&&node| is_serving(&self.image, next, node));
+        let staying = staying.count();
+        // Giving up replicas must not leave fewer in sync than there are, or than can be.
+        let is_shrinking = moving.removing.len() > moving.adding.len();
+        let needed = match is_shrinking {
+            true => next.in_sync.len().min(target),
+            false => 1,
+        };
+        if !moving.adding.iter().all(|node| next.in_sync.contains(node)) || staying < needed.max(1)
+        {
+            return false;
+        }
+        // Nor may it stop the writes that go on now.
+        let min_in_sync = min_in_sync(self.settings(id.topic), target);
+        if staying < usize::from(min_in_sync) && next.in_sync.len() >= next.min_in_sync.into() {
+            return false;
+        }
+        let removing = moving.removing.clone();
+        next.reassignment = None;
+        drop_replicas(next, &removing);
+        true
+    }
+
+    /// Now that there is a leader to copy from, lost replicas begin anew in an online directory.
+    fn rebuild_lost(&mut self, next: &mut Partition) {
+        for node in std::mem::take(&mut next.lost) {
+            let replica = next.replicas.iter_mut().find(|r| r.node == node);
+            let replica = replica.expect("only a replica is lost");
+            if !self.image.is_online(replica) {
+                let Some(fresh) = self.placer().place_on(node, replica.core) else {
+                    next.lost.push(node);
+                    continue;
+                };
+                *replica = fresh;
+            }
+            distrust(next, node);
+        }
+    }
+}
