@@ -12,6 +12,8 @@ number! {
 impl Offset {
     /// What the wire carries where there is no offset.
     pub const NONE: Self = Self(-1);
+    /// Past every record.
+    pub const MAX: Self = Self(i64::MAX);
 
     pub fn next(self) -> Self {
         Self(self.0 + 1)

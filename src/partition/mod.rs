@@ -52,6 +52,7 @@ pub enum AppendError {
 
 impl Partition {
     pub fn new(store: Rc<Store>, log: Rc<Log>, epoch: LeaderEpoch, settings: Settings) -> Self {
+        log.bound_high_watermark(Offset::MAX);
         let (epoch, settings) = (Cell::new(epoch), Cell::new(settings));
         Self {
             store,
@@ -72,7 +73,7 @@ impl Partition {
     }
 
     pub fn high_watermark(&self) -> Offset {
-        self.log.committed_offset()
+        self.log.high_watermark()
     }
 
     pub fn knows_producer(&self, id: ProducerId) -> bool {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::batch::{Codec, Compression, Rules};
 use crate::config::{LiveConfig, TimestampType, TopicConfig};
+use crate::model::Offset;
 use crate::storage::{AppendPolicy, CompactionPolicy, Durability, RetentionPolicy, RollPolicy};
 
 #[derive(Clone, Copy, Debug)]
@@ -80,6 +81,7 @@ pub fn compaction_policy(topic: &TopicConfig) -> Option<CompactionPolicy> {
         min_lag_ms: topic.min_compaction_lag_ms,
         max_lag_ms: topic.max_compaction_lag_ms,
         tombstone_ms: topic.delete_retention_ms,
+        tombstones_before: Offset::MAX,
         segment_bytes: topic.segment_bytes,
     })
 }

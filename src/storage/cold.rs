@@ -189,15 +189,18 @@ impl Batches for WindowPart<'_> {
         self.segment.header_at(position)
     }
 
-    fn near_offset(&self, _: Offset) -> u64 {
-        self.start
+    fn near_offset(&self, offset: Offset) -> u64 {
+        self.indexed(|last_offset, _| last_offset <= offset)
     }
 
     fn near_position(&self, position: u64) -> u64 {
-        let entry = self
-            .segment
-            .index
-            .last_batch(|_, indexed| indexed <= position);
+        self.indexed(|_, indexed| indexed <= position)
+    }
+}
+
+impl WindowPart<'_> {
+    fn indexed(&self, before: impl Fn(Offset, u64) -> bool) -> u64 {
+        let entry = self.segment.index.last_batch(before);
         let entry = entry.filter(|&entry| entry.1 > self.start && self.segment.has(entry));
         entry.map_or(self.start, |(_, position)| position)
     }

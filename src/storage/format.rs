@@ -19,6 +19,11 @@ pub(super) trait Format: Serialize + DeserializeOwned {
     const MAGIC: [u8; 4];
     const VERSION: u16;
 
+    /// What an older version's fields lack at their end, encoded. `None` refuses the version.
+    fn added_since(_version: u16) -> Option<Vec<u8>> {
+        None
+    }
+
     fn encode(&self) -> Vec<u8> {
         let mut bytes = vec![0; 8];
         bytes.extend(Self::MAGIC);
@@ -43,15 +48,18 @@ pub(super) trait Format: Serialize + DeserializeOwned {
         if envelope.get_u32().to_be_bytes() != Self::MAGIC {
             return Err(StorageError::damaged(path, "it is another kind of file"));
         }
-        match envelope.get_u16_le() {
-            version if version == Self::VERSION => {
-                postcard::from_bytes(body).map_err(|error| StorageError::damaged(path, error))
-            }
-            version => {
-                let path = path.into();
-                Err(StorageError::Version { path, version })
-            }
-        }
+        let version = envelope.get_u16_le();
+        let completed;
+        let body = if version == Self::VERSION {
+            body
+        } else if let Some(added) = Self::added_since(version) {
+            completed = [body, &added].concat();
+            &completed
+        } else {
+            let path = path.into();
+            return Err(StorageError::Version { path, version });
+        };
+        postcard::from_bytes(body).map_err(|error| StorageError::damaged(path, error))
     }
 
     fn load(fs: &dyn FileSystem, path: &Path) -> Result<Option<Self>> {

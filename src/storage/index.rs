@@ -210,6 +210,14 @@ impl<'a> Lookup<'a> {
         })
     }
 
+    /// The last entry in the time index whose batch ends at or before `offset`.
+    pub fn latest_up_to(&self, offset: Offset) -> Option<(Offset, Timestamp)> {
+        self.last::<TIME_ENTRY, _>(|mut entry| {
+            let (time, last) = (Timestamp(entry.get_i64()), self.offset(entry.get_u32()));
+            (last <= offset).then_some((last, time))
+        })
+    }
+
     fn offset(&self, relative: u32) -> Offset {
         Offset(self.base.0 + i64::from(relative))
     }

@@ -18,6 +18,7 @@ use super::readers::Readers;
 use super::rest::Generation;
 use super::state::LogState;
 use super::tail::Tail;
+use super::watermark::Watermark;
 use crate::model::{Offset, PartitionId, Timestamp};
 use crate::runtime::{Charge, File, Signal};
 
@@ -31,11 +32,11 @@ pub struct Log {
     pub(super) cleaning: tokio::sync::Mutex<()>,
     /// Shared by reads of the files, and held alone to take segments out or swap them.
     pub(super) layout: tokio::sync::RwLock<()>,
-    /// What precedes this is as safe as its topic asks for, and readers may see it.
+    /// What precedes this is as safe on this node as its topic asks for.
     committed: Cell<Point>,
     /// What precedes this is on stable storage.
     durable: Cell<Offset>,
-    committed_bytes: Cell<u64>,
+    watermark: Watermark,
     gone: Cell<Option<Unavailable>>,
     pub(super) progress: Signal,
     watchers: RefCell<Slab<Waker>>,
@@ -78,6 +79,8 @@ pub(super) struct Inner {
     pub last_append_tick: u64,
     /// No crash takes the start below this. A state that was loaded may not be durable yet.
     pub durable_start: Offset,
+    /// No crash takes the first dirty offset below this.
+    pub durable_clean: Offset,
     pub cleaner_rests_until: Timestamp,
 }
 
@@ -88,7 +91,14 @@ pub struct Ticket {
     pub(super) flush: bool,
 }
 
-/// Wakes a task whenever the log commits or goes away, until dropped.
+impl Ticket {
+    /// The offset after the append.
+    pub fn end(self) -> Offset {
+        self.end
+    }
+}
+
+/// Wakes a task whenever the log commits, raises its high watermark or goes away, until dropped.
 pub struct Watch {
     log: Rc<Log>,
     key: usize,
@@ -107,7 +117,8 @@ impl Log {
         generation: Generation,
         state: LogState,
     ) -> Self {
-        let end = state.end();
+        let (end, durable_clean) = (state.end(), state.first_dirty);
+        let stored = state.high_watermark.clamp(state.start, end.offset);
         Self {
             id,
             dir,
@@ -132,6 +143,7 @@ impl Log {
                 flush_owed: end.offset,
                 last_append_tick: 0,
                 durable_start: Offset(0),
+                durable_clean,
                 cleaner_rests_until: Timestamp::NONE,
             }),
             files: Arc::default(),
@@ -139,7 +151,7 @@ impl Log {
             layout: tokio::sync::RwLock::default(),
             committed: Cell::new(end),
             durable: Cell::new(end.offset),
-            committed_bytes: Cell::new(0),
+            watermark: Watermark::new(stored, end.offset),
             gone: Cell::new(None),
             progress: Signal::default(),
             watchers: RefCell::default(),
@@ -150,8 +162,20 @@ impl Log {
         self.inner.borrow().state.start
     }
 
+    /// No crash takes the start below this. It is 0 until the start is first moved or confirmed by
+    /// [`Store::delete_before`](super::Store::delete_before).
+    pub fn durable_start(&self) -> Offset {
+        self.inner.borrow().durable_start
+    }
+
+    /// Compaction has durably passed all before this offset.
+    pub fn cleaned_offset(&self) -> Offset {
+        self.inner.borrow().durable_clean
+    }
+
     pub fn outline(&self) -> Outline {
-        Outline::new(&self.inner.borrow().state, self.committed().cursor.segment)
+        let committed = self.committed().cursor.segment;
+        Outline::new(&self.inner.borrow().state, committed, self.high_watermark())
     }
 
     /// Forgets the producers that have not written since. That need not be durable: they count as
@@ -165,14 +189,33 @@ impl Log {
         self.inner.borrow().state.next_offset
     }
 
-    /// The offset after the last record that readers may see.
+    /// The offset after the last record that is committed on this node.
     pub fn committed_offset(&self) -> Offset {
         self.committed.get().offset
     }
 
-    /// Grows by the bytes of each commit, and by a great many when the log rolls.
-    pub fn committed_bytes(&self) -> u64 {
-        self.committed_bytes.get()
+    /// The offset after the last record that consumers may see. Only a cut lowers it.
+    pub fn high_watermark(&self) -> Offset {
+        self.watermark.offset()
+    }
+
+    /// Lets the high watermark follow the commits up to `bound`: [`Offset::MAX`] for a sole replica.
+    /// A log opens with the bound at its stored high watermark.
+    pub fn bound_high_watermark(&self, bound: Offset) {
+        if self.watermark.bound(bound, self.committed_offset()) {
+            self.wake();
+        }
+    }
+
+    /// Grows by about the bytes that the high watermark passes, and by a great many at a roll.
+    pub fn visible_bytes(&self) -> u64 {
+        self.watermark.visible_bytes()
+    }
+
+    /// Wakes all who poll or watch.
+    pub fn wake(&self) {
+        self.wake_watchers();
+        self.progress.notify();
     }
 
     /// The bytes of all its batches, whether or not they are in segment files yet.
@@ -212,6 +255,21 @@ impl Log {
         Poll::Pending
     }
 
+    /// Like [`Self::poll_commit`], and the high watermark has passed the append.
+    pub fn poll_replicated(
+        &self,
+        ticket: Ticket,
+        context: &Context,
+    ) -> Poll<Result<(), Unavailable>> {
+        std::task::ready!(self.poll_commit(ticket, context))?;
+        if self.high_watermark() >= ticket.end {
+            return Poll::Ready(Ok(()));
+        }
+        self.check()?;
+        self.progress.register(context.waker());
+        Poll::Pending
+    }
+
     pub async fn commit(&self, ticket: Ticket) -> Result<(), Unavailable> {
         std::future::poll_fn(|context| self.poll_commit(ticket, context)).await
     }
@@ -232,6 +290,19 @@ impl Log {
         self.committed.get()
     }
 
+    /// Brings the state up to date before it is stored.
+    pub(super) fn note_high_watermark(&self, inner: &mut Inner) {
+        inner.state.high_watermark = self.high_watermark();
+    }
+
+    /// Moves the start up to `offset`, which is committed and so counts as replicated.
+    pub(super) fn advance_start(&self, offset: Offset) {
+        self.inner.borrow_mut().state.advance_start(offset);
+        if self.watermark.raise(offset, self.committed_offset()) {
+            self.wake();
+        }
+    }
+
     pub(super) fn advance(&self, to: Point, durable: bool) {
         if self.check().is_err() {
             return;
@@ -242,8 +313,7 @@ impl Log {
         let from = self.committed.get();
         if to.offset > from.offset {
             let bytes = to.cursor.since(from.cursor).unwrap_or(u32::MAX as usize);
-            self.committed_bytes
-                .set(self.committed_bytes().wrapping_add(bytes as u64));
+            self.watermark.commit(to.offset, bytes as u64);
             self.committed.set(to);
             self.wake_watchers();
         }
@@ -258,8 +328,7 @@ impl Log {
     /// From now on nothing is appended, acknowledged or read.
     pub(super) fn abandon(&self, reason: Unavailable) {
         self.gone.set(Some(reason));
-        self.wake_watchers();
-        self.progress.notify();
+        self.wake();
     }
 
     fn wake_watchers(&self) {

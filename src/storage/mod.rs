@@ -35,6 +35,7 @@ mod tail;
 #[cfg(test)]
 pub(crate) mod tests;
 mod usage;
+mod watermark;
 
 pub use cleaner::KeyMemory;
 pub use directory::{DataDirectory, DirectoryError, Identity};

@@ -21,6 +21,8 @@ pub struct CompactionPolicy {
     pub max_lag_ms: i64,
     /// How long a tombstone stays after the pass that first meets it.
     pub tombstone_ms: i64,
+    /// Only tombstones before this offset go: every replica has compacted past them.
+    pub tombstones_before: Offset,
     /// Neighbours are merged up to this size.
     pub segment_bytes: u64,
 }
@@ -31,7 +33,9 @@ pub struct Outline {
     first_dirty: Offset,
     /// Of the segments that have bytes.
     spans: Box<[Span]>,
-    /// How many of them are finished and committed. No others are deleted or rewritten.
+    /// How many of them lie wholly below the high watermark.
+    replicated: usize,
+    /// How many of those are finished and committed. No others are deleted or rewritten.
     pub(super) ready: usize,
 }
 
@@ -50,7 +54,7 @@ fn age(time: Timestamp, now: Timestamp) -> i64 {
 
 impl Outline {
     /// `committed` is the base of the segment in which the committed batches end.
-    pub(super) fn new(state: &LogState, committed: Offset) -> Self {
+    pub(super) fn new(state: &LogState, committed: Offset, high_watermark: Offset) -> Self {
         let segments = state.segments.iter().enumerate();
         let spans = segments
             .filter(|(_, segment)| segment.size > 0)
@@ -61,11 +65,15 @@ impl Outline {
                 newest: segment.newest(),
                 horizon: segment.horizon,
             });
+        let spans: Box<[Span]> = spans.collect();
+        let replicated = spans.partition_point(|span| span.offsets.end <= high_watermark);
+        let finished = (state.segments).partition_point(|s| s.finished && s.base < committed);
         Self {
             start: state.start,
             first_dirty: state.first_dirty,
-            spans: spans.collect(),
-            ready: (state.segments).partition_point(|s| s.finished && s.base < committed),
+            spans,
+            replicated,
+            ready: finished.min(replicated),
         }
     }
 
@@ -76,7 +84,7 @@ impl Outline {
     /// How many segments should go, whether or not they are ready.
     pub(super) fn expired(&self, policy: &RetentionPolicy, now: Timestamp) -> usize {
         let mut left: u64 = self.spans.iter().map(|span| span.size).sum();
-        let expired = self.spans.iter().take_while(|span| {
+        let expired = self.spans[..self.replicated].iter().take_while(|span| {
             left -= span.size;
             span.offsets.end <= self.start
                 || policy.bytes.is_some_and(|bytes| left >= bytes)
@@ -88,16 +96,14 @@ impl Outline {
     pub fn needs_compaction(&self, policy: &CompactionPolicy, now: Timestamp) -> bool {
         self.holds_back_compaction(policy, now)
             || self.compaction_goal(policy, now).is_some()
-            || self
-                .spans
-                .iter()
-                .any(|span| span.has_expired_tombstones(now))
+            || !self.with_expired_tombstones(policy, now).is_empty()
     }
 
     /// Whether the last segment must be sealed, so that its records are compacted in time.
     pub(super) fn holds_back_compaction(&self, policy: &CompactionPolicy, now: Timestamp) -> bool {
         let last = self.spans[self.ready..].last();
-        last.is_some_and(|span| age(span.began, now) > policy.max_lag_ms)
+        self.replicated == self.spans.len()
+            && last.is_some_and(|span| age(span.began, now) > policy.max_lag_ms)
     }
 
     /// The offset up to which the log should be compacted now, if enough of it is dirty.
@@ -120,8 +126,15 @@ impl Outline {
     }
 
     /// The offsets of the segments that have tombstones to remove.
-    pub(super) fn with_expired_tombstones(&self, now: Timestamp) -> Vec<Range<Offset>> {
-        let due = self.spans.iter().filter(|s| s.has_expired_tombstones(now));
+    pub(super) fn with_expired_tombstones(
+        &self,
+        policy: &CompactionPolicy,
+        now: Timestamp,
+    ) -> Vec<Range<Offset>> {
+        // A segment counts only once all of it may lose them, or it would be copied again and again.
+        let due = self.spans[..self.ready].iter().filter(|span| {
+            span.has_expired_tombstones(now) && span.offsets.end <= policy.tombstones_before
+        });
         due.map(|span| span.offsets.clone()).collect()
     }
 

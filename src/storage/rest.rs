@@ -31,7 +31,11 @@ pub(super) struct StateFile {
 
 impl Format for StateFile {
     const MAGIC: [u8; 4] = *b"BOBP";
-    const VERSION: u16 = 1;
+    const VERSION: u16 = LogState::VERSION;
+
+    fn added_since(version: u16) -> Option<Vec<u8>> {
+        LogState::added_since(version)
+    }
 }
 
 impl StateFile {
@@ -144,7 +148,7 @@ pub(super) fn outline(fs: &dyn FileSystem, dir: &Path, id: PartitionId) -> Optio
     }
     let state = StateFile::read(fs, dir, id).ok()??.state.ok()?;
     let tidy = Leftovers::among(&names, &state).is_empty();
-    tidy.then(|| Outline::new(&state, state.active().base))
+    tidy.then(|| Outline::new(&state, state.active().base, Offset::MAX))
 }
 
 fn size_of_file(fs: &dyn FileSystem, path: &Path) -> Result<u64> {

@@ -10,6 +10,8 @@ use crate::model::Offset;
 pub struct Want {
     /// The read starts with the batch that holds this offset.
     pub offset: Offset,
+    /// Only batches that end before this offset are returned.
+    pub before: Offset,
     pub max_bytes: usize,
     /// The first batch is returned even if it is larger than `max_bytes`.
     pub at_least_one: bool,
@@ -34,19 +36,51 @@ pub(super) struct Selection {
     pub next: Offset,
 }
 
-/// `want.offset` lies before `limit`, and `start`, if known, is where its batch begins.
+/// `want.offset` lies before `limit` and `want.before`, and `start`, if known, is where its batch
+/// begins.
 pub(super) fn select<B: Batches>(
     batches: &B,
     want: &Want,
     start: Option<u64>,
     limit: Point,
 ) -> Result<Selection, B::Error> {
-    let mut start = start.unwrap_or_else(|| batches.near_offset(want.offset));
-    let mut header = batches.header_at(start)?;
-    while header.last_offset() < want.offset {
-        start += header.size() as u64;
-        header = batches.header_at(start)?;
+    let selection = select_by_size(batches, want, start, limit)?;
+    if selection.next <= want.before {
+        return Ok(selection);
     }
+    let start = selection.bytes.start;
+    let (end, header) = batch_at(
+        batches,
+        want.before,
+        batches.near_offset(want.before).max(start),
+    )?;
+    let (bytes, next) = (start..end, header.base_offset().min(want.before));
+    Ok(Selection { bytes, next })
+}
+
+/// The first batch from `position` on that ends at or after `offset`, and its position.
+fn batch_at<B: Batches>(
+    batches: &B,
+    offset: Offset,
+    mut position: u64,
+) -> Result<(u64, Header), B::Error> {
+    loop {
+        let header = batches.header_at(position)?;
+        if header.last_offset() >= offset {
+            return Ok((position, header));
+        }
+        position += header.size() as u64;
+    }
+}
+
+fn select_by_size<B: Batches>(
+    batches: &B,
+    want: &Want,
+    start: Option<u64>,
+    limit: Point,
+) -> Result<Selection, B::Error> {
+    let near = start.unwrap_or_else(|| batches.near_offset(want.offset));
+    let (start, header) = batch_at(batches, want.offset, near)?;
     let least = if want.at_least_one { header.size() } else { 0 };
     let most = start + want.max_bytes.max(least) as u64;
     if limit.cursor.position <= most {

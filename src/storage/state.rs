@@ -26,11 +26,22 @@ pub(super) struct LogState {
     pub producers: Producers,
     /// The setting as of the last append, for recovery and for rebuilding an index.
     pub index_interval: u64,
+    /// As of when the state was last stored. It counts as no higher than the end.
+    pub high_watermark: Offset,
+    /// The segments whose files may go on past their size, with batches that were cut off.
+    pub overlong: Vec<Offset>,
+    /// A cut is decided, and the files may not have followed yet.
+    pub cutting: bool,
 }
 
 impl Format for LogState {
     const MAGIC: [u8; 4] = *b"BOBL";
-    const VERSION: u16 = 1;
+    const VERSION: u16 = 2;
+
+    fn added_since(version: u16) -> Option<Vec<u8>> {
+        let added = (Offset::MAX, Vec::<Offset>::new(), false);
+        (version == 1).then(|| postcard::to_extend(&added, Vec::new()).expect("plain data"))
+    }
 }
 
 impl LogState {
@@ -47,6 +58,9 @@ impl LogState {
             epochs: Epochs::default(),
             producers: Producers::default(),
             index_interval: 0,
+            high_watermark: start,
+            overlong: Vec::new(),
+            cutting: false,
         }
     }
 
@@ -142,8 +156,8 @@ impl LogState {
             .unfinished()
             .iter()
             .map(|segment| segment.index.pending_bytes());
-        64 + 112 * self.segments.len()
-            + 16 * self.epochs.len()
+        96 + 112 * self.segments.len()
+            + 16 * (self.epochs.len() + self.overlong.len())
             + 176 * self.producers.len()
             + pending.sum::<usize>()
     }

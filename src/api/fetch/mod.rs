@@ -126,7 +126,7 @@ impl Pass {
         let mut watches = None;
         poll_fn(move |task| {
             let growth = logs.iter().map(|(log, seen)| match log.check() {
-                Ok(()) => log.committed_bytes().wrapping_sub(*seen),
+                Ok(()) => log.visible_bytes().wrapping_sub(*seen),
                 Err(_) => missing,
             });
             if growth.sum::<u64>() >= missing {

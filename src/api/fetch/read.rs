@@ -36,7 +36,7 @@ pub(super) struct Pass {
     pub held: Option<(Reservation, Charge)>,
     /// Waiting would not help: there is an error to tell, or more to read than was allowed.
     pub urgent: bool,
-    /// The logs that were read, each with its [`Log::committed_bytes`] before that.
+    /// The logs that were read, each with its [`Log::visible_bytes`] before that.
     pub logs: Vec<(Rc<Log>, u64)>,
     /// The bytes that the reply may have, once there is something to read.
     allowed: Option<(usize, Reservation)>,
@@ -108,7 +108,7 @@ impl Pass {
         } else if !(log.start_offset()..=log.end_offset()).contains(&position.offset) {
             return Err(ResponseError::OffsetOutOfRange);
         } else {
-            self.logs.push((log.clone(), log.committed_bytes()));
+            self.logs.push((log.clone(), log.visible_bytes()));
             result.records_bytes = self
                 .read_records(shard, &partition, position, limits)
                 .await?;
@@ -140,6 +140,7 @@ impl Pass {
         let allowed = self.allowed.as_ref().map_or(0, |(bytes, _)| *bytes);
         let want = Want {
             offset: position.offset,
+            before: high_watermark,
             max_bytes: position.max_bytes.min(allowed.saturating_sub(self.bytes)),
             at_least_one: self.bytes == 0 && self.allowed.is_some(),
             files: memory.reply_files.get() + self.files < memory.max_reply_files,

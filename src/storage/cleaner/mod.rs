@@ -39,6 +39,7 @@ pub(super) struct Rules {
     pub now: Timestamp,
     /// Until when the tombstones stay that this pass is the first to meet.
     pub horizon: Timestamp,
+    pub tombstones_before: Offset,
     /// The base offset of each producer's last batch, in order. Its header stays.
     pub last_batches: Vec<Offset>,
     pub index_interval: u64,
@@ -163,7 +164,9 @@ fn clean<'a>(
     batch::verify(bytes)?;
     // A tombstone's time runs only once the records that it deletes are gone.
     let mapped = header.last_offset() < keys.end();
-    let expired = mapped && header.delete_horizon().is_some_and(|at| at <= rules.now);
+    let expired = mapped
+        && header.last_offset() < rules.tombstones_before
+        && header.delete_horizon().is_some_and(|at| at <= rules.now);
     let keep = |record: &Record| {
         record.offset >= keys.end()
             || (keys.is_latest(record) && (record.value.is_some() || !expired))

@@ -273,6 +273,7 @@ impl Store {
 
     /// Puts the log's state, and its bytes from the block at `from` on, in the journal if they fit.
     pub(super) fn carry(&self, log: &Log, inner: &mut Inner, from: Cursor) -> Option<Seq> {
+        log.note_high_watermark(inner);
         let state = inner.state.encode();
         let entry = Entry {
             state: &state,

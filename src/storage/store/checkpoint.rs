@@ -108,6 +108,7 @@ impl Store {
                 // An append from now on begins the next generation, at `end`. That must wait if
                 // the journal lacks bytes before it.
                 inner.open = false;
+                log.note_high_watermark(inner);
                 inner.paused = inner.direct.take().is_some();
                 Action::Settle(Plan::settle(
                     &log.dir,

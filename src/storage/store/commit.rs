@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use super::{Failed, Store};
 use crate::runtime::Slice;
@@ -16,6 +17,9 @@ const COMMIT_SLOTS: [u64; 6] = [0, 0, 32 << 10, 32 << 10, 32 << 10, 32 << 10];
 
 /// A new journal is filled with zeroes in steps of this size.
 const PREPARE_BYTES: u64 = 1 << 20;
+
+/// A commit that takes longer shows a disk that hangs.
+const STALLED_AFTER: Duration = Duration::from_secs(10);
 
 /// Logs' ends that wait for their frames, oldest first.
 #[derive(Default)]
@@ -37,6 +41,19 @@ impl Store {
         }
         self.spawn(Self::flush_frames);
         self.spawn(Self::prepare_ring);
+    }
+
+    pub fn is_stalled(&self, now: Instant) -> bool {
+        let under_way = self.under_way.borrow();
+        (under_way.iter()).any(|(_, &began)| now > began + STALLED_AFTER)
+    }
+
+    /// Runs a write or flush that a commit waits for.
+    pub(super) async fn watched<T>(&self, call: impl Future<Output = T>) -> T {
+        let key = self.under_way.borrow_mut().insert(self.env.disk.now());
+        let outcome = call.await;
+        self.under_way.borrow_mut().remove(key);
+        outcome
     }
 
     /// Commits `log` up to `end` when the frame `seq` is durable or, if `early`, written.
@@ -111,7 +128,7 @@ impl Store {
                 self.env.metrics.journal_bytes.add(bytes.len() as u64);
                 let (disk, position) = (&self.env.disk, RING_START + position);
                 let write = disk.write(file.file.clone(), position, vec![bytes], commit.flush);
-                self.survive(write.await.to("write", &file.path))?;
+                self.survive(self.watched(write).await.to("write", &file.path))?;
             }
             self.env.metrics.journal_commits.add(1);
             self.last_commit.set(Some(self.env.disk.now()));
@@ -130,7 +147,7 @@ impl Store {
             self.wait(&self.progress, || due().is_some()).await?;
             let covered = due().expect("waited for");
             let flush = self.env.disk.flush(file.file.clone());
-            self.survive(flush.await.to("flush", &file.path))?;
+            self.survive(self.watched(flush).await.to("flush", &file.path))?;
             self.journal.borrow_mut().finish_flush(covered);
             self.announce();
         }

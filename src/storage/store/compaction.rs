@@ -57,7 +57,12 @@ impl Store {
         let overdue = || log.outline().holds_back_compaction(policy, now);
         self.seal_if(log, overdue, now).await?;
         let goal = log.outline().compaction_goal(policy, now);
-        if goal.is_none() && log.outline().with_expired_tombstones(now).is_empty() {
+        if goal.is_none()
+            && log
+                .outline()
+                .with_expired_tombstones(policy, now)
+                .is_empty()
+        {
             return Ok(());
         }
         loop {
@@ -86,6 +91,7 @@ impl Store {
         let rules = Rules {
             now,
             horizon: Timestamp(now.0.saturating_add(policy.tombstone_ms)),
+            tombstones_before: policy.tombstones_before,
             last_batches: state.producers.last_batches(),
             index_interval: state.index_interval,
         };
@@ -113,7 +119,7 @@ impl Store {
             }
             log.outline().runs_before(mapped(), policy.segment_bytes)
         } else {
-            log.outline().with_expired_tombstones(now)
+            log.outline().with_expired_tombstones(policy, now)
         };
         for run in runs {
             let empty = log.inner.borrow().state.successor_of(&run);
@@ -199,7 +205,7 @@ impl Store {
             let inner = &mut *log.inner.borrow_mut();
             // Both know positions in the old files, and the tail keeps those only for readers.
             inner.readers = Readers::default();
-            self.release(inner);
+            self.trim_tail(inner);
             inner.close_finished_file();
             inner.state.first_dirty = inner.state.first_dirty.max(mapped.min(run.end));
             inner.state.replace(&run, segment)

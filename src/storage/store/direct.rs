@@ -26,6 +26,7 @@ impl Store {
             }
             let (end, state) = {
                 let inner = &mut *log.inner.borrow_mut();
+                log.note_high_watermark(inner);
                 let backlog = inner.direct.replace(0).expect("this task ends it");
                 inner.bytes_since_state = inner.bytes_since_state.saturating_add(backlog);
                 let due =
@@ -39,8 +40,9 @@ impl Store {
                     },
                 )
             };
-            self.write_out(&log, end.cursor.block_start(), true).await?;
-            self.flush_log(&log).await?;
+            let write = self.write_out(&log, end.cursor.block_start(), true);
+            self.watched(write).await?;
+            self.watched(self.flush_log(&log)).await?;
 
             let staged = {
                 let inner = &mut *log.inner.borrow_mut();

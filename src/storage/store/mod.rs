@@ -10,6 +10,7 @@ mod compaction;
 mod direct;
 mod read;
 mod retention;
+mod search;
 mod segments;
 mod upkeep;
 
@@ -18,7 +19,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
 use std::rc::{Rc, Weak};
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use slab::Slab;
 
 pub use append::{AppendPolicy, Durability};
 pub use read::Found;
@@ -100,7 +103,9 @@ pub struct Store {
     low_space: Cell<bool>,
     /// The period of the shortest running `flush.ms` timer.
     flush_timer: Cell<Option<Duration>>,
-    last_commit: Cell<Option<std::time::Instant>>,
+    last_commit: Cell<Option<Instant>>,
+    /// When the writes and flushes began that commits wait for.
+    under_way: RefCell<Slab<Instant>>,
     ticks: Cell<u64>,
     phase: Cell<Phase>,
     /// A frame was staged, or a flush asked for.
@@ -158,6 +163,7 @@ impl Store {
             low_space: Cell::new(false),
             flush_timer: Cell::new(None),
             last_commit: Cell::new(None),
+            under_way: RefCell::default(),
             ticks: Cell::new(0),
             phase: Cell::new(Phase::Open),
             staged: Signal::default(),

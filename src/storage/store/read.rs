@@ -1,20 +1,14 @@
-//! Reading committed batches, from memory if it has them and else from the segments.
-
-use std::ops::Range;
+//! Reading batches, from memory if it has them and else from the segments.
 
 use super::Store;
-use crate::batch::{self, Header};
-use crate::model::{Offset, PartitionId, Timestamp};
+use crate::model::{Offset, PartitionId};
 use crate::runtime::Piece;
 use crate::storage::cold::{ColdBatches, ColdRead, Window};
-use crate::storage::error::{Result, StorageError, Unavailable};
+use crate::storage::error::{Result, Unavailable};
 use crate::storage::layout::{Cursor, Point};
 use crate::storage::log::{Inner, Log};
 use crate::storage::segment::Segment;
 use crate::storage::select::{Want, select};
-
-/// A search by time reads this much at once, but always a whole batch.
-const SEARCH_BYTES: usize = 64 << 10;
 
 /// Names a version of a segment, and where in it a window's reader goes on.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,7 +27,7 @@ pub struct Found {
 }
 
 impl Store {
-    /// Adds whole batches of one segment to `pieces`, from the first that ends at or after the
+    /// Adds whole, committed batches of one segment to `pieces`, from the first that ends at or after the
     /// offset. Records before the log's start are read as long as their segment is there.
     pub async fn read(
         &self,
@@ -44,35 +38,59 @@ impl Store {
         self.check()?;
         log.check()?;
         let committed = log.committed();
-        if want.offset >= committed.offset || (want.max_bytes == 0 && !want.at_least_one) {
-            if want.offset == committed.offset {
-                log.inner
-                    .borrow_mut()
-                    .readers
-                    .note(want.offset, committed, self.ticks.get());
-            }
-            return Ok(Found {
-                bytes: 0,
-                next: want.offset,
-            });
+        if let Some(nothing) = self.read_nothing(log, want, committed) {
+            return Ok(nothing);
         }
-        let (bytes, next) = match Self::read_tail(log, want, pieces) {
+        let read = match Self::read_tail(log, want, committed, pieces) {
             Some(read) => read,
             None => Box::pin(self.read_files(log, want, pieces)).await?,
         };
-        let inner = &mut *log.inner.borrow_mut();
-        inner.readers.note(want.offset, next, self.ticks.get());
-        if self.memory.cached.get() > 0 {
-            self.release(inner);
-        }
-        Ok(Found {
-            bytes,
-            next: next.offset.max(want.offset),
+        Ok(self.note_read(log, want, read))
+    }
+
+    /// Like [`Self::read`], but up to the log's end, committed or not, and from memory alone.
+    /// `None` says that memory lacks the offset, or that the log is unavailable.
+    pub fn read_recent(&self, log: &Log, want: Want, pieces: &mut Vec<Piece>) -> Option<Found> {
+        self.check().and(log.check()).ok()?;
+        let end = log.inner.borrow().state.end();
+        self.read_nothing(log, want, end).or_else(|| {
+            let read = Self::read_tail(log, want, end, pieces)?;
+            Some(self.note_read(log, want, read))
         })
     }
 
+    /// Answers a read that can return no batch before `end`.
+    fn read_nothing(&self, log: &Log, want: Want, end: Point) -> Option<Found> {
+        if want.offset == end.offset {
+            let readers = &mut log.inner.borrow_mut().readers;
+            readers.note(want.offset, end, self.ticks.get());
+        }
+        let no_room = want.max_bytes == 0 && !want.at_least_one;
+        (want.offset >= end.offset.min(want.before) || no_room).then_some(Found {
+            bytes: 0,
+            next: want.offset,
+        })
+    }
+
+    fn note_read(&self, log: &Log, want: Want, (bytes, next): (usize, Point)) -> Found {
+        let inner = &mut *log.inner.borrow_mut();
+        inner.readers.note(want.offset, next, self.ticks.get());
+        if self.memory.cached.get() > 0 {
+            self.trim_tail(inner);
+        }
+        Found {
+            bytes,
+            next: next.offset.max(want.offset),
+        }
+    }
+
     /// Reads from memory, if that has the offset.
-    fn read_tail(log: &Log, want: Want, pieces: &mut Vec<Piece>) -> Option<(usize, Point)> {
+    fn read_tail(
+        log: &Log,
+        want: Want,
+        end: Point,
+        pieces: &mut Vec<Piece>,
+    ) -> Option<(usize, Point)> {
         let Inner {
             state,
             tail,
@@ -84,7 +102,7 @@ impl Store {
         }
         let place = state.segment_of(want.offset);
         let base = state.segments[place].base;
-        let limit = state.end_of(place).min(log.committed());
+        let limit = state.end_of(place).min(end);
         let start = readers.position_of(want.offset, base);
         let Ok(selection) = select(&tail.segment(base), &want, start, limit);
         let (from, to) = (
@@ -246,112 +264,6 @@ impl Store {
         })
     }
 
-    /// The first committed record from the log's start on whose timestamp is at least `timestamp`.
-    pub async fn find_by_time(
-        &self,
-        log: &Log,
-        timestamp: Timestamp,
-    ) -> Result<Option<(Offset, Timestamp)>, Unavailable> {
-        let mut from = log.start_offset();
-        while from < log.committed_offset() {
-            let (segment, end) = {
-                let state = &log.inner.borrow().state;
-                from = from.max(state.start);
-                let mut places = state.segment_of(from)..state.segments.len();
-                match places.find(|&place| state.segments[place].max_timestamp >= timestamp) {
-                    Some(place) => (state.segments[place].clone(), state.end_of(place).offset),
-                    None => break,
-                }
-            };
-            let near = if segment.max_timestamp == timestamp {
-                Ok(segment.offset_of_max)
-            } else {
-                self.near_time(log, segment, timestamp).await
-            };
-            let found = match near {
-                Ok(near) => self.search(log, near.max(from)..end, from, timestamp).await,
-                Err(cause) => Err(cause),
-            };
-            match found {
-                Ok(None) => from = end,
-                Err(Unavailable::Deleted) => {}
-                found => return found,
-            }
-        }
-        Ok(None)
-    }
-
-    /// An offset before which all of the segment's timestamps are below `timestamp`.
-    async fn near_time(
-        &self,
-        log: &Log,
-        segment: Segment,
-        timestamp: Timestamp,
-    ) -> Result<Offset, Unavailable> {
-        let (dir, base, last) = (log.dir.clone(), segment.base, segment.offset_of_max);
-        let lookup =
-            self.offload(move |fs, _| segment.index.times(fs, &dir, base).last_before(timestamp));
-        let Some((offset, time)) = lookup.await.filter(|&(offset, _)| offset <= last) else {
-            return Ok(base);
-        };
-        // An index has no checksum, so its entry counts only if the batch that it names is there.
-        log.commit(log.ticket_for(offset)).await?;
-        let (batch, _) = self.read_bytes(log, offset, 0).await?;
-        let named = |header: Header| (header.last_offset(), header.max_timestamp());
-        let genuine = Header::parse(&batch).is_ok_and(|header| named(header) == (offset, time));
-        Ok(if genuine { offset } else { base })
-    }
-
-    /// The first record with the greatest timestamp in the segments from the log's start on. As in
-    /// Kafka, it may lie before the start in the first of them.
-    pub async fn find_latest_time(
-        &self,
-        log: &Log,
-    ) -> Result<Option<(Offset, Timestamp)>, Unavailable> {
-        let latest = || {
-            let state = &log.inner.borrow().state;
-            let segments = state.segments[state.segment_of(state.start)..].iter();
-            let maxima = segments.map(|s| (s.max_timestamp, s.offset_of_max));
-            let latest = maxima.rev().max_by_key(|&(timestamp, _)| timestamp);
-            latest.filter(|&(timestamp, _)| timestamp != Timestamp::NONE)
-        };
-        while let Some((timestamp, offset)) = latest() {
-            log.commit(log.ticket_for(offset)).await?;
-            let batch = offset..offset.next();
-            let found = self.search(log, batch, Offset(0), timestamp).await;
-            // Otherwise the record may just have been removed.
-            if matches!(found, Ok(Some(_))) || latest() == Some((timestamp, offset)) {
-                return found;
-            }
-        }
-        Ok(None)
-    }
-
-    /// Looks at the records from `from` on in the batches that hold `offsets`, and maybe later ones.
-    async fn search(
-        &self,
-        log: &Log,
-        offsets: Range<Offset>,
-        from: Offset,
-        timestamp: Timestamp,
-    ) -> Result<Option<(Offset, Timestamp)>, Unavailable> {
-        let mut offset = offsets.start;
-        while offset < offsets.end.min(log.committed_offset()) {
-            let (bytes, next) = self.read_bytes(log, offset, SEARCH_BYTES).await?;
-            for stored in batch::split(&bytes) {
-                let found =
-                    stored.and_then(|(_, bytes)| batch::find_by_time(bytes, from, timestamp));
-                let found = found.map_err(|damage| StorageError::damaged(&log.dir, damage));
-                if let Some(found) = Self::readable(log, found)? {
-                    return Ok(Some(found));
-                }
-            }
-            offset = next;
-            self.env.disk.yield_if_due().await;
-        }
-        Ok(None)
-    }
-
     /// A copy of at least one batch from `offset` on, if there is any, and the offset after it.
     pub async fn read_bytes(
         &self,
@@ -361,6 +273,7 @@ impl Store {
     ) -> Result<(Vec<u8>, Offset), Unavailable> {
         let want = Want {
             offset,
+            before: Offset::MAX,
             max_bytes,
             at_least_one: true,
             files: false,

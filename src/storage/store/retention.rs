@@ -20,7 +20,8 @@ use crate::storage::tail::Tail;
 
 impl Store {
     /// The outline of the log in the directory `name`, which is not open. `None` says that only
-    /// opening it can tell, or put its files in order.
+    /// opening it can tell, or put its files in order. The high watermark counts as at the end,
+    /// where a sole replica's is once it is open.
     pub async fn outline(&self, id: PartitionId, name: &str) -> Option<Outline> {
         let dir = self.env.root.join(name);
         self.offload(move |fs, _| rest::outline(fs, &dir, id)).await
@@ -36,7 +37,7 @@ impl Store {
         self.check()?;
         log.check()?;
         assert!(offset <= log.committed_offset());
-        log.inner.borrow_mut().state.advance_start(offset);
+        log.advance_start(offset);
         if log.inner.borrow().durable_start >= log.start_offset() {
             return Ok(());
         }
@@ -115,6 +116,7 @@ impl Store {
                 return Ok(());
             }
             inner.paused = true;
+            log.note_high_watermark(inner);
             let mut rolled = inner.state.clone();
             rolled.roll(now);
             [Plan::settle(&log.dir, log.id, inner.generation, &rolled)]
@@ -137,7 +139,7 @@ impl Store {
         let files = log.files.lock().await;
         self.alive()?;
         log.check()?;
-        let start = log.start_offset();
+        let (start, clean) = (log.start_offset(), log.inner.borrow().state.first_dirty);
         if log.inner.borrow().open {
             drop(files);
             self.checkpoint(vec![log.clone()], Goal::Carry).await?;
@@ -148,12 +150,14 @@ impl Store {
             self.rewrite_state_file(log).await?;
         }
         log.check()?;
-        let durable = &mut log.inner.borrow_mut().durable_start;
-        *durable = start.max(*durable);
+        let inner = &mut *log.inner.borrow_mut();
+        inner.durable_start = inner.durable_start.max(start);
+        inner.durable_clean = inner.durable_clean.max(clean);
         Ok(())
     }
 
     async fn rewrite_state_file(&self, log: &Log) -> Result<(), Failed> {
+        log.note_high_watermark(&mut log.inner.borrow_mut());
         let file = StateFile {
             id: log.id,
             generation: log.inner.borrow().generation,

@@ -99,7 +99,7 @@ impl Store {
                 inner.flushed = next;
             }
             inner.written = next;
-            self.release(inner);
+            self.trim_tail(inner);
             self.progress.notify();
             if to == end {
                 return Ok(());
@@ -137,7 +137,7 @@ impl Store {
     }
 
     /// Lets go of the written part of the tail, unless readers are about to need it.
-    pub(super) fn release(&self, inner: &mut Inner) {
+    pub(super) fn trim_tail(&self, inner: &mut Inner) {
         let slowest = inner.readers.slowest(self.ticks.get());
         for keep in [slowest, None] {
             let keep = keep.unwrap_or(Offset(i64::MAX));

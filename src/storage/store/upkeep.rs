@@ -55,7 +55,7 @@ impl Store {
             self.drop_old_windows().await;
             if self.memory.cached.get() > 0 {
                 for log in self.pinned_before(Seq::MAX, usize::MAX) {
-                    self.release(&mut log.inner.borrow_mut());
+                    self.trim_tail(&mut log.inner.borrow_mut());
                     self.env.disk.yield_if_due().await;
                 }
             }
@@ -142,7 +142,7 @@ impl Store {
                 self.write_out(&log, end.block_start(), false).await?;
                 let inner = &mut *log.inner.borrow_mut();
                 inner.tail.shrink(inner.state.end().cursor, &self.memory);
-                self.release(inner);
+                self.trim_tail(inner);
                 self.progress.notify();
             }
         }

@@ -17,6 +17,7 @@ const EAGER: CompactionPolicy = CompactionPolicy {
     min_lag_ms: 0,
     max_lag_ms: 500,
     tombstone_ms: 10_000,
+    tombstones_before: Offset::MAX,
     segment_bytes: 64 << 10,
 };
 

@@ -1,4 +1,4 @@
-//! Version 1 of each format, byte for byte. If one of these fails, existing directories would be
+//! Each version of each format, byte for byte. If one of these fails, existing directories would be
 //! misread: raise the format's version, and keep reading the old one.
 
 use uuid::Uuid;
@@ -33,6 +33,24 @@ fn assert_format<F: Format>(value: &F, expected: &str) {
     assert_bytes(&value.encode(), expected);
     let decoded = F::decode(&value.encode(), &path("")).unwrap();
     assert_bytes(&decoded.encode(), expected);
+}
+
+/// Checks that a file of version 1 is read as `value`.
+#[track_caller]
+fn assert_upgrade<F: Format>(value: &F, old: &str) {
+    let byte = |at| u8::from_str_radix(&old[at..at + 2], 16).unwrap();
+    let bytes: Vec<u8> = (0..old.len()).step_by(2).map(byte).collect();
+    assert_eq!(
+        F::decode(&bytes, &path("")).unwrap().encode(),
+        value.encode()
+    );
+}
+
+fn with_high_watermark_at_the_end(state: LogState) -> LogState {
+    LogState {
+        high_watermark: Offset::MAX,
+        ..state
+    }
 }
 
 /// A sealed segment of two batches, and an active one.
@@ -121,8 +139,20 @@ fn a_frame_and_the_superblock_keep_their_bytes() {
 
 #[test]
 fn a_log_s_state_keeps_its_bytes() {
+    let cut = LogState {
+        high_watermark: Offset(2),
+        overlong: vec![Offset(0)],
+        cutting: true,
+        ..state()
+    };
     assert_format(
-        &state(),
+        &cut,
+        "f7c0025470000000424f424c020002009201d20f02d00fe807f80a00080000000100000049000c000000\
+         00000003e9000000014901d20f0000000449d40f04d40fb009f80a000000000000000000000006020800\
+         0a04011204f80a03282800d00f2a2a02d20f2c2c04d40f0a04010001",
+    );
+    assert_upgrade(
+        &with_high_watermark_at_the_end(state()),
         "9921f7b86c000000424f424c010002009201d20f02d00fe807f80a00080000000100000049000c000000\
          00000003e9000000014901d20f0000000449d40f04d40fb009f80a000000000000000000000006020800\
          0a04011204f80a03282800d00f2a2a02d20f2c2c04d40f0a",
@@ -138,10 +168,17 @@ fn a_state_file_keeps_its_bytes() {
     };
     assert_format(
         &file(Ok(LogState::new(Timestamp(500)))),
+        "d196cea83e000000424f42500200100102030405060708090a0b0c0d0e0f10060500010000010001e807\
+         e807000000000000000000000000000000000000",
+    );
+    assert_upgrade(
+        &file(Ok(with_high_watermark_at_the_end(LogState::new(
+            Timestamp(500),
+        )))),
         "722a294b3b000000424f42500100\
          100102030405060708090a0b0c0d0e0f10060500010000010001e807e807000000000000000000000000000000",
     );
-    assert_format(
+    assert_upgrade(
         &file(Err("why".into())),
         "17add16b26000000424f42500100100102030405060708090a0b0c0d0e0f1006050103776879",
     );
@@ -161,9 +198,9 @@ fn indexes_keep_kafka_s_bytes() {
 #[test]
 fn a_newer_version_is_named_and_not_taken_for_damage() {
     let mut bytes = state().encode();
-    bytes[12] = 2;
+    bytes[12] = 3;
     let checksum = crate::batch::crc32c(&bytes[4..]);
     bytes[..4].copy_from_slice(&checksum.to_le_bytes());
     let error = LogState::decode(&bytes, &path("")).unwrap_err();
-    assert!(matches!(error, StorageError::Version { version: 2, .. }));
+    assert!(matches!(error, StorageError::Version { version: 3, .. }));
 }

@@ -88,6 +88,7 @@ impl Client {
         let mut rng = self.executor.rng();
         let want = Want {
             offset,
+            before: Offset::MAX,
             max_bytes,
             at_least_one: rng.u8(..4) > 0,
             files: rng.bool(),

@@ -13,7 +13,7 @@ use uuid::Uuid;
 use super::ledger::Ledger;
 use super::load::Client;
 use crate::metrics::CoreMetrics;
-use crate::model::{PartitionId, Timestamp, TopicId};
+use crate::model::{Offset, PartitionId, Timestamp, TopicId};
 use crate::runtime::Pool;
 use crate::storage::sim::{Executor, FakeDisk, FakeFs, Fault};
 use crate::storage::{
@@ -227,6 +227,7 @@ impl Node {
         let opened = self.run(async move {
             let now = wall_clock(&executor);
             let log = store.open(partition.id, &partition.name, now).await?;
+            log.bound_high_watermark(Offset::MAX);
             Ok(Client {
                 executor,
                 store,

@@ -11,6 +11,7 @@ use super::for_seeds;
 use super::load::Load;
 use super::node::{NoStart, Node, POLICY, write_behind};
 use super::removals::Cleaning;
+use crate::model::Offset;
 use crate::runtime::BLOCK;
 use crate::storage::sim::Fault;
 use crate::storage::{
@@ -70,6 +71,7 @@ fn random_cleaning(rng: &mut Rng) -> Cleaning {
         min_lag_ms: pick(rng, &[0, 0, 30]),
         max_lag_ms: pick(rng, &[30, 1000, i64::MAX]),
         tombstone_ms: pick(rng, &[0, 50, 10_000]),
+        tombstones_before: Offset::MAX,
         segment_bytes: pick(rng, &[30 << 10, 1 << 30]),
     };
     let compaction = pick(rng, &[None, Some(compaction), Some(compaction)]);
