@@ -16,7 +16,7 @@ use crate::node::Node;
 
 const NOT_COORDINATOR: i16 = 16;
 
-fn id(group: &str) -> GroupId {
+pub fn id(group: &str) -> GroupId {
     GroupId(group.to_owned().into())
 }
 
@@ -44,7 +44,7 @@ fn coordinator(node: &Node, group: &str) -> Client {
     client
 }
 
-fn commit_request(group: &str, partition: i32, offset: i64) -> OffsetCommitRequest {
+pub fn commit_request(group: &str, partition: i32, offset: i64) -> OffsetCommitRequest {
     let partition = OffsetCommitRequestPartition::default()
         .with_partition_index(partition)
         .with_committed_offset(offset);

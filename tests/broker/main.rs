@@ -3,6 +3,7 @@
 mod admin;
 mod cleaning;
 mod client;
+mod cluster;
 #[path = "../common/connection.rs"]
 mod connection;
 mod cores;
@@ -10,6 +11,7 @@ mod groups;
 mod limits;
 mod node;
 mod restart;
+mod rig;
 mod start;
 
 use std::time::{Duration, Instant};
@@ -19,8 +21,17 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 #[track_caller]
 fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    until(what, || holds().then_some(()))
+}
+
+/// Repeats `attempt` until it gives a value.
+#[track_caller]
+fn until<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
     let began = Instant::now();
-    while !holds() {
+    loop {
+        if let Some(value) = attempt() {
+            return value;
+        }
         assert!(began.elapsed() < PATIENCE, "never: {what}");
         std::thread::sleep(Duration::from_millis(10));
     }

@@ -14,6 +14,7 @@ use crate::client::Client;
 use crate::eventually;
 
 pub const PORT: u16 = 19_092;
+pub const CONTROLLER_PORT: u16 = 19_093;
 pub const METRICS_PORT: u16 = 19_644;
 
 pub struct Node {
@@ -72,7 +73,12 @@ impl Node {
         fs::read_to_string(self.path("stderr")).unwrap()
     }
 
-    fn spawn(&mut self) {
+    pub fn is_running(&self) -> bool {
+        self.process.is_some()
+    }
+
+    /// Does not wait until the node is ready.
+    pub fn spawn(&mut self) {
         let binary = env!("CARGO_BIN_EXE_bobbin");
         let mut command = Command::new(binary);
         if let Some(limit) = self.open_files {
@@ -95,12 +101,16 @@ impl Node {
 
     pub fn start(&mut self) -> &mut Self {
         self.spawn();
+        self.await_ready();
+        self
+    }
+
+    pub fn await_ready(&mut self) {
         eventually("the node is ready", || {
             assert!(self.exited().is_none(), "{}", self.log());
             self.get("/ready")
                 .is_some_and(|reply| reply.starts_with("HTTP/1.1 200"))
         });
-        self
     }
 
     /// The one message with which the start fails.

@@ -1,0 +1,20 @@
+//! Clusters of real processes.
+
+mod replication;
+
+use crate::rig::Cluster;
+
+/// Appends `count` further records to partition 0, each of which names its offset.
+#[track_caller]
+fn write_more(cluster: &Cluster, topic: &str, written: &mut Vec<Vec<u8>>, count: usize) {
+    for _ in 0..count {
+        let value = format!("record {}", written.len()).into_bytes();
+        assert_eq!(cluster.write(topic, 0, &value), written.len() as i64);
+        written.push(value);
+    }
+}
+
+#[track_caller]
+fn assert_holds(cluster: &Cluster, topic: &str, written: &[Vec<u8>]) {
+    assert!(cluster.read(topic, 0, written.len()) == written);
+}
