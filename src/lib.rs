@@ -16,6 +16,8 @@ pub mod runtime;
 pub mod metadata;
 pub mod storage;
 
+pub mod peer;
+
 pub mod controller;
 pub mod partition;
 

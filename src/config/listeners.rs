@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use super::ConfigError;
 use super::error::Shown;
 use super::kind::items;
+use super::quorum::Roles;
 use super::values::Values;
 use crate::model::CoreIndex;
 
@@ -47,6 +48,8 @@ impl Listener {
 pub(super) struct Listeners {
     pub clients: Vec<Listener>,
     pub controllers: Vec<Listener>,
+    /// The name of one of `clients`; empty if there are none.
+    pub replication: String,
     pub metrics: Option<SocketAddr>,
 }
 
@@ -57,23 +60,32 @@ struct Endpoint<'a> {
 }
 
 impl Listeners {
-    pub fn new(values: &Values, cores: usize, host_name: &str) -> Result<Self, ConfigError> {
+    pub fn new(
+        values: &Values,
+        roles: Roles,
+        cores: usize,
+        host_name: &str,
+    ) -> Result<Self, ConfigError> {
         let bound = endpoints(values, "listeners")?;
         let advertised = endpoints(values, "advertised.listeners")?;
         let controller_names = names(values, "controller.listener.names");
         check_protocols(values, &bound, &controller_names)?;
-        check_listed(
-            values,
-            "controller.listener.names",
-            &controller_names,
-            &bound,
-        )?;
+        // A broker's file names the controllers' listener without having it.
+        if roles.controller {
+            check_listed(
+                values,
+                "controller.listener.names",
+                &controller_names,
+                &bound,
+            )?;
+        }
         let advertised_names = advertised.iter().map(|endpoint| &endpoint.name);
         check_listed(values, "advertised.listeners", advertised_names, &bound)?;
 
         let mut listeners = Self {
             clients: Vec::new(),
             controllers: Vec::new(),
+            replication: String::new(),
             metrics: metrics_address(values.text("metrics.listener"))
                 .map_err(|reason| values.invalid("metrics.listener", reason))?,
         };
@@ -108,24 +120,39 @@ impl Listeners {
                 stride,
             });
         }
-        listeners.check_clients(values)?;
+        let place = |listener: &Listener| controller_names.iter().position(|n| *n == listener.name);
+        listeners.controllers.sort_by_key(place);
+        listeners.check_roles(values, roles)?;
+        if roles.broker {
+            listeners.replication = listeners.choose_replication(values)?;
+        }
         listeners.check_overflow(cores)?;
         listeners.check_overlap(cores)?;
         Ok(listeners)
     }
 
-    fn check_clients(&self, values: &Values) -> Result<(), ConfigError> {
-        if self.clients.is_empty() {
-            let reason = "Clients need a listener that is not in controller.listener.names";
-            return Err(values.invalid("listeners", reason));
-        }
+    fn check_roles(&self, values: &Values, roles: Roles) -> Result<(), ConfigError> {
+        let reason = if roles.broker && self.clients.is_empty() {
+            "Clients need a listener that is not in controller.listener.names"
+        } else if !roles.broker && (!self.clients.is_empty() || self.controllers.is_empty()) {
+            "Without broker in process.roles, it must hold just those in controller.listener.names"
+        } else if !roles.controller && !self.controllers.is_empty() {
+            "Without controller in process.roles, none may be in controller.listener.names"
+        } else {
+            return Ok(());
+        };
+        Err(values.invalid("listeners", reason))
+    }
+
+    fn choose_replication(&self, values: &Values) -> Result<String, ConfigError> {
         let key = "inter.broker.listener.name";
-        let name = values.text(key).to_uppercase();
-        if !name.is_empty() && !self.clients.iter().any(|listener| listener.name == name) {
-            let reason = "It must name one of listeners that is not in controller.listener.names";
-            return Err(values.invalid(key, reason));
-        }
-        Ok(())
+        let named = |name: &str| self.clients.iter().find(|listener| listener.name == name);
+        let reason = "It must name one of listeners that is not in controller.listener.names";
+        let listener = match &*values.text(key).to_uppercase() {
+            "" => named("PLAINTEXT").unwrap_or(&self.clients[0]),
+            name => named(name).ok_or_else(|| values.invalid(key, reason))?,
+        };
+        Ok(listener.name.clone())
     }
 
     fn check_overflow(&self, cores: usize) -> Result<(), ConfigError> {

@@ -36,6 +36,7 @@ pub use group::GroupConfig;
 pub use kind::ValueType;
 pub use listeners::Listener;
 pub use live::LiveConfig;
+pub use quorum::{QuorumConfig, Roles, Seed};
 pub use table::reference;
 pub use throttled::ThrottledReplicas;
 pub use topic::{CleanupPolicy, TimestampType, TopicConfig};
@@ -66,7 +67,7 @@ pub fn is_draining(node: &Overrides) -> bool {
 pub struct Config {
     pub node_id: NodeId,
     pub broker_rack: Option<String>,
-    /// The CPU of each core. Never empty; a CPU may repeat.
+    /// The CPU of each core. Empty only without the broker role; a CPU may repeat.
     pub cores: Vec<usize>,
     pub core_port_stride: u16,
     /// For all cores together.
@@ -78,9 +79,15 @@ pub struct Config {
     pub log_dirs: Vec<PathBuf>,
     /// One of `log_dirs`, or a directory of its own.
     pub metadata_log_dir: PathBuf,
-    /// Those that serve clients. Never empty.
+    /// Those that serve clients. Empty only without the broker role.
     pub listeners: Vec<Listener>,
+    /// The first is the one that other nodes are told.
     pub controller_listeners: Vec<Listener>,
+    /// The name of the one of `listeners` that followers connect to.
+    pub replication_listener: String,
+    pub quorum: QuorumConfig,
+    /// A node that the controller does not hear for this long is fenced.
+    pub broker_session_timeout: Duration,
     pub metrics_listener: Option<SocketAddr>,
     pub auto_create_topics_enable: bool,
     pub delete_topic_enable: bool,
@@ -131,18 +138,18 @@ impl Config {
     fn new(entries: &[Entry], machine: &Machine) -> Result<Self, ConfigError> {
         let mut values = Values::check(entries)?;
         // A file for one role has odd listeners too, but its roles are the cause.
-        quorum::check_roles(&values)?;
+        let roles = Roles::new(&values)?;
         let node_id = quorum::node_id(&values)?;
         let (cores, memory_bytes) = machine.share(&values)?;
         let (log_dirs, metadata_log_dir) = directories::directories(&mut values)?;
-        let listeners = Listeners::new(&values, cores.len(), &machine.host_name)?;
-        quorum::check_alone(&values, node_id, &listeners, &machine.host_name)?;
+        let listeners = Listeners::new(&values, roles, cores.len(), &machine.host_name)?;
+        let quorum = QuorumConfig::new(&mut values, node_id, &listeners, &machine.host_name)?;
         let max_idle_ms: i64 = values.get("connections.max.idle.ms");
         let groups = CoordinatorConfig::new(&values, memory_bytes, cores.len())?;
         let config = Self {
             node_id,
             broker_rack: values.optional("broker.rack"),
-            cores,
+            cores: if roles.broker { cores } else { Vec::new() },
             core_port_stride: values.get("core.port.stride"),
             memory_bytes,
             journal_bytes: values.optional("journal.bytes"),
@@ -151,6 +158,9 @@ impl Config {
             metadata_log_dir,
             listeners: listeners.clients,
             controller_listeners: listeners.controllers,
+            replication_listener: listeners.replication,
+            quorum,
+            broker_session_timeout: quorum::session(&values)?.0,
             metrics_listener: listeners.metrics,
             auto_create_topics_enable: values.get("auto.create.topics.enable"),
             delete_topic_enable: values.get("delete.topic.enable"),

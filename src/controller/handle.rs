@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
 
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -11,11 +12,12 @@ use super::decide::{
     FeatureUpdate, Grown, Growth, InSyncProposal, NewTopic, ReassignError, RegisterError,
     Registration, UnknownTopic, UnregisterError,
 };
+use super::lease::Lease;
 use super::request::{Caller, Request, Response};
 use crate::config::Config;
 use crate::metadata::{Image, Node, NodeState, RemovedReplica};
 use crate::model::{
-    BrokerId, DirectoryId, Incarnation, NodeId, PartitionId, PartitionVersion, TopicId,
+    BrokerId, CoreIndex, DirectoryId, Incarnation, NodeId, PartitionId, PartitionVersion, TopicId,
 };
 
 /// The node is stopping, or no quorum answered in time. The change may or may not be stored.
@@ -41,6 +43,7 @@ macro_rules! ask {
 pub struct ControllerHandle {
     config: Arc<Config>,
     incarnation: Arc<AtomicU64>,
+    lease: Lease,
     requests: mpsc::Sender<Asked>,
     images: watch::Receiver<Arc<Image>>,
 }
@@ -52,6 +55,7 @@ impl ControllerHandle {
         images: watch::Receiver<Arc<Image>>,
     ) -> Self {
         Self {
+            lease: Lease::new(config.cores.len()),
             config,
             incarnation: Arc::default(),
             requests,
@@ -67,6 +71,16 @@ impl ControllerHandle {
     /// Every new image, or the latest for a slow reader. Closes when the controller stops or fails.
     pub fn images(&self) -> watch::Receiver<Arc<Image>> {
         self.images.clone()
+    }
+
+    pub fn lease(&self) -> Lease {
+        self.lease.clone()
+    }
+
+    /// Each core calls it every 250 ms while it and its directories make progress. A node with a
+    /// core that has ceased to is fenced.
+    pub fn pulse(&self, core: CoreIndex, now: Instant) {
+        self.lease.pulse(core, now);
     }
 
     /// This node, as it last registered through any clone of this handle.

@@ -6,6 +6,7 @@
 mod decide;
 mod driver;
 mod handle;
+mod lease;
 mod quorum;
 mod request;
 #[cfg(test)]
@@ -26,6 +27,7 @@ pub use decide::{
     default_replication_factor,
 };
 pub use handle::{ControllerHandle, Unanswered};
+pub use lease::Lease;
 pub use quorum::{DIRECTORY as METADATA_DIRECTORY, FileError, QuorumError};
 pub use request::{Caller, Request, Response};
 

@@ -11,7 +11,7 @@ mod topic;
 mod v1;
 
 pub use image::{Image, Misfit};
-pub use node::{Address, Node, NodeState};
+pub use node::{Address, FEATURES, Node, NodeState};
 pub use partition::{Partition, Reassignment, Replica};
 pub use record::{Change, Elections, METADATA_FORMAT, METADATA_FORMATS, Record, Resource};
 pub use topic::{Removal, RemovedReplica, Topic, is_internal_topic};

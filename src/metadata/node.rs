@@ -9,6 +9,9 @@ use super::{METADATA_FORMAT, METADATA_FORMATS};
 use crate::config::{Config, Listener};
 use crate::model::{BrokerId, CoreIndex, DirectoryId, Incarnation, NodeId};
 
+/// Each feature, with the lowest and the highest level that this build supports.
+pub const FEATURES: [(&str, (i16, i16)); 1] = [(METADATA_FORMAT, METADATA_FORMATS)];
+
 /// One machine. Each of its cores is a broker.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Node {
@@ -63,8 +66,8 @@ impl Node {
             listeners: config.listeners.iter().map(addresses).collect(),
             rack: config.broker_rack.clone(),
             directories,
-            replication_listener: config.listeners[0].name.clone(),
-            features: [(METADATA_FORMAT.to_owned(), METADATA_FORMATS)].into(),
+            replication_listener: config.replication_listener.clone(),
+            features: FEATURES.map(|(name, levels)| (name.into(), levels)).into(),
             ..Self::default()
         }
     }

@@ -1,7 +1,7 @@
 //! What a core runs on: its executor, its ring, its buffers, and files and sockets on top of them.
 //!
-//! This is the only module with unsafe code. Apart from the blocking file traits, everything here
-//! belongs to the one thread that called [`run`].
+//! This is the only module with unsafe code. Apart from the blocking file traits and
+//! [`unpinned`], everything here belongs to the one thread that called [`run`].
 
 mod aligned;
 mod budget;
@@ -16,6 +16,7 @@ mod signal;
 mod socket;
 mod tasks;
 mod timer;
+pub mod unpinned;
 
 pub use aligned::Aligned;
 pub use budget::{Budget, Charge, Meter, Reservation};

@@ -152,12 +152,11 @@ pub const INACTIVE: &[InactiveGroup] = &[
     InactiveGroup {
         reason: "The quorum, the controller and the links between nodes keep their own times and sizes.",
         names: "
-            broker.heartbeat.interval.ms broker.session.timeout.ms
             controller.performance.always.log.threshold.ms controller.performance.sample.period.ms
-            controller.quorum.append.linger.ms controller.quorum.auto.join.enable
+            controller.quorum.append.linger.ms
             controller.quorum.election.backoff.max.ms controller.quorum.election.timeout.ms
             controller.quorum.fetch.max.bytes controller.quorum.fetch.snapshot.max.bytes
-            controller.quorum.fetch.timeout.ms controller.quorum.request.timeout.ms
+            controller.quorum.request.timeout.ms
             controller.quorum.retry.backoff.ms controller.socket.timeout.ms early.start.listeners
             initial.broker.registration.timeout.ms request.timeout.ms
             socket.connection.setup.timeout.max.ms socket.connection.setup.timeout.ms

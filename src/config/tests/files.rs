@@ -66,7 +66,9 @@ fn kafkas_own_file_loads_and_its_idle_keys_are_named() {
     assert!(!is_inactive("log.segment.bytes") && !is_inactive("node.id"));
 
     let with_voters = KAFKA.replace("bootstrap.servers=", "voters=1@");
-    assert_eq!(load(with_voters, &[]), Ok(config));
+    let with_voters = load(with_voters, &[]).unwrap();
+    assert_eq!(with_voters.quorum.seeds[0].to_string(), "1@localhost:9093");
+    assert_eq!(with_voters.listeners, config.listeners);
 }
 
 #[test]

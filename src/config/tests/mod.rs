@@ -4,6 +4,7 @@ mod dynamic;
 mod files;
 mod listeners;
 mod node;
+mod quorum;
 mod topics;
 
 use super::*;

@@ -189,22 +189,6 @@ fn a_request_for_safety_that_is_not_given_stops_the_start() {
         ("create.topic.policy.class.name=a.B", "not be enforced"),
         ("replica.selector.class=a.B", "RackAwareReplicaSelector"),
         ("node.drain=TRUE", "bobbin cluster drain"),
-        (
-            "process.roles=broker controller.listener.names=C",
-            "both roles",
-        ),
-        ("process.roles=controller", "both roles"),
-        ("controller.quorum.voters=1@a:9093,2@b:9093", "runs alone"),
-        ("controller.quorum.voters=2@localhost:9093", "node.id is 1"),
-        ("controller.quorum.voters=localhost:9093", "id@host:port"),
-        (
-            "controller.quorum.bootstrap.servers=localhost:1,localhost:2",
-            "runs alone",
-        ),
-        (
-            "controller.quorum.bootstrap.servers=other:9093",
-            "listeners is on other",
-        ),
     ]);
 }
 
