@@ -1,6 +1,6 @@
 //! A group's distinct subscriptions, and the topics that each stands for.
 //!
-//! Patterns are matched again when the metadata changes, so their matches need no records.
+//! Patterns are matched again when the topics change, so their matches need no records.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -14,7 +14,7 @@ use slab::Slab;
 use crate::batch::crc32c;
 use crate::group::record::Subscription;
 use crate::group::{Memory, Refusal};
-use crate::metadata::Image;
+use crate::metadata::{Image, Topic};
 use crate::model::TopicId;
 use crate::runtime::Charge;
 
@@ -23,7 +23,7 @@ const MAX_PATTERN_BYTES: usize = 8 << 10;
 const MAX_COMPILED_BYTES: usize = 512 << 10;
 
 /// A member that would bring one more subscription with a pattern is refused: each is matched
-/// against all topics whenever they change.
+/// against every new topic.
 const MAX_PATTERNS: usize = 64;
 
 #[derive(Default)]
@@ -32,6 +32,8 @@ pub(super) struct Subscriptions {
     entries: Slab<Entry>,
     /// The image that the entries were resolved in.
     image: Weak<Image>,
+    /// The same, while there are patterns: comparing it with the next is cheaper than matching.
+    kept_image: Option<Arc<Image>>,
     /// All subscribed topics with their partition counts. `None` after a change.
     topics: Option<BTreeMap<TopicId, i32>>,
     hash: i64,
@@ -44,18 +46,52 @@ struct Entry {
     topics: Option<(Vec<TopicId>, Charge)>,
 }
 
-/// A pattern must match a whole name. Names are ASCII, and so are classes like `\w`, as in RE2.
+/// What can matter to a subscription between two images.
+struct Changes<'a> {
+    created: Vec<&'a Arc<Topic>>,
+    deleted_or_grown: Vec<TopicId>,
+}
+
+impl<'a> Changes<'a> {
+    fn between(older: &'a Image, image: &'a Image) -> Self {
+        let size = |topic: Option<&Arc<Topic>>| topic.map(|topic| topic.partitions.len());
+        let unknown = older
+            .topics_outdated_in(image)
+            .filter(|(_, old)| old.is_none());
+        let outdated = image.topics_outdated_in(older);
+        let resized = outdated.filter(|&(id, new)| size(new) != size(older.topic_by_id(id)));
+        Self {
+            created: unknown
+                .filter_map(|(id, _)| image.topic_by_id(id))
+                .collect(),
+            deleted_or_grown: resized.map(|(id, _)| id).collect(),
+        }
+    }
+
+    fn concern(&self, subscription: &Subscription, topics: &[TopicId]) -> bool {
+        let is_named = |new: &&Arc<Topic>| {
+            (subscription
+                .topics
+                .binary_search_by_key(&&*new.name, |name| name))
+            .is_ok()
+        };
+        (self.deleted_or_grown.iter()).any(|id| topics.binary_search(id).is_ok())
+            || self.created.iter().any(is_named)
+            || !matching(&subscription.regex, self.created.iter().copied()).is_empty()
+    }
+}
+
+/// Names are ASCII, and so are classes like `\w`, as in RE2.
 fn compile(pattern: &str) -> Result<Regex, regex::Error> {
-    let build = |pattern: &str| {
-        let mut builder = RegexBuilder::new(pattern);
-        builder
-            .unicode(false)
-            .size_limit(MAX_COMPILED_BYTES)
-            .build()
-    };
-    // By itself first: `a)(b` would pass between the parentheses.
-    build(pattern)?;
-    build(&format!("^(?:{pattern})$"))
+    let mut builder = RegexBuilder::new(pattern);
+    builder
+        .unicode(false)
+        .size_limit(MAX_COMPILED_BYTES)
+        .build()
+}
+
+fn compile_for_whole_names(pattern: &str) -> Result<Regex, regex::Error> {
+    compile(&format!("^(?:{pattern})$"))
 }
 
 impl Subscriptions {
@@ -65,11 +101,13 @@ impl Subscriptions {
             return Ok(());
         }
         let patterns = self.keys.keys().filter(|known| !known.regex.is_empty());
+        // By itself too: `a)(b` would pass between the parentheses.
+        let compiled = || compile(pattern).and_then(|_| compile_for_whole_names(pattern));
         let cause = if pattern.len() > MAX_PATTERN_BYTES {
             format!("it is longer than {MAX_PATTERN_BYTES} bytes")
         } else if patterns.count() >= MAX_PATTERNS {
             format!("the group has {MAX_PATTERNS} other subscriptions with a pattern")
-        } else if let Err(error) = compile(pattern) {
+        } else if let Err(error) = compiled() {
             error.to_string()
         } else {
             return Ok(());
@@ -107,14 +145,16 @@ impl Subscriptions {
 
     /// Brings the topics up to date, and returns their hash. Without a change it costs nothing.
     pub fn resolve(&mut self, image: &Arc<Image>, memory: &Memory) -> i64 {
-        let is_same_image = std::ptr::eq(self.image.as_ptr(), Arc::as_ptr(image));
-        if is_same_image && self.topics.is_some() {
+        if !std::ptr::eq(self.image.as_ptr(), Arc::as_ptr(image)) {
+            self.move_to(image);
+        }
+        if self.topics.is_some() {
             return self.hash;
         }
-        self.image = Arc::downgrade(image);
+        let has_patterns = self.keys.keys().any(|known| !known.regex.is_empty());
+        self.kept_image = has_patterns.then(|| image.clone());
         let mut all = BTreeMap::new();
         for (_, entry) in &mut self.entries {
-            entry.topics.take_if(|_| !is_same_image);
             let (topics, _) = entry.topics.get_or_insert_with(|| {
                 let topics = matches(&entry.subscription, image);
                 let charge = memory.charge(size_of_val(&topics[..]));
@@ -131,6 +171,19 @@ impl Subscriptions {
         });
         self.topics = Some(all);
         self.hash
+    }
+
+    /// Forgets the topics that may be others in `image`.
+    fn move_to(&mut self, image: &Arc<Image>) {
+        self.image = Arc::downgrade(image);
+        let older = (self.kept_image.as_mut()).map(|kept| std::mem::replace(kept, image.clone()));
+        let changes = older.as_ref().map(|older| Changes::between(older, image));
+        for (_, entry) in &mut self.entries {
+            let outdated = entry.topics.take_if(|(topics, _)| {
+                (changes.as_ref()).is_none_or(|all| all.concern(&entry.subscription, topics))
+            });
+            self.topics.take_if(|_| outdated.is_some());
+        }
     }
 
     /// As of [`Self::resolve`].
@@ -151,13 +204,22 @@ fn matches(subscription: &Subscription, image: &Image) -> Vec<TopicId> {
         .iter()
         .filter_map(|name| image.topic(name));
     let mut topics: Vec<_> = named.map(|topic| topic.id).collect();
-    if !subscription.regex.is_empty()
-        && let Ok(regex) = compile(&subscription.regex)
-    {
-        let matching = image.topics().filter(|t| regex.is_match(t.name.as_bytes()));
-        topics.extend(matching.map(|topic| topic.id));
-    }
+    topics.extend(matching(&subscription.regex, image.topics()));
     topics.sort_unstable();
     topics.dedup();
     topics
+}
+
+fn matching<'a>(
+    pattern: &str,
+    topics: impl ExactSizeIterator<Item = &'a Arc<Topic>>,
+) -> Vec<TopicId> {
+    if !pattern.is_empty()
+        && topics.len() > 0
+        && let Ok(regex) = compile_for_whole_names(pattern)
+    {
+        let found = topics.filter(|topic| regex.is_match(topic.name.as_bytes()));
+        return found.map(|topic| topic.id).collect();
+    }
+    Vec::new()
 }

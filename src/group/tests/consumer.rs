@@ -92,6 +92,28 @@ fn a_static_member_that_stays_away_loses_its_partitions_after_a_session() {
 }
 
 #[test]
+fn a_pattern_follows_the_topics_that_concern_it_and_no_others() {
+    let mut rig = Rig::new(1, &[]);
+    let join = (beat("a", 0, &[]))
+        .with_subscribed_topic_names(Some(vec![name("named").into()]))
+        .with_subscribed_topic_regex(Some(name("log-.*")));
+    let mut epoch = rig.beat(join).unwrap().member_epoch;
+    let mut moved_on = |rig: &mut Rig| {
+        let unchanged = beat("a", epoch, &[]).with_subscribed_topic_names(None);
+        let now = rig.beat(unchanged).unwrap().member_epoch;
+        std::mem::replace(&mut epoch, now) < now
+    };
+    for (topic, concerns) in [("a-log-1", false), ("log-1", true), ("named", true)] {
+        let id = rig.create_topic(topic, 1);
+        assert_eq!(moved_on(&mut rig), concerns, "{topic} is created");
+        rig.grow(id, 1);
+        assert_eq!(moved_on(&mut rig), concerns, "{topic} grows");
+        rig.apply(Record::TopicDeleted(id));
+        assert_eq!(moved_on(&mut rig), concerns, "{topic} is deleted");
+    }
+}
+
+#[test]
 fn a_bad_pattern_is_refused_with_its_cause_and_changes_nothing() {
     let mut rig = Rig::new(1, &[]);
     let with =
