@@ -6,11 +6,13 @@ use std::fs::{self, OpenOptions};
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use rustix::fs::{Advice, FallocateFlags, fadvise, fallocate};
+
+use super::sharing::{is_only_opener, is_uncached};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -67,6 +69,9 @@ pub trait File: std::any::Any + Send + Sync {
     fn forget_cached(&self);
     /// Drops those in `range`.
     fn forget_range(&self, range: Range<u64>);
+    /// Whether nobody else can see the bytes: the file has no name, no other opener, and no cached
+    /// page. A socket may still be sending such a page, and shortening the file can zero it.
+    fn is_abandoned(&self) -> bool;
 }
 
 /// The file system that holds one data directory.
@@ -220,6 +225,11 @@ impl File for fs::File {
         // Only a hint, like the above.
         let _ = fadvise(self, range.start, length, Advice::DontNeed);
     }
+
+    fn is_abandoned(&self) -> bool {
+        let nameless = self.metadata().is_ok_and(|metadata| metadata.nlink() == 0);
+        nameless && is_only_opener(self) && is_uncached(self)
+    }
 }
 
 pub(super) fn descriptor(file: &dyn File) -> BorrowedFd<'_> {
@@ -231,6 +241,30 @@ pub(super) fn descriptor(file: &dyn File) -> BorrowedFd<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_with_a_name_a_reader_or_a_page_in_a_socket_is_not_abandoned() {
+        // The system's temporary directory may be in memory, where pages never leave the cache.
+        let beside_tests = std::env::current_exe().unwrap();
+        let named = tempfile::NamedTempFile::new_in(beside_tests.parent().unwrap()).unwrap();
+        let (file, path) = named.into_parts();
+        File::write_all_at(&file, &[1; 4096], 0).unwrap();
+        file.sync_data().unwrap();
+        let abandoned = || {
+            file.forget_cached();
+            file.is_abandoned()
+        };
+        assert!(!abandoned());
+
+        let reader = fs::File::open(&path).unwrap();
+        path.close().unwrap();
+        assert!(!abandoned());
+
+        let (socket, _peer) = std::os::unix::net::UnixStream::pair().unwrap();
+        rustix::fs::sendfile(&socket, &reader, None, 4096).unwrap();
+        drop(reader);
+        assert!(!abandoned());
+    }
 
     #[test]
     fn a_directory_that_cannot_be_examined_gives_the_real_cause() {

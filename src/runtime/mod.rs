@@ -12,6 +12,7 @@ mod files;
 mod frames;
 mod memory;
 mod ring;
+mod sharing;
 mod signal;
 mod socket;
 mod tasks;

@@ -4,6 +4,7 @@
 //! The state always changes first, so it alone says what each file is.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::error::{Context, Result};
 use super::layout::{EXTENSIONS, LOG, parse_cleaned_name, parse_segment_name, segment_path};
@@ -15,20 +16,26 @@ use crate::runtime::{Access, File, FileSystem};
 /// A file's pages leave the cache in pieces of this size, and the core may run between them.
 const FORGET_BYTES: u64 = 2 << 20;
 
-pub(super) fn remove_segment(fs: &dyn FileSystem, dir: &Path, base: Offset) -> Result<()> {
-    let path = segment_path(dir, base, LOG);
-    if let Some(file) = fs.open(&path, Access::Read).if_present("open", &path)? {
-        forget_gently(&*file);
-    }
+/// Keeps a segment's space from being freed along with its name. It goes then if this fails.
+pub(super) fn hold_segment(fs: &dyn FileSystem, dir: &Path, base: Offset) -> Option<Arc<dyn File>> {
+    fs.open(&segment_path(dir, base, LOG), Access::Write).ok()
+}
+
+/// Returns what [`hold_segment`] does.
+pub(super) fn remove_segment(
+    fs: &dyn FileSystem,
+    dir: &Path,
+    base: Offset,
+) -> Result<Option<Arc<dyn File>>> {
+    let held = hold_segment(fs, dir, base);
     for extension in EXTENSIONS {
         let path = segment_path(dir, base, extension);
         fs.remove_file(&path).if_present("remove", &path)?;
     }
-    Ok(())
+    Ok(held)
 }
 
-/// Does the slow part of freeing a large file. The file cannot be cut down bit by bit instead,
-/// because a reply may still be sent from it.
+/// Drops a large file's pages, which would otherwise take the CPU in one go when it is freed.
 pub(super) fn forget_gently(file: &dyn File) {
     let mut pace = Pace::new();
     for start in (0..file.size().unwrap_or(0)).step_by(FORGET_BYTES as usize) {

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::content::Stamp;
 use super::fs::FakeFs;
@@ -11,6 +12,8 @@ pub struct FakeFile {
     pub fs: FakeFs,
     pub file: usize,
     pub access: Access,
+    /// Shared by the file system and all who have the file open.
+    pub openers: Arc<()>,
 }
 
 pub fn assert_aligned(bytes: &[u8], position: u64) {
@@ -111,4 +114,8 @@ impl File for FakeFile {
 
     /// Nothing may rest on this hint.
     fn forget_range(&self, _: Range<u64>) {}
+
+    fn is_abandoned(&self) -> bool {
+        Arc::strong_count(&self.openers) == 2 && !self.fs.state().has_name(self.file)
+    }
 }

@@ -1,5 +1,6 @@
 //! The fake file system: its tree, its space, and the faults that a test plans.
 
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -27,6 +28,7 @@ pub struct FakeFs(Arc<Mutex<State>>);
 pub(super) struct State {
     rng: Rng,
     pub files: Vec<Content>,
+    openers: BTreeMap<usize, Arc<()>>,
     /// The first is the root.
     dirs: Vec<Names>,
     capacity: u64,
@@ -42,6 +44,7 @@ impl FakeFs {
         Self(Arc::new(Mutex::new(State {
             rng: Rng::with_seed(seed),
             files: Vec::new(),
+            openers: BTreeMap::new(),
             dirs: vec![Names::default()],
             capacity: u64::MAX,
             calls: 0,
@@ -111,6 +114,12 @@ impl FakeFs {
         state.files[state.file(path).unwrap()].visible.clone()
     }
 
+    /// Returns a way to ask for a file's size that outlasts its name, and does not open it.
+    pub fn watch_size(&self, path: &Path) -> impl Fn() -> usize + use<> {
+        let (fs, file) = (self.clone(), self.state().file(path).unwrap());
+        move || fs.state().files[file].visible.len()
+    }
+
     /// Changes a file for good, as a bad disk or an operator does.
     pub fn damage(&self, path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
         let mut bytes = self.bytes(path);
@@ -157,6 +166,11 @@ impl State {
             return Err(ErrorKind::StorageFull.into());
         }
         Ok(())
+    }
+
+    pub fn has_name(&self, file: usize) -> bool {
+        let mut entries = self.dirs.iter().flat_map(|dir| dir.visible.values());
+        entries.any(|entry| matches!(entry, Inode::File(named) if *named == file))
     }
 
     fn free(&self) -> u64 {
@@ -219,9 +233,11 @@ impl FileSystem for FakeFs {
             state.link(path, Some(new))?;
             state.files.push(Content::default());
         }
+        let file = state.file(path)?;
         Ok(Arc::new(FakeFile {
             fs: self.clone(),
-            file: state.file(path)?,
+            file,
+            openers: state.openers.entry(file).or_default().clone(),
             access,
         }))
     }

@@ -15,7 +15,7 @@ use crate::runtime::{Access, File, FileSystem};
 use crate::storage::cleaner::{KeyMemory, Pass, Rules, STEP_BYTES, Source};
 use crate::storage::error::{Context, Result, StorageError, Unavailable};
 use crate::storage::layout::{EXTENSIONS, LOG, cleaned_path, segment_path};
-use crate::storage::leftovers::{forget_gently, remove_segment};
+use crate::storage::leftovers::hold_segment;
 use crate::storage::log::Log;
 use crate::storage::outline::CompactionPolicy;
 use crate::storage::readers::Readers;
@@ -35,9 +35,6 @@ enum Stop {
     #[error(transparent)]
     GivenUp(#[from] StorageError),
 }
-
-/// Producers count as at work until there has been no commit for this long.
-const QUIET_AFTER: std::time::Duration = std::time::Duration::from_millis(250);
 
 impl Store {
     /// Compacts the log as far as is due, in as many passes as `memory` needs.
@@ -150,10 +147,7 @@ impl Store {
         log.check()?;
         // A pass leaves appends the room that they were promised.
         let (pass, needed) = (pass.clone(), self.promised_bytes() + 2 * STEP_BYTES);
-        let polite = self
-            .last_commit
-            .get()
-            .is_some_and(|at| self.env.disk.now() < at + QUIET_AFTER);
+        let polite = self.producers_at_work();
         pass.lock().expect("no step is running").be_polite(polite);
         let done = self.offload(move |fs, root| {
             if fs.space().to("measure", root)?.free < needed {
@@ -220,14 +214,11 @@ impl Store {
         let bytes = replaced.iter().map(|segment| segment.size).sum();
         metrics.compaction_bytes_in.add(bytes);
         metrics.compaction_bytes_out.add(size);
-        let dir = log.dir.clone();
-        let removed = self.offload(move |fs, _| {
-            forget_gently(&*old);
-            drop(old);
-            let mut merged = replaced[1..].iter();
-            merged.try_for_each(|segment| remove_segment(fs, &dir, segment.base))
-        });
-        Ok(self.survive(removed.await)?)
+        self.free(log, old).await?;
+        for merged in &replaced[1..] {
+            self.remove_segment(log, merged.base).await?;
+        }
+        Ok(())
     }
 }
 
@@ -247,9 +238,8 @@ fn take_names(
     dir: &Path,
     base: Offset,
     cleanings: u32,
-) -> Result<Arc<dyn File>> {
-    let path = segment_path(dir, base, LOG);
-    let old = fs.open(&path, Access::Read).to("open", &path)?;
+) -> Result<Option<Arc<dyn File>>> {
+    let old = hold_segment(fs, dir, base);
     for extension in EXTENSIONS {
         let path = segment_path(dir, base, extension);
         fs.rename(&cleaned_path(dir, base, extension, cleanings), &path)

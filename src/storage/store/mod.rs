@@ -8,6 +8,7 @@ mod checkpoint;
 mod commit;
 mod compaction;
 mod direct;
+mod freeing;
 mod read;
 mod retention;
 mod search;

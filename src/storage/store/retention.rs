@@ -11,7 +11,6 @@ use super::{Failed, Store};
 use crate::model::{Offset, PartitionId, Timestamp};
 use crate::storage::error::Unavailable;
 use crate::storage::format::Format;
-use crate::storage::leftovers::remove_segment;
 use crate::storage::log::Log;
 use crate::storage::outline::{Outline, RetentionPolicy};
 use crate::storage::persist::{self, Plan};
@@ -81,9 +80,7 @@ impl Store {
         self.record_state(log).await?;
         for segment in deleted {
             log.check()?;
-            let dir = log.dir.clone();
-            let removed = self.offload(move |fs, _| remove_segment(fs, &dir, segment.base));
-            self.survive(removed.await)?;
+            self.remove_segment(log, segment.base).await?;
             self.env.metrics.retention_segments.add(1);
             self.env.metrics.retention_bytes.add(segment.size);
         }

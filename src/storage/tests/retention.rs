@@ -11,7 +11,8 @@ use super::load::{Client, Load};
 use super::node::{Node, POLICY, path, wall_clock};
 use super::removals::Cleaning;
 use crate::model::{LeaderEpoch, Offset, ProducerId, Timestamp};
-use crate::runtime::FileSystem;
+use crate::runtime::{Access, FileSystem};
+use crate::storage::layout::{LOG, segment_path};
 use crate::storage::sim::Fault;
 use crate::storage::{RetentionPolicy, Unavailable};
 
@@ -59,6 +60,22 @@ fn retention_by_size_leaves_at_least_that_size() {
     node.start();
     node.assert_tidy();
     assert_eq!(node.clients[0].log.start_offset(), offset_of(&node, 6));
+}
+
+#[test]
+fn a_deleted_segment_is_cut_down_only_beside_producers_and_without_readers() {
+    for (producing, reading) in [(true, false), (true, true), (false, false)] {
+        let node = filled(0, None, Some(80_000));
+        let first = segment_path(&node.clients[0].log.dir, Offset(0), LOG);
+        let size = node.fs.watch_size(&first);
+        let _reader = reading.then(|| node.fs.open(&first, Access::Read).unwrap());
+        node.wait(60);
+        if producing {
+            node.produce(0, 100).unwrap();
+        }
+        assert!(retain(&node) > Offset(0));
+        assert_eq!(size() == 0, producing && !reading, "{producing} {reading}");
+    }
 }
 
 #[test]
