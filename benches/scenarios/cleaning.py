@@ -91,7 +91,7 @@ def _latency(bench: Bench, runs: int) -> Iterator[Figures]:
             bench.topic(16) as topic,
             _dirty_topic(bench) as dirty,
             bench.topic(1, small_segments) as expiring,
-            ThreadPoolExecutor(1) as thread,
+            ThreadPoolExecutor(1, initializer=_give_way) as thread,
         ):
             bench.client(expiring, f"produce --records {_EXPIRING_RECORDS} --no-verify")
             calm_disk()
@@ -107,6 +107,11 @@ def _latency(bench: Bench, runs: int) -> Iterator[Figures]:
             "over_quiet": busy / quiet,
             "overlap_percent": 100 * overlap / window["seconds"],
         }
+
+
+def _give_way() -> None:
+    """This thread polls on the client's CPU, where each turn would count as the broker's delay."""
+    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 
 
 def _clean_soon(bench: Bench, dirty: str, expiring: str) -> tuple[float, float]:
@@ -141,6 +146,5 @@ CLEANING_LATENCY = Scenario(
         Figure("overlap_percent", "time with cleaning, %"),
     ),
     run=_latency,
-    max_runs=2,
     warm_ups=0,
 )
