@@ -32,3 +32,6 @@ pub mod server;
 pub mod client;
 
 pub mod cli;
+
+#[cfg(test)]
+pub mod sim;

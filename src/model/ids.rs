@@ -55,6 +55,15 @@ impl ProducerId {
     pub const NONE: Self = Self(-1);
 }
 
+/// From the system's generator, so it also serves as a secret.
+pub fn random_uuid() -> Uuid {
+    #[cfg(test)]
+    if crate::sim::world::is_running() {
+        return uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid();
+    }
+    Uuid::new_v4()
+}
+
 /// Defines a random 128-bit id that prints as Kafka prints its own.
 macro_rules! unique_id {
     ($(#[$doc:meta])* $name:ident) => {
@@ -65,7 +74,7 @@ macro_rules! unique_id {
         impl $name {
             pub fn random() -> Self {
                 loop {
-                    let id = Self(Uuid::new_v4());
+                    let id = Self(random_uuid());
                     // Command-line tools would take it for an option.
                     if !id.to_string().starts_with('-') {
                         return id;

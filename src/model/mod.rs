@@ -5,7 +5,7 @@ mod positions;
 
 pub use ids::{
     BrokerId, ClusterId, CoreIndex, DirectoryId, Incarnation, NodeId, PartitionId, ProducerId,
-    TopicId,
+    TopicId, random_uuid,
 };
 pub use positions::{LeaderEpoch, Offset, PartitionVersion, Timestamp};
 

@@ -3,6 +3,8 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::number;
+#[cfg(test)]
+use crate::sim::world;
 
 number! {
     /// A record's number within its partition.
@@ -45,6 +47,10 @@ impl Timestamp {
     pub const NONE: Self = Self(-1);
 
     pub fn now() -> Self {
+        #[cfg(test)]
+        if world::is_running() {
+            return world::wall_clock();
+        }
         let elapsed = SystemTime::now().duration_since(UNIX_EPOCH);
         Self(elapsed.unwrap_or_default().as_millis() as i64)
     }

@@ -12,6 +12,8 @@ use io_uring::types::{Fd, FsyncFlags};
 use super::files::descriptor;
 use super::ring::Operation;
 use super::{File, Slice};
+#[cfg(test)]
+use crate::sim::world;
 
 pub trait Disk {
     /// Writes all of `slices`, which are whole blocks. With `flush`, these bytes and the size that
@@ -54,6 +56,10 @@ impl Disk for RingDisk {
         mut slices: Vec<Slice>,
         flush: bool,
     ) -> BoxedLocal<io::Result<()>> {
+        #[cfg(test)]
+        if world::is_running() {
+            return world::disk::write(file, position, slices, flush);
+        }
         Box::pin(async move {
             while !slices.is_empty() {
                 let vectors = Slice::vectors(&slices);
@@ -78,6 +84,10 @@ impl Disk for RingDisk {
     }
 
     fn flush(&self, file: Arc<dyn File>) -> BoxedLocal<io::Result<()>> {
+        #[cfg(test)]
+        if world::is_running() {
+            return world::disk::flush(file);
+        }
         let fd = Fd(descriptor(&*file).as_raw_fd());
         let entry = opcode::Fsync::new(fd).flags(FsyncFlags::DATASYNC).build();
         // SAFETY: the operation owns the file.
@@ -94,7 +104,7 @@ impl Disk for RingDisk {
     }
 
     fn now(&self) -> Instant {
-        Instant::now()
+        super::now()
     }
 
     fn sleep(&self, duration: Duration) -> BoxedLocal<()> {

@@ -13,6 +13,8 @@ use futures_lite::future::yield_now;
 use glommio::{LocalExecutorBuilder, Placement, TaskQueueHandle};
 
 use super::{ring, tasks, timer};
+#[cfg(test)]
+use crate::sim::world;
 
 /// With this many blocking calls under way on a core, further ones queue.
 const MAX_HELPER_THREADS: usize = 16;
@@ -109,6 +111,10 @@ pub(super) fn schedule(task: impl Future<Output = ()> + 'static) {
 
 /// Runs a call that may block on a helper thread, which shares the core's CPU.
 pub async fn offload<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
+    #[cfg(test)]
+    if world::is_running() {
+        return world::offload(call).await;
+    }
     let job = HELPERS.with(|helpers| helpers.get().expect("on a core").spawn_blocking(call));
     job.await.expect("a blocking call panicked")
 }

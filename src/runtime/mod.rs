@@ -28,7 +28,7 @@ pub use files::{Access, File, FileSystem, RealFileSystem, Space};
 pub use frames::{BadLength, FrameMemory, Frames};
 pub use ring::{enters, hold_until_drained};
 pub use signal::Signal;
-pub use socket::{FileRange, Listener, Piece, Socket};
+pub use socket::{FileRange, Listener, Piece, Port, Socket};
 pub use tasks::{end_of_turn, next_turn, spawn, uninterrupted, yield_if_due};
 pub use timer::{now, sleep, sleep_until, timeout};
 

@@ -14,6 +14,8 @@ use io_uring::{IoUring, opcode, squeue};
 use slab::Slab;
 
 use super::tasks;
+#[cfg(test)]
+use crate::sim::world;
 
 /// A turn with more operations than this takes a further system call.
 const SUBMISSION_ENTRIES: u32 = 512;
@@ -98,6 +100,10 @@ pub fn hold_until_drained(files: &[BorrowedFd<'_>]) -> io::Result<()> {
 
 /// How often this core has entered the kernel through its ring.
 pub fn enters() -> u64 {
+    #[cfg(test)]
+    if world::is_running() {
+        return 0;
+    }
     with_ring(|ring| ring.enters)
 }
 

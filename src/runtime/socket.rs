@@ -15,21 +15,70 @@ use socket2::{Domain, Type};
 use super::files::descriptor;
 use super::ring::Operation;
 use super::{Buffer, File, Slice, offload, spawn, yield_if_due};
+#[cfg(test)]
+use crate::sim::world;
 
 /// `IORING_RECVSEND_POLL_FIRST`: do not try the socket before it is known to be ready.
 const POLL_FIRST: u16 = 1;
 
-pub struct Listener(Rc<TcpListener>);
+/// A port that is bound, and that any thread may begin to accept on.
+pub enum Port {
+    Real(TcpListener),
+    #[cfg(test)]
+    Simulated(world::net::Port),
+}
+
+impl From<TcpListener> for Port {
+    fn from(listener: TcpListener) -> Self {
+        Self::Real(listener)
+    }
+}
+
+impl AsRawFd for Port {
+    fn as_raw_fd(&self) -> RawFd {
+        self.listener().as_raw_fd()
+    }
+}
+
+impl Port {
+    fn listener(&self) -> &TcpListener {
+        match self {
+            Self::Real(listener) => listener,
+            #[cfg(test)]
+            Self::Simulated(_) => unreachable!("a simulated port has no descriptor"),
+        }
+    }
+
+    pub fn local_addr(&self) -> io::Result<SocketAddr> {
+        #[cfg(test)]
+        if let Self::Simulated(port) = self {
+            return Ok(port.address());
+        }
+        self.listener().local_addr()
+    }
+}
+
+pub struct Listener(Rc<Port>);
 
 impl Listener {
-    pub fn new(listener: TcpListener) -> io::Result<Self> {
-        listener.set_nonblocking(true)?;
-        Ok(Self(Rc::new(listener)))
+    pub fn new(port: impl Into<Port>) -> io::Result<Self> {
+        let port = Rc::new(port.into());
+        #[cfg(test)]
+        if let Port::Simulated(_) = *port {
+            return Ok(Self(port));
+        }
+        port.listener().set_nonblocking(true)?;
+        Ok(Self(port))
     }
 
     pub async fn accept(&self) -> io::Result<(Socket, SocketAddr)> {
+        #[cfg(test)]
+        if let Port::Simulated(port) = &*self.0 {
+            let (stream, peer) = port.accept().await;
+            return Ok((Socket(Link::Simulated(stream)), peer));
+        }
         loop {
-            match self.0.accept() {
+            match self.0.listener().accept() {
                 Ok((stream, peer)) => return Ok((Socket::new(stream)?, peer)),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                     ready(self.0.clone(), libc::POLLIN).await?;
@@ -63,11 +112,23 @@ impl Piece {
     }
 }
 
-pub struct Socket(Arc<TcpStream>);
+pub struct Socket(Link);
+
+enum Link {
+    Real(Arc<TcpStream>),
+    #[cfg(test)]
+    Simulated(world::Stream),
+}
 
 impl Socket {
     /// Waits for as long as the kernel keeps trying; the caller sets its own limit.
     pub async fn connect(host: &str, port: u16) -> io::Result<Self> {
+        #[cfg(test)]
+        if world::is_running() {
+            return Ok(Self(Link::Simulated(
+                world::net::connect(host, port).await?,
+            )));
+        }
         let name = (host.to_owned(), port);
         let addresses = offload(move || name.to_socket_addrs()).await?;
         // The family that a listener with this name has chosen.
@@ -84,8 +145,8 @@ impl Socket {
             _ => {}
         }
         let socket = Self::new(socket.into())?;
-        ready(socket.0.clone(), libc::POLLOUT).await?;
-        socket.0.take_error()?.map_or(Ok(socket), Err)
+        ready(socket.stream().clone(), libc::POLLOUT).await?;
+        socket.stream().take_error()?.map_or(Ok(socket), Err)
     }
 
     fn new(stream: TcpStream) -> io::Result<Self> {
@@ -93,11 +154,19 @@ impl Socket {
         socket2::SockRef::from(&stream).set_keepalive(true)?;
         // For `sendfile`. The ring waits for a socket whatever this says.
         stream.set_nonblocking(true)?;
-        Ok(Self(Arc::new(stream)))
+        Ok(Self(Link::Real(Arc::new(stream))))
+    }
+
+    fn stream(&self) -> &Arc<TcpStream> {
+        match &self.0 {
+            Link::Real(stream) => stream,
+            #[cfg(test)]
+            Link::Simulated(_) => unreachable!("a simulated socket has no descriptor"),
+        }
     }
 
     fn fd(&self) -> Fd {
-        Fd(self.0.as_raw_fd())
+        Fd(self.stream().as_raw_fd())
     }
 
     /// Appends up to `most` bytes to `buffer`, and returns how many: 0 once the peer has closed.
@@ -109,12 +178,19 @@ impl Socket {
         drained: bool,
     ) -> (io::Result<usize>, Buffer) {
         assert!((1..=buffer.room()).contains(&most));
+        #[cfg(test)]
+        if let Link::Simulated(stream) = &self.0 {
+            return (
+                stream.read(most, |bytes| buffer.append(bytes)).await,
+                buffer,
+            );
+        }
         let room = u32::try_from(most).unwrap_or(u32::MAX);
         let entry = opcode::Recv::new(self.fd(), buffer.end(), room)
             .ioprio(if drained { POLL_FIRST } else { 0 })
             .build();
         // SAFETY: the operation owns the socket and the buffer, whose memory does not move.
-        let receive = unsafe { Operation::start(entry, (self.0.clone(), buffer)) };
+        let receive = unsafe { Operation::start(entry, (self.stream().clone(), buffer)) };
         let (received, (_, mut buffer)) = receive.await;
         buffer.grow(*received.as_ref().unwrap_or(&0));
         (received, buffer)
@@ -122,6 +198,10 @@ impl Socket {
 
     /// Sends all of `bytes`, and returns the vector, emptied.
     pub async fn send(&self, mut bytes: Vec<u8>) -> io::Result<Vec<u8>> {
+        #[cfg(test)]
+        if let Link::Simulated(stream) = &self.0 {
+            return stream.send([&bytes[..]]).await.map(|()| Vec::new());
+        }
         let mut sent = 0;
         while sent < bytes.len() {
             let rest = &bytes[sent..];
@@ -130,7 +210,7 @@ impl Socket {
                 .flags(libc::MSG_NOSIGNAL)
                 .build();
             // SAFETY: the operation owns the socket and the bytes, which are on the heap.
-            let send = unsafe { Operation::start(entry, (self.0.clone(), bytes)) };
+            let send = unsafe { Operation::start(entry, (self.stream().clone(), bytes)) };
             let (count, (_, returned)) = send.await;
             sent += count?;
             bytes = returned;
@@ -141,6 +221,10 @@ impl Socket {
 
     /// Sends all of `slices`. With `more`, the kernel holds a last small packet for what follows.
     pub async fn send_slices(&self, mut slices: Vec<Slice>, more: bool) -> io::Result<()> {
+        #[cfg(test)]
+        if let Link::Simulated(stream) = &self.0 {
+            return stream.send(slices.iter().map(|slice| &**slice)).await;
+        }
         let flags = libc::MSG_NOSIGNAL | if more { libc::MSG_MORE } else { 0 };
         while !slices.is_empty() {
             let mut vectors = Slice::vectors(&slices);
@@ -151,7 +235,7 @@ impl Socket {
             let entry = opcode::SendMsg::new(self.fd(), &raw const *message)
                 .flags(flags as u32)
                 .build();
-            let owned = (self.0.clone(), message, vectors, slices);
+            let owned = (self.stream().clone(), message, vectors, slices);
             // SAFETY: the operation owns the socket, the two lists on the heap, and the bytes.
             let (sent, (.., rest)) = unsafe { Operation::start(entry, owned) }.await;
             slices = rest;
@@ -177,6 +261,10 @@ impl Socket {
     /// Sends part of a file. The call blocks when a page is missing, so unless all are known to be
     /// cached, a helper thread makes it. That never waits for the peer.
     pub async fn send_file(&self, part: FileRange) -> io::Result<()> {
+        #[cfg(test)]
+        if let Link::Simulated(stream) = &self.0 {
+            return stream.send_file(part).await;
+        }
         let FileRange {
             file,
             mut range,
@@ -185,7 +273,7 @@ impl Socket {
         loop {
             yield_if_due().await;
             let (socket, file, Range { start, end }) =
-                (self.0.clone(), file.clone(), range.clone());
+                (self.stream().clone(), file.clone(), range.clone());
             let send = move || send_until_full(&socket, &*file, start, end);
             range.start = if Instant::now() < cached_until {
                 send()
@@ -195,7 +283,7 @@ impl Socket {
             if range.is_empty() {
                 break;
             }
-            ready(self.0.clone(), libc::POLLOUT).await?;
+            ready(self.stream().clone(), libc::POLLOUT).await?;
         }
         if Arc::strong_count(&file) == 1 {
             // Whoever closes a removed file last pays for freeing it.
@@ -206,14 +294,22 @@ impl Socket {
 
     /// Resolves when the peer has closed its side, even while its last bytes are unread.
     pub async fn closed(&self) {
+        #[cfg(test)]
+        if let Link::Simulated(stream) = &self.0 {
+            return stream.closed().await;
+        }
         // An error, too, means that the socket is of no more use.
-        let _ = ready(self.0.clone(), libc::POLLRDHUP).await;
+        let _ = ready(self.stream().clone(), libc::POLLRDHUP).await;
     }
 
     /// Ends the connection now, although operations still own the descriptor.
     pub fn close(&self) {
+        #[cfg(test)]
+        if let Link::Simulated(stream) = &self.0 {
+            return stream.close();
+        }
         // It fails only if the peer was first.
-        let _ = self.0.shutdown(Shutdown::Both);
+        let _ = self.stream().shutdown(Shutdown::Both);
     }
 }
 

@@ -14,6 +14,8 @@ use rustix::event::{EventfdFlags, eventfd};
 use slab::Slab;
 
 use super::{Signal, executor};
+#[cfg(test)]
+use crate::sim::world;
 
 /// Once a turn has taken this long, [`yield_if_due`] puts its caller off until the next.
 const TURN_TARGET: Duration = Duration::from_micros(500);
@@ -106,6 +108,10 @@ impl Tasks {
 
 /// Starts a task on this core.
 pub fn spawn(task: impl Future<Output = ()> + 'static) {
+    #[cfg(test)]
+    if world::is_running() {
+        return world::spawn(task);
+    }
     let (slot, doorbell) = TASKS.with(|tasks| {
         tasks.runnable.set(tasks.runnable.get() + 1);
         let slot = tasks.slots.borrow_mut().insert(Slot {
@@ -137,16 +143,28 @@ pub async fn uninterrupted<T: 'static>(work: impl Future<Output = T> + 'static) 
 
 /// Resumes when every other task has done what it can, just before the turn's system call.
 pub async fn end_of_turn() {
+    #[cfg(test)]
+    if world::is_running() {
+        return world::sleep(Duration::ZERO).await;
+    }
     pause(|tasks| &tasks.end_of_turn).await;
 }
 
 /// Resumes after the ring has been served.
 pub async fn next_turn() {
+    #[cfg(test)]
+    if world::is_running() {
+        return world::next_turn().await;
+    }
     pause(|tasks| &tasks.next_turn).await;
 }
 
 /// Long work calls this between its steps, so that other connections and commits go on.
 pub async fn yield_if_due() {
+    #[cfg(test)]
+    if world::is_running() {
+        return world::yield_if_due().await;
+    }
     let began = TASKS.with(|tasks| tasks.turn_began.get());
     if began.is_some_and(|began| began.elapsed() > TURN_TARGET) {
         next_turn().await;

@@ -8,6 +8,9 @@ use std::time::{Duration, Instant};
 
 use futures_lite::future::or;
 
+#[cfg(test)]
+use crate::sim::world;
+
 type Key = (Instant, u64);
 
 thread_local! {
@@ -26,10 +29,18 @@ impl Drop for Cancel {
 /// The monotonic clock, on any thread.
 #[inline]
 pub fn now() -> Instant {
+    #[cfg(test)]
+    if world::is_running() {
+        return world::now();
+    }
     Instant::now()
 }
 
 pub async fn sleep_until(deadline: Instant) {
+    #[cfg(test)]
+    if world::is_running() {
+        return world::sleep_until(deadline).await;
+    }
     let key = (deadline, SERIAL.replace(SERIAL.get() + 1));
     let mut armed = None;
     poll_fn(|context| {

@@ -3,18 +3,32 @@
 
 use std::io;
 use std::net::SocketAddr;
+#[cfg(test)]
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 
+use super::Port;
+#[cfg(test)]
+use crate::sim::world;
+
 /// Runs `task` beside the caller, until it ends or its thread does.
 pub fn spawn(task: impl Future<Output = ()> + Send + 'static) {
+    #[cfg(test)]
+    if world::is_running() {
+        return world::spawn(task);
+    }
     tokio::spawn(task);
 }
 
 pub async fn sleep_until(deadline: Instant) {
+    #[cfg(test)]
+    if world::is_running() {
+        return world::sleep_until(deadline).await;
+    }
     tokio::time::sleep_until(deadline.into()).await;
 }
 
@@ -33,6 +47,10 @@ pub async fn timeout<T>(limit: Duration, work: impl Future<Output = T>) -> Optio
 
 /// Runs a call that may block on a helper thread. It runs to its end even if this is dropped.
 pub async fn blocking<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
+    #[cfg(test)]
+    if world::is_running() {
+        return world::offload(call).await;
+    }
     match tokio::task::spawn_blocking(call).await {
         Ok(done) => done,
         Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
@@ -43,21 +61,44 @@ pub async fn blocking<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'stat
 
 /// A port that nobody listens on gives [`io::ErrorKind::ConnectionRefused`].
 pub async fn connect(host: &str, port: u16) -> io::Result<Stream> {
+    #[cfg(test)]
+    if world::is_running() {
+        return world::net::connect(host, port).await.map(Stream::simulated);
+    }
     Stream::new(TcpStream::connect((host, port)).await?)
 }
 
-pub struct Listener(TcpListener);
+pub enum Listener {
+    Real(TcpListener),
+    #[cfg(test)]
+    Simulated(world::net::Port),
+}
 
 impl Listener {
     /// Called on the thread that will accept.
-    pub fn new(socket: std::net::TcpListener) -> io::Result<Self> {
-        socket.set_nonblocking(true)?;
-        TcpListener::from_std(socket).map(Self)
+    pub fn new(port: impl Into<Port>) -> io::Result<Self> {
+        match port.into() {
+            Port::Real(socket) => {
+                socket.set_nonblocking(true)?;
+                TcpListener::from_std(socket).map(Self::Real)
+            }
+            #[cfg(test)]
+            Port::Simulated(port) => Ok(Self::Simulated(port)),
+        }
     }
 
     pub async fn accept(&self) -> io::Result<(Stream, SocketAddr)> {
-        let (socket, peer) = self.0.accept().await?;
-        Ok((Stream::new(socket)?, peer))
+        match self {
+            Self::Real(listener) => {
+                let (socket, peer) = listener.accept().await?;
+                Ok((Stream::new(socket)?, peer))
+            }
+            #[cfg(test)]
+            Self::Simulated(port) => {
+                let (stream, peer) = port.accept().await;
+                Ok((Stream::simulated(stream), peer))
+            }
+        }
     }
 }
 
@@ -72,25 +113,50 @@ impl Stream {
         socket.set_nodelay(true)?;
         let (reader, writer) = socket.into_split();
         Ok(Self {
-            reader: Reader(reader),
-            writer: Writer(writer),
+            reader: Reader::Real(reader),
+            writer: Writer::Real(writer),
         })
+    }
+
+    #[cfg(test)]
+    fn simulated(stream: world::Stream) -> Self {
+        let stream = Arc::new(stream);
+        Self {
+            reader: Reader::Simulated(stream.clone()),
+            writer: Writer::Simulated(stream),
+        }
     }
 }
 
-pub struct Reader(OwnedReadHalf);
+pub enum Reader {
+    Real(OwnedReadHalf),
+    #[cfg(test)]
+    Simulated(Arc<world::Stream>),
+}
 
 impl Reader {
     /// Gives 0 once the peer has closed. Dropping the call loses no bytes.
     pub async fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).await
+        match self {
+            Self::Real(half) => half.read(buffer).await,
+            #[cfg(test)]
+            Self::Simulated(stream) => stream.read_into(buffer).await,
+        }
     }
 }
 
-pub struct Writer(OwnedWriteHalf);
+pub enum Writer {
+    Real(OwnedWriteHalf),
+    #[cfg(test)]
+    Simulated(Arc<world::Stream>),
+}
 
 impl Writer {
     pub async fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.0.write_all(bytes).await
+        match self {
+            Self::Real(half) => half.write_all(bytes).await,
+            #[cfg(test)]
+            Self::Simulated(stream) => stream.write(bytes).await,
+        }
     }
 }

@@ -28,6 +28,38 @@ fn fake(file: &dyn File) -> &FakeFile {
     (file as &dyn Any).downcast_ref().expect("a fake file")
 }
 
+/// [`Disk::write`], which is in flight for as long as `delay` takes.
+pub async fn write_after(
+    delay: impl AsyncFnOnce(),
+    file: Arc<dyn File>,
+    position: u64,
+    slices: Vec<Slice>,
+    flush: bool,
+) -> io::Result<()> {
+    let mut bytes = Vec::new();
+    for slice in &slices {
+        assert_aligned(slice, position);
+        bytes.extend_from_slice(slice);
+    }
+    let range = fake(&*file).begin_direct(&bytes, position)?;
+    delay().await;
+    fake(&*file).finish_direct(range, flush)
+}
+
+/// [`Disk::flush`], likewise.
+pub fn flush_after<D: AsyncFnOnce()>(
+    delay: D,
+    file: &dyn File,
+) -> impl Future<Output = io::Result<()>> + use<D> {
+    let FakeFile { fs, file, .. } = fake(file);
+    let (fs, file) = (fs.clone(), *file);
+    let submitted = fs.state().files[file].clock;
+    async move {
+        delay().await;
+        fs.state().flush_file(file, submitted)
+    }
+}
+
 impl Disk for FakeDisk {
     fn write(
         &self,
@@ -37,26 +69,18 @@ impl Disk for FakeDisk {
         flush: bool,
     ) -> BoxedLocal<io::Result<()>> {
         let disk = self.clone();
-        Box::pin(async move {
-            let mut bytes = Vec::new();
-            for slice in &slices {
-                assert_aligned(slice, position);
-                bytes.extend_from_slice(slice);
-            }
-            let range = fake(&*file).begin_direct(&bytes, position)?;
-            disk.delay().await;
-            fake(&*file).finish_direct(range, flush)
-        })
+        Box::pin(write_after(
+            move || disk.delay(),
+            file,
+            position,
+            slices,
+            flush,
+        ))
     }
 
     fn flush(&self, file: Arc<dyn File>) -> BoxedLocal<io::Result<()>> {
-        let FakeFile { fs, file, .. } = fake(&*file);
-        let (disk, fs, file) = (self.clone(), fs.clone(), *file);
-        let submitted = fs.state().files[file].clock;
-        Box::pin(async move {
-            disk.delay().await;
-            fs.state().flush_file(file, submitted)
-        })
+        let disk = self.clone();
+        Box::pin(flush_after(move || disk.delay(), &*file))
     }
 
     /// The job's calls happen at one instant, though a fault can hit any of them.

@@ -7,6 +7,6 @@ mod file;
 mod fs;
 mod names;
 
-pub use disk::FakeDisk;
+pub use disk::{FakeDisk, flush_after, write_after};
 pub use executor::Executor;
 pub use fs::{FakeFs, Fault};

@@ -1,0 +1,3 @@
+//! The seeded simulator, which runs whole nodes and their clients on one thread in virtual time.
+
+pub mod world;
