@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from .broker import Broker
-from .ports import HOST, free_port
+from .ports import free_port
 
 PORT_STRIDE = 100
 
@@ -44,7 +44,7 @@ class Bobbin(Broker):
 
     def _prepare(self) -> list[str]:
         command = [str(self.binary), "serve"]
-        settings = {"cores": self.cores, "metrics.listener": f"{HOST}:{self.metrics_port}"}
+        settings = {"cores": self.cores, "metrics.listener": f"{self.host}:{self.metrics_port}"}
         if self.config is None:
             settings["listeners"] = f"PLAINTEXT://{self.address}"
             settings["log.dirs"] = str(self.data_dir)
@@ -61,7 +61,8 @@ class Bobbin(Broker):
             return False
 
     def _get(self, path: str) -> tuple[int, str]:
-        with closing(http.client.HTTPConnection(HOST, self.metrics_port, timeout=10)) as server:
+        server = http.client.HTTPConnection(self.host, self.metrics_port, timeout=10)
+        with closing(server):
             server.request("GET", path)
             reply = server.getresponse()
             return reply.status, reply.read().decode()

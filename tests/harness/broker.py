@@ -1,13 +1,15 @@
 """The life of one broker process: start, wait until ready, stop, kill, start again."""
 
+import shutil
 import signal
 import subprocess
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from .ports import HOST
+from .ports import HOST, free_port
 
 _READY_TIMEOUT_S = 180
 _STOP_TIMEOUT_S = 120
@@ -20,10 +22,11 @@ class BrokerError(Exception):
 
 
 class Broker(ABC):
-    """A single-node broker that keeps its ports and data from one start to the next.
+    """A node that keeps its ports and data from one start to the next.
 
     `directory` takes its log and, unless `data_dir` is given, its data. The caller removes both.
-    As a context manager it is started on entry and killed on exit.
+    As a context manager it is started on entry and killed on exit. `wrapper` is a command that
+    replaces itself with the broker's, such as `taskset`.
     """
 
     clean_exit_status = 0
@@ -33,7 +36,10 @@ class Broker(ABC):
         self.directory = directory
         self.data_dir = data_dir or directory / "data"
         self.log_path = directory / "broker.log"
+        self.host = HOST
         self.port = port
+        self.controller_port = free_port()
+        self.wrapper: Sequence[str] = ()
         self._process: subprocess.Popen[bytes] | None = None
         self._log_start = 0
 
@@ -48,7 +54,17 @@ class Broker(ABC):
     @property
     def address(self) -> str:
         """The bootstrap address, as host:port."""
-        return f"{HOST}:{self.port}"
+        return f"{self.host}:{self.port}"
+
+    @property
+    def controller_address(self) -> str:
+        """Where the node listens if it is in a quorum."""
+        return f"{self.host}:{self.controller_port}"
+
+    @property
+    def is_started(self) -> bool:
+        """Whether it was started, and not stopped or killed since."""
+        return self._process is not None
 
     @property
     def pid(self) -> int:
@@ -57,16 +73,29 @@ class Broker(ABC):
 
     def start(self) -> None:
         """Returns once the broker serves clients."""
+        self.launch()
+        self.wait_until_ready()
+
+    def launch(self) -> None:
+        """Returns at once, since a node of a cluster may need others to become ready."""
         if self._process is not None:
             raise BrokerError("the broker is already started")
-        command = self._prepare()
+        command = [*self.wrapper, *self._prepare()]
         with self.log_path.open("ab") as log:
             self._log_start = log.tell()
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=self.directory
             )
+
+    def wait_until_ready(self) -> None:
+        """Kills a broker that does not get that far."""
+        deadline = time.monotonic() + _READY_TIMEOUT_S
         try:
-            self._wait_until_ready()
+            while not self._is_ready():
+                self.check_running()
+                if time.monotonic() > deadline:
+                    raise self._error(f"was not ready after {_READY_TIMEOUT_S} s")
+                time.sleep(_POLL_INTERVAL_S)
         except BaseException:
             self.kill()
             raise
@@ -91,6 +120,15 @@ class Broker(ABC):
             self._process.wait()
             self._process = None
 
+    def send_signal(self, number: signal.Signals) -> None:
+        self._started().send_signal(number)
+
+    def wipe(self) -> None:
+        """Kills the broker, and leaves its data directory as a new disk would be."""
+        self.kill()
+        shutil.rmtree(self.data_dir)
+        self.data_dir.mkdir()
+
     def check_running(self) -> None:
         """Raises if the process has ended by itself."""
         status = self._started().poll()
@@ -107,14 +145,6 @@ class Broker(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.kill()
-
-    def _wait_until_ready(self) -> None:
-        deadline = time.monotonic() + _READY_TIMEOUT_S
-        while not self._is_ready():
-            self.check_running()
-            if time.monotonic() > deadline:
-                raise self._error(f"was not ready after {_READY_TIMEOUT_S} s")
-            time.sleep(_POLL_INTERVAL_S)
 
     def _started(self) -> subprocess.Popen[bytes]:
         if self._process is None:

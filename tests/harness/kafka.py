@@ -1,4 +1,4 @@
-"""A single Apache Kafka node as a child process, set up as its distribution does it."""
+"""An Apache Kafka node as a child process, set up as its distribution does it."""
 
 import signal
 from collections.abc import Mapping, Sequence
@@ -59,10 +59,17 @@ def shipped_settings(port: int, controller_port: int, data_dir: Path) -> dict[st
     }
 
 
-class Kafka(Broker):
-    """Runs Kafka as broker and controller, and formats its directory on the first start.
+def write_properties(directory: Path, settings: Mapping[str, str]) -> Path:
+    config = directory / "server.properties"
+    config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+    return config
 
-    `cpus` is a list in taskset's form. `settings` override the shipped ones.
+
+class Kafka(Broker):
+    """Runs Kafka as broker and controller, and formats an empty directory before it starts.
+
+    `cpus` is a list in taskset's form. `settings` override the shipped ones. A `config` file
+    replaces both, and `format_options` then have to suit it.
     """
 
     # The JVM runs its shutdown hooks and then reports the signal.
@@ -83,14 +90,15 @@ class Kafka(Broker):
         self.heap = heap
         self.jvm_flags = jvm_flags
         self.settings = dict(settings or {})
-        self.controller_port = free_port()
+        self.config: Path | None = None
+        self.format_options = ["--standalone"]
 
     def _prepare(self) -> list[str]:
-        settings = shipped_settings(self.port, self.controller_port, self.data_dir) | self.settings
-        config = self.directory / "server.properties"
-        config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        shipped = shipped_settings(self.port, self.controller_port, self.data_dir)
+        config = self.config or write_properties(self.directory, shipped | self.settings)
         if not (self.data_dir / "meta.properties").exists():
-            run_tool("kafka-storage", "format", "--standalone", "-t", _CLUSTER_ID, "-c", config)
+            options = [*self.format_options, "-t", _CLUSTER_ID]
+            run_tool("kafka-storage", "format", *options, "-c", config)
         flags = [f"-Xms{self.heap}", f"-Xmx{self.heap}", *self.jvm_flags, "-Dlog4j2.level=INFO"]
         pinning = ["taskset", "-c", self.cpus] if self.cpus else []
         return [*pinning, *java_command("kafka.Kafka", flags=flags), str(config)]

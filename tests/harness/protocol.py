@@ -70,6 +70,11 @@ class Reply(io.BytesIO):
     def compact_array(self, element: Callable[[], T]) -> list[T]:
         return [element() for _ in range(self.varint() - 1)]
 
+    def numbers(self) -> tuple[int, ...]:
+        """An array of 32-bit numbers."""
+        count = max(self.number("i"), 0)
+        return struct.unpack(f">{count}i", self.read(4 * count))
+
     def check_error(self) -> None:
         if code := self.number("h"):
             raise RefusedError(code)
@@ -78,9 +83,9 @@ class Reply(io.BytesIO):
 class Connection:
     """Carries one request at a time."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, timeout_s: float = TIMEOUT_S) -> None:
         host, port = address.split(":")
-        self._socket = socket.create_connection((host, int(port)), TIMEOUT_S)
+        self._socket = socket.create_connection((host, int(port)), timeout_s)
 
     def call(self, request: Request) -> Reply:
         """Returns the reply from after its first error code, or from its start without one."""
@@ -153,15 +158,13 @@ def array(elements: Iterable[bytes]) -> bytes:
 
 
 def compact_string(text: str) -> bytes:
-    return _varint(len(text.encode()) + 1) + text.encode()
+    return varint(len(text.encode()) + 1) + text.encode()
 
 
 def compact_array(elements: Iterable[bytes]) -> bytes:
     listed = list(elements)
-    return _varint(len(listed) + 1) + b"".join(listed)
+    return varint(len(listed) + 1) + b"".join(listed)
 
 
-def _varint(number: int) -> bytes:
-    return (
-        bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
-    )
+def varint(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)

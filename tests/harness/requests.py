@@ -1,7 +1,8 @@
 """Raw requests about one topic or one group, each at its simplest version."""
 
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from .protocol import (
     NO_TAGS,
@@ -35,16 +36,30 @@ def coordinator(address: str, group: str) -> str:
     return f"{reply.string()}:{reply.number('i')}"
 
 
-def produce(topic: str, partition: int, batch: bytes) -> Request:
-    all_replicas = struct.pack(">h", -1)
-    records = _in_topic(topic, [int32(partition) + sized(batch)])
-    return Request(0, 3, NULL_STRING + all_replicas + _TIMEOUT + records, "iSii")
+def produce(topic: str, partition: int, batch: bytes, acks: int = -1) -> Request:
+    return replace(produce_to_each(topic, [partition], batch, acks), before_error="iSii")
+
+
+def produce_to_each(topic: str, partitions: Iterable[int], batch: bytes, acks: int = -1) -> Request:
+    records = _in_topic(topic, (int32(index) + sized(batch) for index in partitions))
+    return Request(0, 3, NULL_STRING + struct.pack(">h", acks) + _TIMEOUT + records)
 
 
 def fetch(topic: str, partition: int, offset: int, max_bytes: int) -> Request:
     limits = struct.pack(">iiib", 0, 0, max_bytes, 0)
     wanted = _in_topic(topic, [struct.pack(">iqi", partition, offset, max_bytes)])
     return Request(1, 4, _NOT_A_REPLICA + limits + wanted, "iiSii")
+
+
+def fetch_from_replica(
+    topic: str, partition: int, offset: int, leader_epoch: int = -1, rack: str = ""
+) -> Request:
+    """At the first version that a follower serves."""
+    max_bytes, no_session = 1 << 20, struct.pack(">ii", 0, -1)
+    limits = struct.pack(">iiib", 0, 0, max_bytes, 0) + no_session
+    wanted = struct.pack(">iiqqi", partition, leader_epoch, offset, -1, max_bytes)
+    body = _NOT_A_REPLICA + limits + _in_topic(topic, [wanted]) + array([]) + string(rack)
+    return Request(1, 11, body, "ihiiSii")
 
 
 def list_offsets(topic: str, partitions: Iterable[int], timestamp: int) -> Request:
@@ -54,6 +69,10 @@ def list_offsets(topic: str, partitions: Iterable[int], timestamp: int) -> Reque
 
 def metadata() -> Request:
     return Request(3, 1, NULL_ARRAY)
+
+
+def metadata_with_epochs() -> Request:
+    return Request(3, 7, NULL_ARRAY + _FALSE)
 
 
 def offset_commit(group: str, topic: str, partitions: Iterable[int], offset: int) -> Request:
@@ -76,9 +95,23 @@ def list_groups() -> Request:
     return Request(16, 0, b"", "")
 
 
-def create_topic(topic: str, partitions: int, settings: Mapping[str, str] | None = None) -> Request:
+def create_topic(
+    topic: str, partitions: int, settings: Mapping[str, str] | None = None, replicas: int = 1
+) -> Request:
+    return _create_topic(topic, struct.pack(">ih", partitions, replicas) + array([]), settings)
+
+
+def create_assigned_topic(
+    topic: str, assignment: Sequence[Sequence[int]], settings: Mapping[str, str] | None = None
+) -> Request:
+    """`assignment` has the broker ids of each partition's replicas."""
+    places = array(int32(index) + array(map(int32, ids)) for index, ids in enumerate(assignment))
+    return _create_topic(topic, struct.pack(">ih", -1, -1) + places, settings)
+
+
+def _create_topic(topic: str, placement: bytes, settings: Mapping[str, str] | None) -> Request:
     configs = array(string(key) + string(value) for key, value in (settings or {}).items())
-    entry = string(topic) + struct.pack(">ih", partitions, 1) + array([]) + configs
+    entry = string(topic) + placement + configs
     return Request(19, 2, array([entry]) + _TIMEOUT + _FALSE, "iiS")
 
 
@@ -89,6 +122,12 @@ def delete_topic(topic: str) -> Request:
 def delete_records(topic: str, partitions: Iterable[int], before: int) -> Request:
     offsets = _in_topic(topic, (struct.pack(">iq", index, before) for index in partitions))
     return Request(21, 0, offsets + _TIMEOUT, "iiSiiq")
+
+
+def offset_for_leader_epoch(topic: str, partition: int, epoch: int, current: int = -1) -> Request:
+    return Request(
+        23, 2, _in_topic(topic, [struct.pack(">iii", partition, current, epoch)]), "iiSi"
+    )
 
 
 def describe_configs(topic: str) -> Request:
@@ -120,6 +159,12 @@ def incremental_alter_configs(topic: str, settings: Mapping[str, str]) -> Reques
 
 def offset_delete(group: str, topic: str, partitions: Iterable[int]) -> Request:
     return Request(47, 0, string(group) + _in_topic(topic, map(int32, partitions)), "")
+
+
+def describe_quorum() -> Request:
+    partition = compact_array([int32(0) + NO_TAGS])
+    topics = compact_array([compact_string("__cluster_metadata") + partition + NO_TAGS])
+    return Request(55, 0, topics + NO_TAGS, "", flexible=True)
 
 
 def describe_cluster() -> Request:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import TARGET, Bobbin, Kafka
+from tests.harness import TARGET, Bobbin, BobbinCluster, Kafka, KafkaCluster
+from tests.harness.cluster import QUICK_KAFKA
 from tests.harness.tools import QUICK_START_FLAGS
 
 from .members import Members
@@ -32,6 +33,7 @@ class Brokers:
         self._config = config
         self._directories = directories
         self._made = []
+        self._clusters = []
 
     def under_test(self, **options):
         """A two-core Bobbin, or Kafka in its place."""
@@ -51,6 +53,26 @@ class Brokers:
         self._made.append(Kafka(directory, heap="512m", jvm_flags=QUICK_START_FLAGS, **options))
         return self._made[-1]
 
+    def cluster(self, size=3, **options):
+        """Two-core Bobbin nodes, or Kafka's in their place."""
+        if self._config.getoption("against_kafka"):
+            return self.kafka_cluster(size, **options)
+        return self.bobbin_cluster(size, **options)
+
+    def bobbin_cluster(self, size=3, cores=2, **options):
+        if self._config.getoption("against_kafka"):
+            pytest.skip("needs Bobbin")
+        binary, directory = self._config.getoption("bobbin"), self._directories.mktemp("bobbins")
+        cores = self.cpu_list(cores)
+        self._clusters.append(BobbinCluster(binary, directory, size, cores=cores, **options))
+        return self._clusters[-1]
+
+    def kafka_cluster(self, size=3, settings=None, **options):
+        directory, settings = self._directories.mktemp("kafkas"), QUICK_KAFKA | (settings or {})
+        options |= {"heap": "512m", "jvm_flags": QUICK_START_FLAGS, "settings": settings}
+        self._clusters.append(KafkaCluster(directory, size, **options))
+        return self._clusters[-1]
+
     @staticmethod
     def cpu_list(cores):
         """A value for `cores` on the CPUs that this process may use, repeated if too few."""
@@ -59,9 +81,11 @@ class Brokers:
 
     def close(self):
         """Removes the data and keeps the logs."""
-        for broker in self._made:
+        nodes = [node for cluster in self._clusters for node in cluster.nodes.values()]
+        for broker in self._made + nodes:
             broker.kill()
-            shutil.rmtree(broker.directory / "data", ignore_errors=True)
+            for data in broker.directory.glob("data*"):
+                shutil.rmtree(data, ignore_errors=True)
 
 
 def _brokers(pytestconfig, tmp_path_factory):

@@ -4,12 +4,13 @@ import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from tests.harness import requests
-from tests.harness.protocol import call, wait_for
+from tests.harness import batches, requests, topology
+from tests.harness.protocol import RefusedError, call, wait_for
 
 from .records import CODECS
 
 _FETCH_BYTES = 8 << 20
+_LEADER_NOT_AVAILABLE = 5
 
 # Base offset, length, attributes, last offset delta, producer id, record count.
 _BATCH_HEADER = struct.Struct(">qi9xhi16xq6xi")
@@ -41,35 +42,37 @@ def wait_until_served(address: str, topic: str) -> None:
 
 def leaders(address: str) -> dict[str, dict[int, str]]:
     """The leader's address for each partition of each topic."""
-    reply = call(address, requests.metadata())
-
-    def broker() -> tuple[int, str]:
-        node, host, port = reply.number("i"), reply.string(), reply.number("i")
-        reply.string()
-        return node, f"{host}:{port}"
-
-    def partition() -> tuple[int, str]:
-        reply.check_error()
-        index, leader = reply.number("i"), reply.number("i")
-        for _replicas_then_in_sync in range(2):
-            reply.array(lambda: reply.number("i"))
-        return index, brokers[leader]
-
-    def topic() -> tuple[str, dict[int, str]]:
-        reply.check_error()
-        name = reply.string()
-        reply.skip("?")
-        return name, dict(reply.array(partition))
-
-    brokers = dict(reply.array(broker))
-    reply.skip("i")
-    return dict(reply.array(topic))
+    view = topology.describe(address)
+    for partitions in view.topics.values():
+        if any(each.leader not in view.addresses for each in partitions.values()):
+            raise RefusedError(_LEADER_NOT_AVAILABLE)
+    return {
+        topic: {index: view.addresses[each.leader] for index, each in partitions.items()}
+        for topic, partitions in view.topics.items()
+    }
 
 
 def stored_batches(address: str, topic: str) -> dict[int, list[Batch]]:
     """Every batch in each of the topic's partitions."""
     places = leaders(address)[topic]
     return {index: list(_batches(leader, topic, index)) for index, leader in places.items()}
+
+
+def stored_entries(address: str, topic: str) -> dict[int, list[batches.Entry]]:
+    """Every record in each of the topic's partitions, once all that is written is committed."""
+
+    def read(leader: str, partition: int) -> list[batches.Entry]:
+        log: list[batches.Entry] = []
+        while data := _fetch(leader, topic, partition, log[-1].offset + 1 if log else 0)[1]:
+            log += batches.entries(data)
+        return log
+
+    def read_all() -> dict[int, list[batches.Entry]]:
+        # A new leader refuses this until its high watermark is at least the old one's.
+        end_offsets(address, topic)
+        return {index: read(leader, index) for index, leader in leaders(address)[topic].items()}
+
+    return wait_for(read_all, f"the records of {topic}")
 
 
 def start_offsets(address: str, topic: str) -> dict[int, int]:
