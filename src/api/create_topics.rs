@@ -91,9 +91,9 @@ pub(super) fn code(error: &CreateError) -> ResponseError {
         CreateError::NullSetting(_) | CreateError::Setting(_) => ResponseError::InvalidConfig,
         CreateError::Assignment(_) => ResponseError::InvalidReplicaAssignment,
         CreateError::PartitionCount(_) => ResponseError::InvalidPartitions,
-        CreateError::ReplicationFactor(_) | CreateError::TooFewNodes { .. } => {
-            ResponseError::InvalidReplicationFactor
-        }
+        CreateError::ReplicationFactor(_)
+        | CreateError::TooFewNodes { .. }
+        | CreateError::NoActiveNode => ResponseError::InvalidReplicationFactor,
         CreateError::NodeFull(_) => ResponseError::PolicyViolation,
     }
 }

@@ -36,6 +36,9 @@ pub struct Image {
     by_undotted_name: OrdMap<String, TopicId>,
     /// How many replicas each pair of core and directory holds; no entry is 0.
     load: OrdMap<Replica, usize>,
+    /// How many partitions have their first replica on each broker; no entry is 0.
+    preferred: OrdMap<BrokerId, usize>,
+    leaderless: usize,
 }
 
 /// A record that cannot follow the ones before it.
@@ -118,13 +121,18 @@ impl Image {
         self.topic_by_id(id.topic)?.partition(id.index)
     }
 
+    /// Topic by topic.
+    pub fn partitions(&self) -> impl Iterator<Item = (PartitionId, &Arc<Partition>)> {
+        self.topics().flat_map(|topic| topic.partitions_with_ids())
+    }
+
     /// Each partition that has a replica on the node.
     pub fn partitions_on(
         &self,
         node: NodeId,
     ) -> impl Iterator<Item = (PartitionId, &Arc<Partition>)> {
-        let all = self.topics().flat_map(|topic| topic.partitions_with_ids());
-        all.filter(move |(_, partition)| partition.replica_on(node).is_some())
+        self.partitions()
+            .filter(move |(_, partition)| partition.replica_on(node).is_some())
     }
 
     pub fn is_online(&self, replica: &Replica) -> bool {
@@ -135,6 +143,16 @@ impl Image {
     /// Each place that holds replicas, with their number.
     pub fn load(&self) -> impl Iterator<Item = (Replica, usize)> {
         self.load.iter().map(|(&place, &count)| (place, count))
+    }
+
+    /// How many partitions have this broker as their preferred leader.
+    pub fn preferred_by(&self, broker: BrokerId) -> usize {
+        self.preferred.get(&broker).copied().unwrap_or(0)
+    }
+
+    /// How many partitions have no leader.
+    pub fn offline_partitions(&self) -> usize {
+        self.leaderless
     }
 
     /// What the node can remove now. Replicas in a directory that is offline are left out, so
@@ -308,6 +326,9 @@ impl Image {
         if old.replicas != new.replicas {
             self.remove_load(&old);
             self.add_load(&new);
+        } else {
+            self.leaderless += usize::from(new.leader.is_none());
+            self.leaderless -= usize::from(old.leader.is_none());
         }
         Ok(())
     }
@@ -323,19 +344,31 @@ impl Image {
     }
 
     fn add_load(&mut self, partition: &Partition) {
+        self.leaderless += usize::from(partition.leader.is_none());
         for &replica in &partition.replicas {
             *self.load.entry(replica).or_default() += 1;
+        }
+        if let Some(first) = partition.replicas.first() {
+            *self.preferred.entry(first.broker()).or_default() += 1;
         }
     }
 
     fn remove_load(&mut self, partition: &Partition) {
+        self.leaderless -= usize::from(partition.leader.is_none());
         for replica in &partition.replicas {
-            let count = self.load.get_mut(replica).expect("replicas are counted");
-            *count -= 1;
-            if *count == 0 {
-                self.load.remove(replica);
-            }
+            count_down(&mut self.load, replica);
         }
+        if let Some(first) = partition.replicas.first() {
+            count_down(&mut self.preferred, &first.broker());
+        }
+    }
+}
+
+fn count_down<K: Ord + Clone>(counts: &mut OrdMap<K, usize>, key: &K) {
+    let count = counts.get_mut(key).expect("replicas are counted");
+    *count -= 1;
+    if *count == 0 {
+        counts.remove(key);
     }
 }
 

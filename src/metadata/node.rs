@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{METADATA_FORMAT, METADATA_FORMATS};
-use crate::config::{Config, Listener};
+use crate::config::{Config, Listener, LiveConfig, Overrides, TopicConfig};
 use crate::model::{BrokerId, CoreIndex, DirectoryId, Incarnation, NodeId};
 
 /// Each feature, with the lowest and the highest level that this build supports.
@@ -29,6 +29,8 @@ pub struct Node {
     pub replication_listener: String,
     /// By feature, the lowest and the highest level that the node supports.
     pub features: BTreeMap<String, (i16, i16)>,
+    /// Its file turns `write.behind` on for the topics that do not say.
+    pub write_behind: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,7 +62,10 @@ impl Node {
             let addresses = (0..core_count).map(address).collect();
             (listener.name.clone(), addresses)
         };
+        let none = Overrides::new();
+        let defaults = TopicConfig::resolve(&LiveConfig::resolve(config, &none, &none), &none);
         Self {
+            write_behind: defaults.write_behind,
             id: config.node_id,
             core_count,
             listeners: config.listeners.iter().map(addresses).collect(),
@@ -70,6 +75,10 @@ impl Node {
             features: FEATURES.map(|(name, levels)| (name.into(), levels)).into(),
             ..Self::default()
         }
+    }
+
+    pub fn can_hold_replicas(&self) -> bool {
+        self.core_count > 0 && !self.directories.is_empty()
     }
 
     pub fn is_active(&self) -> bool {

@@ -35,6 +35,9 @@ pub struct Partition {
     pub directory_moves: Vec<(NodeId, DirectoryId)>,
     /// An operator chose the replicas, so balancing leaves them alone.
     pub pinned: bool,
+    /// It gains replicas up to this many as nodes join, because it was created with the default
+    /// number before all the cluster's founders had registered. Otherwise 0.
+    pub grows_to: u16,
 }
 
 /// A change of replicas that waits for the new ones to be in sync.

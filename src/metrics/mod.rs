@@ -54,6 +54,8 @@ core_metrics! {
         bytes_out: "Bytes of record batches sent to consumers.",
         messages_in: "Records appended for producers.",
         messages_out: "Records sent to consumers.",
+        elections: "New leaders of partitions in the whole cluster, counted on core 0.",
+        unclean_elections: "Those of them that may have lacked committed records.",
         journal_commits: "Group commits to the journals.",
         journal_bytes: "Bytes written to the journals.",
         segment_bytes: "Bytes written to segments.",
@@ -68,6 +70,7 @@ core_metrics! {
     }
     gauges {
         connections: "Open client connections.",
+        offline_partitions: "Partitions of the whole cluster without a leader, counted on core 0.",
         memory_bytes: "Bytes of the memory budget in use.",
         cleaner_memory_bytes: "Bytes that the running pass of compaction holds for its keys.",
         groups: "Groups that the core coordinates.",

@@ -216,6 +216,12 @@ impl Shard {
                 .filter(|(_, store)| store.check().is_err());
             metrics.offline_directories.set(offline.count() as u64);
             metrics.memory_bytes.set(self.memory.pool.used() as u64);
+            if self.core.0 == 0 {
+                let (image, held) = (self.image(), self.image().elections());
+                (metrics.offline_partitions).set(image.offline_partitions() as u64);
+                metrics.elections.add(held.all - metrics.elections.get());
+                (metrics.unclean_elections).add(held.unclean - metrics.unclean_elections.get());
+            }
             metrics
                 .ring_enters
                 .add(runtime::enters() - metrics.ring_enters.get());

@@ -1,32 +1,120 @@
 //! What the log says of the controller's decisions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::config::{Overrides, Scope, Shown};
-use crate::metadata::{Image, Record, Resource};
+use crate::metadata::{Image, NodeState, Partition, Record, Resource};
+use crate::model::{NodeId, PartitionId};
+
+/// A line counts further partitions without naming them.
+const MAX_NAMED: usize = 3;
 
 /// Logs the records that led from one image to the other, once they are committed. Replay does
 /// not come here, so each is logged once.
 pub fn announce(before: &Image, after: &Image, records: &[Record]) {
     for record in records {
-        announce_record(before, after, record);
+        announce_record(before, record);
+    }
+    announce_nodes(before, after);
+    announce_partitions(before, after, records);
+}
+
+fn announce_nodes(before: &Image, after: &Image) {
+    for node in after.nodes() {
+        let (id, old) = (node.id, before.node(node.id));
+        if old.is_none_or(|old| old.incarnation != node.incarnation) {
+            tracing::info!(
+                "Node {id} has registered as incarnation {}",
+                node.incarnation
+            );
+            warn_of_offline_replicas(after, id);
+            for resource in [Resource::Cluster, Resource::Node(id)] {
+                let settings = after.settings(&resource);
+                if !settings.is_empty() {
+                    announce_settings(after, &resource, settings);
+                }
+            }
+        }
+        if old.map_or(NodeState::Fenced, |old| old.state) != node.state {
+            let state = match node.state {
+                NodeState::Fenced => "fenced",
+                NodeState::Active => "active",
+                NodeState::Stopping => "stopping",
+            };
+            tracing::info!("Node {id} is {state}");
+        }
     }
 }
 
-fn warn_of_offline_replicas(image: &Image) {
+/// One line for each kind of change, however many partitions it touches.
+fn announce_partitions(before: &Image, after: &Image, records: &[Record]) {
+    let changed = records.iter().filter_map(|record| match record {
+        Record::Partition(id, _) => Some(*id),
+        _ => None,
+    });
+    let mut kinds = BTreeMap::<_, Vec<_>>::new();
+    for id in BTreeSet::from_iter(changed) {
+        if let Some((old, new)) = before.partition(id).zip(after.partition(id)) {
+            for kind in changes(old, new) {
+                kinds.entry(kind).or_default().push(id);
+            }
+        }
+    }
+    for (kind, ids) in kinds {
+        let name = |id: &PartitionId| {
+            let topic = after.topic_by_id(id.topic).expect("its partition exists");
+            format!("{}-{}", topic.name, id.index)
+        };
+        let names = Vec::from_iter(ids.iter().take(MAX_NAMED).map(name)).join(", ");
+        match ids.len().saturating_sub(MAX_NAMED) {
+            0 => tracing::info!("{kind}: {names}"),
+            more => tracing::info!("{kind}: {names} and {more} more"),
+        }
+    }
+    let unclean = after.elections().unclean - before.elections().unclean;
+    if unclean > 0 {
+        tracing::warn!("{unclean} partitions have new leaders that may lack committed records");
+    }
+}
+
+fn changes(old: &Partition, new: &Partition) -> impl Iterator<Item = &'static str> {
+    let leader = match new.leader {
+        _ if new.leader == old.leader => None,
+        Some(_) => Some("Elected a leader"),
+        None => Some("No replica can lead"),
+    };
+    let replicas = match (&old.reassignment, &new.reassignment) {
+        (was, Some(moving)) if was.as_ref() == Some(moving) => None,
+        (_, Some(moving)) if moving.automatic => Some("Began an automatic move"),
+        (_, Some(_)) => Some("Began a reassignment"),
+        (Some(was), None) if new.nodes().eq(was.original.iter().copied()) => {
+            Some("Cancelled a move")
+        }
+        (Some(_), None) => Some("Completed a move"),
+        (None, None) => (old.replicas != new.replicas).then_some("Rearranged the replicas"),
+    };
+    let lost = (new.lost.len() > old.lost.len()).then_some("A replica's log is lost");
+    [leader, replicas, lost].into_iter().flatten()
+}
+
+fn warn_of_offline_replicas(image: &Image, node: NodeId) {
     let mut offline = BTreeMap::<_, usize>::new();
-    for (place, count) in image.load().filter(|(place, _)| !image.is_online(place)) {
+    for (place, count) in image
+        .load()
+        .filter(|(place, _)| place.node == node && !image.is_online(place))
+    {
         *offline.entry(place.directory).or_default() += count;
     }
     for (directory, replicas) in offline {
         tracing::warn!(
             "{replicas} replicas are offline because no entry of log.dirs has the directory id \
-             {directory}; bring that directory back, or delete their topics"
+             {directory} on node {node}, and no other replica leads to rebuild them from; bring \
+             that directory back, or delete their topics"
         );
     }
 }
 
-fn announce_record(before: &Image, after: &Image, record: &Record) {
+fn announce_record(before: &Image, record: &Record) {
     match record {
         Record::TopicCreated(topic) => {
             let (name, partitions) = (&topic.name, topic.partitions.len());
@@ -45,19 +133,8 @@ fn announce_record(before: &Image, after: &Image, record: &Record) {
             tracing::info!(topic = name, added = partitions.len(), "added partitions");
         }
         Record::Settings(resource, settings) => announce_settings(before, resource, settings),
-        Record::Node(node)
-            if before
-                .node(node.id)
-                .is_none_or(|n| n.incarnation != node.incarnation) =>
-        {
-            warn_of_offline_replicas(after);
-            for resource in [Resource::Cluster, Resource::Node(node.id)] {
-                let settings = after.settings(&resource);
-                if !settings.is_empty() {
-                    announce_settings(after, &resource, settings);
-                }
-            }
-        }
+        Record::NodeUnregistered(id) => tracing::info!("Node {id} is unregistered"),
+        Record::Feature(name, level) => tracing::info!("The level of {name} is {level}"),
         _ => {}
     }
 }

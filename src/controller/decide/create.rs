@@ -13,7 +13,7 @@ use super::settle::min_in_sync;
 use super::{Decider, Decision};
 use crate::config::{Config, LiveConfig, Overrides, Scope, TopicConfig};
 use crate::controller::METADATA_DIRECTORY;
-use crate::metadata::{Image, Partition, Record, Replica, Topic};
+use crate::metadata::{Image, Partition, Record, Replica, Topic, is_internal_topic};
 use crate::model::{BrokerId, CoreIndex, NodeId, TopicId};
 
 /// A request for more is refused as a whole, as in Kafka.
@@ -86,6 +86,8 @@ pub enum CreateError {
     TooFewNodes { wanted: usize, nodes: usize },
     #[error("Node {0} would hold more than {MAX_REPLICAS_PER_NODE} replicas.")]
     NodeFull(NodeId),
+    #[error("Every node with a data directory online is fenced or stopping.")]
+    NoActiveNode,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
@@ -145,10 +147,12 @@ impl Decider<'_> {
             }
             placer = trial;
             taken.insert(Topic::undotted(&new.name), new.name.clone());
+            let resolved = TopicConfig::resolve(&live, &configs);
+            let (pinned, grows_to) = (!new.assignments.is_empty(), self.grows_to(&new));
             let topic = Arc::new(Topic {
                 id: new_id(),
                 name: new.name,
-                partitions: self.new_partitions(layout, &TopicConfig::resolve(&live, &configs)),
+                partitions: self.new_partitions(layout, &resolved, pinned, grows_to),
                 configs,
             });
             records.push(Record::TopicCreated(topic.clone()));
@@ -183,17 +187,32 @@ impl Decider<'_> {
         let wanted = match topic.replication_factor {
             Some(factor @ ..=0) => return Err(CreateError::ReplicationFactor(factor)),
             Some(factor) => factor as usize,
-            None => default_replication_factor(self.config, self.image),
+            None => match internal_replication_factor(self.config, &topic.name) {
+                Some(factor) => factor.min(lasting_nodes(self.image)),
+                None => default_replication_factor(self.config, self.image),
+            },
         };
         let partitions = topic.partitions.unwrap_or(self.config.num_partitions);
         if partitions <= 0 {
             return Err(CreateError::PartitionCount(partitions));
         }
-        let nodes = placer.node_count();
-        if wanted > nodes {
-            return Err(CreateError::TooFewNodes { wanted, nodes });
+        place_all(placer, partitions as usize, wanted)
+    }
+
+    /// The nodes of a new cluster register a moment apart, and a topic that is created meanwhile
+    /// must not stay with too few replicas.
+    fn grows_to(&self, topic: &NewTopic) -> u16 {
+        let founders = self
+            .config
+            .quorum
+            .seeds
+            .len()
+            .min(PREFERRED_REPLICATION_FACTOR);
+        let is_default = topic.replication_factor.is_none() && topic.assignments.is_empty();
+        match is_default && default_replication_factor(self.config, self.image) < founders {
+            true if self.config.default_replication_factor.is_none() => founders as u16,
+            _ => 0,
         }
-        Ok((0..partitions).map(|_| placer.place(wanted)).collect())
     }
 
     fn assigned(&self, topic: &NewTopic, placer: &mut Placer) -> Result<Layout, CreateError> {
@@ -225,11 +244,11 @@ impl Decider<'_> {
         if !places.iter().any(is_active) {
             return Err(InvalidAssignment::NoneActive(index));
         }
-        let place = |(node, core)| {
-            let replica = placer.place_on(node, core);
+        let place = |(rank, (node, core))| {
+            let replica = placer.place_on(node, core, rank == 0);
             replica.ok_or(InvalidAssignment::Offline(BrokerId::of(node, core)))
         };
-        places.into_iter().map(place).collect()
+        places.into_iter().enumerate().map(place).collect()
     }
 
     /// As in Kafka, replicas on nodes that are not active begin out of sync.
@@ -237,6 +256,8 @@ impl Decider<'_> {
         &self,
         layout: Layout,
         settings: &TopicConfig,
+        pinned: bool,
+        grows_to: u16,
     ) -> Vec<Arc<Partition>> {
         let is_active = |&id: &_| self.image.node(id).is_some_and(|node| node.is_active());
         let new = |replicas: Vec<Replica>| {
@@ -244,10 +265,26 @@ impl Decider<'_> {
             let mut partition = Partition::new(replicas, min_in_sync);
             partition.in_sync.retain(is_active);
             partition.leader = partition.in_sync.first().copied();
+            (partition.pinned, partition.grows_to) = (pinned, grows_to);
             Arc::new(partition)
         };
         layout.into_iter().map(new).collect()
     }
+}
+
+pub(super) fn place_all(
+    placer: &mut Placer,
+    partitions: usize,
+    wanted: usize,
+) -> Result<Layout, CreateError> {
+    let nodes = placer.node_count();
+    if wanted > nodes {
+        return Err(CreateError::TooFewNodes { wanted, nodes });
+    }
+    if !placer.has_active_node() {
+        return Err(CreateError::NoActiveNode);
+    }
+    Ok((0..partitions).map(|_| placer.place(wanted)).collect())
 }
 
 /// The node and core of each broker that an operator gave a partition.
@@ -290,6 +327,20 @@ fn settings(
 pub fn default_replication_factor(config: &Config, image: &Image) -> usize {
     match config.default_replication_factor {
         Some(factor) => factor as usize,
-        None => image.nodes().len().clamp(1, PREFERRED_REPLICATION_FACTOR),
+        None => lasting_nodes(image).min(PREFERRED_REPLICATION_FACTOR),
     }
+}
+
+/// The replicas that an internal topic has once there are enough nodes.
+pub(super) fn internal_replication_factor(config: &Config, topic: &str) -> Option<usize> {
+    match topic {
+        "__consumer_offsets" => Some(config.groups.offsets_topic_replication_factor as usize),
+        _ => is_internal_topic(topic).then_some(PREFERRED_REPLICATION_FACTOR),
+    }
+}
+
+/// At least 1. Fenced nodes count, so that a restart does not cost a new topic a replica.
+fn lasting_nodes(image: &Image) -> usize {
+    let nodes = image.nodes().filter(|node| node.can_hold_replicas());
+    nodes.filter(|n| !image.is_draining(n.id)).count().max(1)
 }

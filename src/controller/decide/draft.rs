@@ -17,11 +17,12 @@ pub(super) struct Draft<'a> {
     /// With the records so far, except removals.
     pub image: Image,
     pub elections: Elections,
-    config: &'a Config,
+    pub config: &'a Config,
     live: OnceCell<LiveConfig>,
     /// The last topic whose settings were needed; partitions mostly come topic by topic.
     settings: Option<(TopicId, TopicConfig)>,
     placer: Option<Placer>,
+    placed_topic: Option<TopicId>,
     records: Vec<Record>,
     /// A record holds a node's whole list for a topic, so each is written once, at the end.
     removals: BTreeMap<(NodeId, TopicId), Removal>,
@@ -36,6 +37,7 @@ impl<'a> Decider<'a> {
             live: OnceCell::new(),
             settings: None,
             placer: None,
+            placed_topic: None,
             records: Vec::new(),
             removals: BTreeMap::new(),
         }
@@ -74,6 +76,14 @@ impl Draft<'_> {
 
     pub fn placer(&mut self) -> &mut Placer {
         self.placer.get_or_insert_with(|| Placer::new(&self.image))
+    }
+
+    /// Makes the placer even out this topic.
+    pub fn place_for(&mut self, topic: TopicId) {
+        if self.placed_topic.replace(topic) != Some(topic) {
+            let topic = self.image.topic_by_id(topic).expect("it exists").clone();
+            self.placer = Some(self.placer().for_more_of(&topic));
+        }
     }
 
     /// Edits an existing partition, draws the consequences, and records it if it then differs.

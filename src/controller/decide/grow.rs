@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::create::{Layout, MAX_REPLICAS_PER_NODE};
+use super::create::{Layout, MAX_REPLICAS_PER_NODE, place_all};
 use super::draft::cluster_config;
 use super::placement::Placer;
 use super::{CreateError, Decider, Decision, InvalidAssignment, MAX_PARTITIONS_PER_REQUEST};
@@ -62,8 +62,9 @@ impl Decider<'_> {
             let mut trial = placer.for_more_of(topic);
             let layout = self.place_more(topic, growth, added, &mut trial)?;
             (placer, allowance) = (trial, allowance - added);
-            let partitions =
-                self.new_partitions(layout, &TopicConfig::resolve(&live, &topic.configs));
+            let settings = TopicConfig::resolve(&live, &topic.configs);
+            let (pinned, grows_to) = (growth.assignments.is_some(), topic.partitions[0].grows_to);
+            let partitions = self.new_partitions(layout, &settings, pinned, grows_to);
             records.push(Record::PartitionsAdded(topic.id, partitions));
             Ok(())
         };
@@ -78,10 +79,9 @@ impl Decider<'_> {
         added: usize,
         placer: &mut Placer,
     ) -> Result<Layout, CreateError> {
-        let (wanted, nodes) = (topic.replication_factor(), placer.node_count());
+        let wanted = topic.replication_factor();
         let layout = match &growth.assignments {
-            None if wanted > nodes => return Err(CreateError::TooFewNodes { wanted, nodes }),
-            None => (0..added).map(|_| placer.place(wanted)).collect(),
+            None => place_all(placer, added, wanted)?,
             Some(assignments) => {
                 let assign = |(index, brokers): (i32, &Vec<BrokerId>)| {
                     let replicas = self.replicas_on(index, brokers, placer)?;

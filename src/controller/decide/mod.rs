@@ -2,10 +2,12 @@
 //! records that change it.
 
 mod announce;
+mod balance;
 mod create;
 mod delete;
 mod directories;
 mod draft;
+mod drain;
 mod elect;
 mod features;
 mod grow;
@@ -14,6 +16,7 @@ mod names;
 mod nodes;
 mod placement;
 mod reassign;
+mod respread;
 mod settings;
 mod settle;
 #[cfg(test)]

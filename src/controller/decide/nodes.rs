@@ -1,13 +1,15 @@
 //! What follows when a node registers, changes its state, loses a directory or leaves for good.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
-use super::placement::respread;
+use super::respread::respread;
 use super::settle::distrust;
 use super::{Decider, Decision};
 use crate::controller::Caller;
-use crate::metadata::{Node, NodeState, Partition, Record};
-use crate::model::{DirectoryId, Incarnation, NodeId, PartitionId};
+use crate::metadata::{Node, NodeState, Partition, Record, Resource};
+use crate::model::{DirectoryId, Incarnation, NodeId, PartitionId, TopicId};
 
 /// A node as it starts. The controller sets its incarnation and state.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,12 +62,19 @@ impl Decider<'_> {
 
         // An unregistered node may still have replicas, on any cores.
         let known = self.image.node(node.id);
-        let cores = match known.is_none_or(|known| known.core_count != node.core_count) {
+        let cores = match node.core_count > 0
+            && known.is_none_or(|known| known.core_count != node.core_count)
+        {
             true => respread(self.image, &node),
             false => Default::default(),
         };
+        let behind = match new.stopped_cleanly {
+            true => BTreeSet::new(),
+            false => self.topics_written_behind(&node),
+        };
         for (id, _) in self.image.partitions_on(node.id) {
-            draft.change(id, |draft, next| {
+            let may_be_short = behind.contains(&id.topic);
+            draft.change(id, |_, next| {
                 let replica = next.replicas.iter_mut().find(|r| r.node == node.id);
                 let replica = replica.expect("the partition is on the node");
                 replica.core = cores.get(&id).copied().unwrap_or(replica.core);
@@ -75,7 +84,6 @@ impl Decider<'_> {
                 if !is_there {
                     next.lost.push(node.id);
                 }
-                let may_be_short = !new.stopped_cleanly && draft.settings(id.topic).write_behind;
                 if (!is_there || may_be_short) && distrust(next, node.id) {
                     next.last_known.push(node.id);
                 }
@@ -87,9 +95,23 @@ impl Decider<'_> {
         let listed = self.image.all_removals(node.id).map(|r| r.topic);
         for topic in listed.chain(draft.removed_topics(node.id)) {
             let replicas = draft.removal(node.id, topic).iter_mut();
-            replicas.for_each(|replica| replica.core.0 %= node.core_count);
+            replicas.for_each(|replica| replica.core.0 %= node.core_count.max(1));
         }
         draft.finish(Ok(node.incarnation))
+    }
+
+    /// A topic's own setting counts first, then the node's dynamic one, the cluster's and the file's.
+    fn topics_written_behind(&self, node: &Node) -> BTreeSet<TopicId> {
+        let given = |resource| {
+            let value = self.image.settings(&resource).get("write.behind")?;
+            Some(value.trim().eq_ignore_ascii_case("true"))
+        };
+        let inherited = given(Resource::Node(node.id)).or_else(|| given(Resource::Cluster));
+        let inherited = inherited.unwrap_or(node.write_behind);
+        let topics = self.image.topics().map(|topic| topic.id);
+        topics
+            .filter(|&id| given(Resource::Topic(id)).unwrap_or(inherited))
+            .collect()
     }
 
     fn admit(&self, node: &Node) -> Result<(), RegisterError> {

@@ -1,12 +1,12 @@
 //! Which node, core and directory a replica gets.
 //!
-//! Evenness within a topic comes first, because one topic often carries most of the traffic.
+//! Racks come first. Then comes evenness within the topic, because one topic often carries most of
+//! the traffic, and last the totals. A node's share is in proportion to its cores.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::metadata::{Image, Node, Replica, Topic};
-use crate::model::{CoreIndex, DirectoryId, NodeId, PartitionId};
+use crate::metadata::{Image, Replica, Topic};
+use crate::model::{CoreIndex, DirectoryId, NodeId};
 
 /// The replicas in one place. Ordered so that the least is the best place for one more.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,11 +22,24 @@ impl Load {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+struct Duties {
+    replicas: Load,
+    /// The replicas that are their partition's first.
+    leaders: Load,
+}
+
 #[derive(Clone)]
 struct NodeLoad {
-    /// With the replicas that wait for removal, which still take up room.
-    node: Load,
-    cores: BTreeMap<CoreIndex, Load>,
+    /// The lowest id among the nodes of its rack.
+    rack: NodeId,
+    is_active: bool,
+    is_draining: bool,
+    /// They still take up room.
+    removals: usize,
+    node: Duties,
+    /// By index. Never empty.
+    cores: Vec<Duties>,
     /// Those that are online. Never empty.
     directories: BTreeMap<DirectoryId, Load>,
 }
@@ -36,174 +49,224 @@ struct NodeLoad {
 #[derive(Clone)]
 pub struct Placer {
     nodes: BTreeMap<NodeId, NodeLoad>,
+    fewest_cores: usize,
+}
+
+/// What one more replica adds to the sum of `count² / cores` over all nodes, which is least when
+/// the counts are in proportion to the cores.
+pub(super) fn cost_of_one_more(count: usize, cores: usize) -> u64 {
+    ((2 * count as u64 + 1) << 24) / cores as u64
 }
 
 impl Placer {
     pub fn new(image: &Image) -> Self {
-        let mut nodes = BTreeMap::new();
-        for node in image.nodes().filter(|node| !node.directories.is_empty()) {
+        let (mut nodes, mut racks) = (BTreeMap::new(), BTreeMap::new());
+        for node in image.nodes().filter(|node| node.can_hold_replicas()) {
+            let unloaded = node.directories.iter().map(|&id| (id, Load::default()));
             let mut load = NodeLoad {
-                node: Load::default(),
-                cores: unloaded(node.cores()),
-                directories: unloaded(node.directories.iter().copied()),
+                rack: *racks.entry(node.advertised_rack()).or_insert(node.id),
+                is_active: node.is_active(),
+                is_draining: image.is_draining(node.id),
+                removals: image.removals(node.id).map(|r| r.replicas.len()).sum(),
+                node: Duties::default(),
+                cores: vec![Duties::default(); node.core_count.into()],
+                directories: unloaded.collect(),
             };
-            load.node.total = image.all_removals(node.id).map(|r| r.replicas.len()).sum();
-            for (place, count) in image.load().filter(|(place, _)| place.node == node.id) {
-                load.node.total += count;
-                let add = |load: &mut Load| load.total += count;
-                load.cores.entry(place.core).and_modify(add);
-                load.directories.entry(place.directory).and_modify(add);
+            for (duties, broker) in load.cores.iter_mut().zip(node.brokers()) {
+                duties.leaders.total = image.preferred_by(broker);
+                load.node.leaders.total += duties.leaders.total;
             }
             nodes.insert(node.id, load);
         }
-        Self { nodes }
+        for (place, count) in image.load() {
+            if let Some(load) = nodes.get_mut(&place.node) {
+                load.count(place, false, |load| load.total += count);
+            }
+        }
+        let fewest_cores = nodes.values().map(|load| load.cores.len()).min();
+        Self {
+            fewest_cores: fewest_cores.unwrap_or(1),
+            nodes,
+        }
     }
 
     pub fn node_count(&self) -> usize {
         self.nodes.len()
     }
 
+    pub fn has_active_node(&self) -> bool {
+        self.nodes.values().any(|load| load.is_active)
+    }
+
     /// A copy on which to try the next topic.
     pub fn for_next_topic(&self) -> Self {
         let mut next = self.clone();
         for load in next.nodes.values_mut() {
-            let places = load.cores.values_mut().chain(load.directories.values_mut());
-            places.chain([&mut load.node]).for_each(|p| p.of_topic = 0);
+            let duties = load.cores.iter_mut().chain([&mut load.node]);
+            let places = duties.flat_map(|duties| [&mut duties.replicas, &mut duties.leaders]);
+            (places.chain(load.directories.values_mut())).for_each(|place| place.of_topic = 0);
         }
         next
     }
 
-    /// A copy on which to try more partitions of this topic.
+    /// A copy on which to try more replicas of this topic.
     pub fn for_more_of(&self, topic: &Topic) -> Self {
         let mut next = self.for_next_topic();
-        for replica in topic.partitions.iter().flat_map(|p| &p.replicas) {
+        let replicas = topic.partitions.iter().map(|p| &p.replicas);
+        for (rank, &replica) in replicas.flat_map(|all| all.iter().enumerate()) {
             if let Some(load) = next.nodes.get_mut(&replica.node) {
-                let add = |load: &mut Load| load.of_topic += 1;
-                add(&mut load.node);
-                load.cores.entry(replica.core).and_modify(add);
-                load.directories.entry(replica.directory).and_modify(add);
+                load.count(replica, rank == 0, |load| load.of_topic += 1);
             }
         }
         next
     }
 
-    /// One partition's replicas, on at most [`Self::node_count`] nodes.
-    pub fn place(&mut self, replicas: usize) -> Vec<Replica> {
-        let mut nodes: Vec<_> = self.nodes.iter_mut().collect();
-        nodes.sort_by_key(|(_, load)| load.node);
-        let chosen = nodes.into_iter().take(replicas);
-        let place = |(&id, load): (_, &mut NodeLoad)| load.add(id, least(&load.cores));
-        chosen.map(place).collect()
+    /// One partition's replicas, on at most [`Self::node_count`] nodes. The first is on an active
+    /// node, if there is one.
+    pub fn place(&mut self, count: usize) -> Vec<Replica> {
+        let unfit = |load: &NodeLoad| (!load.is_active, load.is_draining);
+        let first = (self.nodes.iter()).min_by_key(|(_, load)| (unfit(load), self.burden(load)));
+        let mut nodes = Vec::from_iter(first.map(|(&id, _)| id));
+        while nodes.len() < count {
+            nodes.push(self.next_node(&nodes, &[]).expect("there are enough"));
+        }
+        let leader = (0..count).min_by_key(|&rank| {
+            let load = &self.nodes[&nodes[rank]];
+            (unfit(load), self.weighed(load, load.node.leaders))
+        });
+        nodes.swap(0, leader.expect("there is a replica"));
+        // The second replica takes over, so a node's partitions should not all have the same.
+        let leading = &self.nodes[&nodes[0]];
+        nodes[1..].sort();
+        nodes[1..].rotate_left(leading.node.leaders.total % (count - 1).max(1));
+
+        let core = self.core_to_lead(&nodes);
+        let place = |(rank, node)| {
+            let core = match rank {
+                0 => core,
+                _ => self.core_to_follow(node, core),
+            };
+            self.place_on(node, core, rank == 0).expect("it is known")
+        };
+        nodes.into_iter().enumerate().map(place).collect()
     }
 
-    /// A replica on a registered core that the user chose, unless its node has no directory.
-    pub fn place_on(&mut self, node: NodeId, core: CoreIndex) -> Option<Replica> {
-        Some(self.nodes.get_mut(&node)?.add(node, core))
+    /// The best node for one more replica beside those that stay, and other than those that leave.
+    /// As in Kafka, a fenced node is taken if it adds a rack or if there are too few others.
+    pub fn next_node(&self, staying: &[NodeId], leaving: &[NodeId]) -> Option<NodeId> {
+        let free = (self.nodes.iter()).filter(|(id, _)| !staying.contains(id));
+        let best = free
+            .filter(|(id, _)| !leaving.contains(id))
+            .min_by_key(|&(&id, load)| {
+                let neighbours = self.rack_neighbours(id, staying.iter().copied());
+                (
+                    load.is_draining,
+                    neighbours,
+                    !load.is_active,
+                    self.burden(load),
+                )
+            });
+        best.map(|(&id, _)| id)
     }
 
+    /// How many of the others are in the node's rack.
+    pub fn rack_neighbours(&self, node: NodeId, others: impl Iterator<Item = NodeId>) -> usize {
+        let rack = |id| self.nodes.get(&id).map_or(id, |load| load.rack);
+        let own = rack(node);
+        others.filter(|&other| rack(other) == own).count()
+    }
+
+    /// Whether the node is one that the controller moves replicas to.
+    pub fn welcomes(&self, node: NodeId) -> bool {
+        (self.nodes.get(&node)).is_some_and(|load| load.is_active && !load.is_draining)
+    }
+
+    /// The first node's core with the fewest leaders, and among those the number that suits the
+    /// followers too. Ties rotate, or some numbers would be left for leaders of one node only.
+    fn core_to_lead(&self, nodes: &[NodeId]) -> CoreIndex {
+        let leader = &self.nodes[&nodes[0]];
+        let turn = self.nodes.range(..nodes[0]).count() + leader.node.leaders.total;
+        let count = leader.cores.len();
+        leader.best_core(|core, duties| {
+            let core = usize::from(core.0);
+            let mut replicas = Load::default();
+            for cores in nodes.iter().map(|node| &self.nodes[node].cores) {
+                let load = cores.get(core).unwrap_or(duties).replicas;
+                replicas.of_topic += load.of_topic;
+                replicas.total += load.total;
+            }
+            (
+                duties.leaders,
+                replicas,
+                (core + count - turn % count) % count,
+            )
+        })
+    }
+
+    /// The leader's core, if that is about as good as any: then fewer pairs of cores replicate,
+    /// each in larger steps.
+    pub fn core_to_follow(&self, node: NodeId, leaders: CoreIndex) -> CoreIndex {
+        self.nodes[&node].best_core(|core, duties| {
+            let Load { of_topic, total } = duties.replicas;
+            (
+                of_topic,
+                total + usize::from(core != leaders),
+                core != leaders,
+            )
+        })
+    }
+
+    /// A replica on a registered core, unless its node has no directory.
+    pub fn place_on(&mut self, node: NodeId, core: CoreIndex, leads: bool) -> Option<Replica> {
+        let load = self.nodes.get_mut(&node)?;
+        let (&directory, _) = load.directories.iter().min_by_key(|(_, load)| **load)?;
+        let replica = Replica {
+            node,
+            core,
+            directory,
+        };
+        load.count(replica, leads, Load::add);
+        Some(replica)
+    }
+
+    /// With those that wait for removal.
     pub fn replicas_on(&self, node: NodeId) -> usize {
-        self.nodes.get(&node).map_or(0, |load| load.node.total)
+        (self.nodes.get(&node)).map_or(0, |load| load.node.replicas.total + load.removals)
     }
 
     pub fn node_with_more_than(&self, replicas: usize) -> Option<NodeId> {
-        let mut nodes = self.nodes.iter();
-        nodes.find_map(|(&id, load)| (load.node.total > replicas).then_some(id))
+        (self.nodes.keys().copied()).find(|&id| self.replicas_on(id) > replicas)
+    }
+
+    fn burden(&self, load: &NodeLoad) -> impl Ord + use<> {
+        let replicas = self.weighed(load, load.node.replicas);
+        let leaders = self.weighed(load, load.node.leaders);
+        (replicas.0, leaders.0, replicas.1, leaders.1)
+    }
+
+    /// The topic's count is rounded down, or a small topic would load small nodes like large ones.
+    fn weighed(&self, node: &NodeLoad, load: Load) -> (usize, u64) {
+        let cores = node.cores.len();
+        let rounds = load.of_topic * self.fewest_cores / cores;
+        (rounds, cost_of_one_more(load.total, cores))
     }
 }
 
 impl NodeLoad {
-    fn add(&mut self, node: NodeId, core: CoreIndex) -> Replica {
-        let directory = least(&self.directories);
-        self.node.add();
-        self.cores.entry(core).and_modify(Load::add);
-        self.directories.entry(directory).and_modify(Load::add);
-        Replica {
-            node,
-            core,
-            directory,
-        }
-    }
-}
-
-fn unloaded<K: Ord>(places: impl Iterator<Item = K>) -> BTreeMap<K, Load> {
-    places.map(|place| (place, Load::default())).collect()
-}
-
-fn least<K: Copy>(places: &BTreeMap<K, Load>) -> K {
-    let least = places.iter().min_by_key(|(_, load)| **load);
-    *least.expect("a node has a core and a directory").0
-}
-
-/// The new core of each replica that must move, now that the node has another number of cores.
-///
-/// Afterwards the cores' totals differ by one at most. A replica stays unless its core is gone,
-/// is full, or has its share of that topic.
-pub fn respread(image: &Image, node: &Node) -> BTreeMap<PartitionId, CoreIndex> {
-    let core_count = usize::from(node.core_count);
-    let mut topics = Vec::new();
-    for topic in image.topics() {
-        let partitions = topic.partitions_with_ids();
-        let here = partitions.filter_map(|(id, p)| Some((id, p.replica_on(node.id)?.core)));
-        topics.push(here.collect::<Vec<_>>());
-    }
-    // Large topics choose while every core has room; small ones fill the gaps.
-    topics.sort_by_key(|replicas| Reverse(replicas.len()));
-    let mut room = Room::new(topics.iter().map(Vec::len).sum(), core_count);
-
-    let mut leaving = Vec::new();
-    for mut replicas in topics {
-        let share = replicas.len().div_ceil(core_count);
-        let mut of_topic = vec![0; core_count];
-        replicas.retain(|(_, core)| {
-            let core = usize::from(core.0);
-            let stays = core < core_count && of_topic[core] < share && room.has(core);
-            if stays {
-                of_topic[core] += 1;
-                room.take(core);
+    fn count(&mut self, replica: Replica, leads: bool, add: impl Fn(&mut Load)) {
+        let core = self.cores.get_mut(usize::from(replica.core.0));
+        for duties in core.into_iter().chain([&mut self.node]) {
+            add(&mut duties.replicas);
+            if leads {
+                add(&mut duties.leaders);
             }
-            !stays
-        });
-        leaving.push((replicas, of_topic));
-    }
-
-    let mut moves = BTreeMap::new();
-    for (replicas, mut of_topic) in leaving {
-        for (id, _) in replicas {
-            let open = (0..core_count).filter(|&core| room.has(core));
-            let core = open.min_by_key(|&core| (of_topic[core], room.totals[core]));
-            let core = core.expect("there is room for every replica");
-            of_topic[core] += 1;
-            room.take(core);
-            moves.insert(id, CoreIndex(core as u16));
         }
-    }
-    moves
-}
-
-/// Gives each core an equal share of some replicas, and the remainder to the first that ask.
-struct Room {
-    totals: Vec<usize>,
-    share: usize,
-    remainder: usize,
-}
-
-impl Room {
-    fn new(replicas: usize, cores: usize) -> Self {
-        Self {
-            totals: vec![0; cores],
-            share: replicas / cores,
-            remainder: replicas % cores,
-        }
+        self.directories.entry(replica.directory).and_modify(add);
     }
 
-    fn has(&self, core: usize) -> bool {
-        self.totals[core] < self.share + usize::from(self.remainder > 0)
-    }
-
-    fn take(&mut self, core: usize) {
-        self.totals[core] += 1;
-        if self.totals[core] > self.share {
-            self.remainder -= 1;
-        }
+    fn best_core<K: Ord>(&self, key: impl Fn(CoreIndex, &Duties) -> K) -> CoreIndex {
+        let cores = (0..).map(CoreIndex).zip(&self.cores);
+        let best = cores.min_by_key(|&(core, duties)| key(core, duties));
+        best.expect("a node has a core").0
     }
 }

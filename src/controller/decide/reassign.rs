@@ -64,6 +64,7 @@ impl Draft<'_> {
         automatic: bool,
     ) -> Result<(), ReassignError> {
         let old = self.image.partition(id).expect("it exists").clone();
+        self.place_for(id.topic);
         let mut replicas = Vec::new();
         for &(node, core) in target {
             replicas.push(match old.replica_on(node) {
@@ -71,7 +72,7 @@ impl Draft<'_> {
                 None if self.placer().replicas_on(node) >= MAX_REPLICAS_PER_NODE => {
                     return Err(ReassignError::NodeFull(node));
                 }
-                None => (self.placer().place_on(node, core))
+                None => (self.placer().place_on(node, core, false))
                     .ok_or(InvalidAssignment::Offline(BrokerId::of(node, core)))?,
             });
         }

@@ -1,5 +1,6 @@
 //! Changing the settings of topics, nodes and groups. A resource takes all its edits or none.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -54,24 +55,28 @@ pub type Altered = Vec<Result<(), AlterError>>;
 impl Decider<'_> {
     pub fn alter_settings(&self, alterations: Vec<Alteration>) -> Decision<Altered> {
         // Each alteration is checked against the ones before it.
-        let mut image = self.image.clone();
-        let mut live = image.live_config(self.config);
-        let mut records = Vec::new();
+        let mut draft = self.draft();
+        let mut live = self.image.live_config(self.config);
+        let mut changed = BTreeSet::new();
         let alter = |alteration| {
-            let (resource, settings) = self.altered(&image, &live, alteration)?;
-            if settings != *image.settings(&resource) {
-                let is_inherited = resource.scope() == Scope::Node;
-                let record = Record::Settings(resource, Arc::new(settings));
-                image.apply(record.clone()).expect("the resource exists");
-                records.push(record);
-                if is_inherited {
-                    live = image.live_config(self.config);
+            let (resource, settings) = self.altered(&draft.image, &live, alteration)?;
+            if settings != *draft.image.settings(&resource) {
+                draft.add(Record::Settings(resource.clone(), Arc::new(settings)));
+                if resource.scope() == Scope::Node {
+                    live = draft.image.live_config(self.config);
                 }
+                changed.insert(resource);
             }
             Ok(())
         };
         let reply = alterations.into_iter().map(alter).collect();
-        Decision { records, reply }
+        let all = changed.contains(&Resource::Cluster);
+        for topic in self.image.topics() {
+            if all || changed.contains(&Resource::Topic(topic.id)) {
+                draft.follow_settings(topic);
+            }
+        }
+        draft.finish(reply)
     }
 
     fn altered(

@@ -3,7 +3,7 @@
 
 use super::draft::Draft;
 use crate::config::TopicConfig;
-use crate::metadata::{Image, NodeState, Partition};
+use crate::metadata::{Image, NodeState, Partition, Topic};
 use crate::model::{NodeId, PartitionId};
 
 /// As in Kafka, a setting above the number of replicas counts as that number.
@@ -58,7 +58,7 @@ impl Draft<'_> {
     pub(super) fn settle(&mut self, id: PartitionId, old: &Partition, next: &mut Partition) {
         self.drop_absent(next);
         self.elect(id, next);
-        if self.complete_reassignment(id, next) {
+        if self.complete_reassignment(next) {
             self.elect(id, next);
         }
         if next.replication_factor() != old.replication_factor() {
@@ -78,6 +78,16 @@ impl Draft<'_> {
                 self.rebuild_lost(next);
             }
             None => next.last_leader = old.leader.or(old.last_leader),
+        }
+    }
+
+    /// Follows a change of the settings that decide `min_in_sync` and unclean elections.
+    pub(super) fn follow_settings(&mut self, topic: &Topic) {
+        for (id, partition) in topic.partitions_with_ids() {
+            let due = min_in_sync(self.settings(id.topic), partition.replication_factor());
+            if due != partition.min_in_sync || partition.leader.is_none() {
+                self.change(id, |_, next| next.min_in_sync = due);
+            }
         }
     }
 
@@ -152,28 +162,18 @@ impl Draft<'_> {
         (next.nodes()).find(|&node| among(node) && is_serving(&self.image, next, node))
     }
 
-    fn complete_reassignment(&mut self, id: PartitionId, next: &mut Partition) -> bool {
+    /// As in Kafka, the whole target must be in sync. The controller's own moves replace one
+    /// replica with one, so they need not wait for a third that is down.
+    fn complete_reassignment(&self, next: &mut Partition) -> bool {
         let Some(moving) = &next.reassignment else {
             return false;
         };
-        let target = next.replicas.len() - moving.removing.len();
-        let stays = |node: &&NodeId| !moving.removing.contains(node);
-        let staying = next.in_sync.iter().filter(stays);
-        let staying = staying.filter(|&&node| is_serving(&self.image, next, node));
-        let staying = staying.count();
-        // Giving up replicas must not leave fewer in sync than there are, or than can be.
-        let is_shrinking = moving.removing.len() > moving.adding.len();
-        let needed = match is_shrinking {
-            true => next.in_sync.len().min(target),
-            false => 1,
+        let is_awaited = |node: &NodeId| match moving.automatic {
+            true => moving.adding.contains(node),
+            false => !moving.removing.contains(node),
         };
-        if !moving.adding.iter().all(|node| next.in_sync.contains(node)) || staying < needed.max(1)
-        {
-            return false;
-        }
-        // Nor may it stop the writes that go on now.
-        let min_in_sync = min_in_sync(self.settings(id.topic), target);
-        if staying < usize::from(min_in_sync) && next.in_sync.len() >= next.min_in_sync.into() {
+        let is_ready = |node| next.in_sync.contains(&node) && is_serving(&self.image, next, node);
+        if !next.nodes().filter(is_awaited).all(is_ready) {
             return false;
         }
         let removing = moving.removing.clone();
@@ -188,7 +188,7 @@ impl Draft<'_> {
             let replica = next.replicas.iter_mut().find(|r| r.node == node);
             let replica = replica.expect("only a replica is lost");
             if !self.image.is_online(replica) {
-                let Some(fresh) = self.placer().place_on(node, replica.core) else {
+                let Some(fresh) = self.placer().place_on(node, replica.core, false) else {
                     next.lost.push(node);
                     continue;
                 };

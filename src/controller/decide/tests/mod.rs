@@ -1,6 +1,12 @@
 //! Decisions, applied to an image without a quorum.
 
+mod balancing;
 mod changes;
+mod failover;
+mod moves;
+mod placing;
+mod random;
+mod rig;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,15 +29,21 @@ struct Cluster {
     image: Image,
     config: Config,
     ids: fastrand::Rng,
+    clock: Option<(Upkeep, std::time::Instant)>,
 }
 
 impl Cluster {
-    fn new(cores: u16, directories: &[DirectoryId]) -> Self {
-        let mut cluster = Self {
+    fn empty() -> Self {
+        Self {
             image: Image::default(),
             config: Config::from_pairs([("num.partitions", "2")]).unwrap(),
             ids: fastrand::Rng::with_seed(7),
-        };
+            clock: None,
+        }
+    }
+
+    fn new(cores: u16, directories: &[DirectoryId]) -> Self {
+        let mut cluster = Self::empty();
         cluster.register(NODE, cores, directories);
         cluster
     }
