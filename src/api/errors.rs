@@ -22,6 +22,7 @@ impl From<Unavailable> for ResponseError {
         match cause {
             Unavailable::Removed => Self::UnknownTopicOrPartition,
             Unavailable::Deleted => Self::OffsetOutOfRange,
+            Unavailable::Truncated | Unavailable::Released => Self::NotLeaderOrFollower,
             _ => Self::KafkaStorageError,
         }
     }

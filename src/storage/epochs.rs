@@ -24,6 +24,10 @@ impl Epochs {
         }
     }
 
+    pub(super) fn cut(&mut self, end: Offset) {
+        self.0.retain(|&(_, first)| first < end);
+    }
+
     pub(super) fn len(&self) -> usize {
         self.0.len()
     }

@@ -69,10 +69,25 @@ pub enum Unavailable {
     Removed,
     #[error("the partition's files cannot be read")]
     Unreadable,
+    #[error("the partition's files are missing or damaged")]
+    Lost,
+    #[error("the log was cut back meanwhile")]
+    Truncated,
+    #[error("the log has left this core")]
+    Released,
     #[error("the records were deleted")]
     Deleted,
     #[error("the data directory is low on space")]
     LowSpace,
     #[error("the partition's list of segments and producers needs a larger journal.bytes")]
     StateTooLarge,
+}
+
+impl From<&StorageError> for Unavailable {
+    fn from(error: &StorageError) -> Self {
+        match error {
+            StorageError::Damaged { .. } => Self::Lost,
+            StorageError::Io { .. } | StorageError::Version { .. } => Self::Unreadable,
+        }
+    }
 }

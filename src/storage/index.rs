@@ -121,6 +121,32 @@ impl Index {
         }
     }
 
+    /// The index of a settled segment without the batches from `offset` on.
+    pub fn before(&self, fs: &dyn FileSystem, dir: &Path, base: Offset, offset: Offset) -> Self {
+        let (offsets, times) = (self.offsets(fs, dir, base), self.times(fs, dir, base));
+        let (batches, last_position) = offsets
+            .search::<OFFSET_ENTRY, _>(|mut entry| {
+                (offsets.offset(entry.get_u32()) < offset).then(|| entry.get_u32())
+            })
+            .unwrap_or_default();
+        let (maxima, last_time) = times
+            .search::<TIME_ENTRY, _>(|mut entry| {
+                let time = Timestamp(entry.get_i64());
+                (times.offset(entry.get_u32()) < offset).then_some(time)
+            })
+            .unwrap_or_default();
+        let table = |stored| Table {
+            stored,
+            pending: Vec::new(),
+        };
+        Self {
+            offsets: table(batches * OFFSET_ENTRY as u64),
+            times: table(maxima * TIME_ENTRY as u64),
+            last_position: last_position.unwrap_or(0).into(),
+            last_time,
+        }
+    }
+
     /// Whether the files are there, and no shorter than they were. `expected` says that they were
     /// written, even if without entries.
     pub fn is_whole(

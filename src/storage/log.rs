@@ -37,6 +37,10 @@ pub struct Log {
     /// What precedes this is on stable storage.
     durable: Cell<Offset>,
     watermark: Watermark,
+    /// How often it was cut back. An offset may name another record after each.
+    cuts: Cell<u32>,
+    /// While there are any, appends wait and compaction gives way.
+    pub(super) holds: Cell<u32>,
     gone: Cell<Option<Unavailable>>,
     pub(super) progress: Signal,
     watchers: RefCell<Slab<Waker>>,
@@ -51,6 +55,10 @@ pub(super) struct Inner {
     pub generation: Generation,
     /// The frame in which the generation began.
     pub began: Seq,
+    /// The store's journal has had entries of this log.
+    pub journaled: bool,
+    /// A batch of this generation has skipped offsets.
+    pub gaps: bool,
     /// The generation takes appends.
     pub open: bool,
     /// The oldest frame that recovery needs for this log.
@@ -89,6 +97,7 @@ pub(super) struct Inner {
 pub struct Ticket {
     pub(super) end: Offset,
     pub(super) flush: bool,
+    pub(super) cuts: u32,
 }
 
 impl Ticket {
@@ -128,6 +137,8 @@ impl Log {
                 readers: Readers::default(),
                 generation,
                 began: 0,
+                journaled: false,
+                gaps: false,
                 open: false,
                 pin: None,
                 carried: None,
@@ -152,6 +163,8 @@ impl Log {
             committed: Cell::new(end),
             durable: Cell::new(end.offset),
             watermark: Watermark::new(stored, end.offset),
+            cuts: Cell::new(0),
+            holds: Cell::new(0),
             gone: Cell::new(None),
             progress: Signal::default(),
             watchers: RefCell::default(),
@@ -237,11 +250,13 @@ impl Log {
         Ticket {
             end: offset.next(),
             flush: offset < self.inner.borrow().flush_owed,
+            cuts: self.cuts(),
         }
     }
 
-    /// Ready with `Ok` once the append may be acknowledged.
+    /// Ready with `Ok` once the append may be acknowledged. A ticket does not outlast a cut.
     pub fn poll_commit(&self, ticket: Ticket, context: &Context) -> Poll<Result<(), Unavailable>> {
+        self.check_uncut(ticket.cuts)?;
         let reached = if ticket.flush {
             self.durable.get()
         } else {
@@ -284,6 +299,42 @@ impl Log {
 
     pub fn check(&self) -> Result<(), Unavailable> {
         self.gone.get().map_or(Ok(()), Err)
+    }
+
+    /// Rises whenever the log is cut back or restarted.
+    pub fn cuts(&self) -> u32 {
+        self.cuts.get()
+    }
+
+    /// Fails if the log was cut after [`Self::cuts`] said `cuts`.
+    pub fn check_uncut(&self, cuts: u32) -> Result<(), Unavailable> {
+        if cuts == self.cuts() {
+            Ok(())
+        } else {
+            Err(Unavailable::Truncated)
+        }
+    }
+
+    /// Whether appends wait: for a [`Hold`](super::Hold), or for a cut, which may yet move the end.
+    pub fn is_held(&self) -> bool {
+        self.holds.get() > 0
+    }
+
+    /// Follows a settled log's state, which has just been cut.
+    pub(super) fn follow_cut(&self, inner: &mut Inner) {
+        let (start, end) = (inner.state.start, inner.state.end());
+        (inner.tail, inner.readers, inner.file) = Default::default();
+        (inner.written, inner.flushed) = (end.cursor, end.cursor);
+        (inner.flush_owed, inner.unflushed_records) = (end.offset, 0);
+        inner.durable_start = inner.durable_start.min(start);
+        inner.durable_clean = inner.durable_clean.min(end.offset);
+        inner.generation.0 += 1;
+        self.committed.set(end);
+        self.durable.set(end.offset);
+        self.watermark.cut(start, end.offset);
+        self.note_high_watermark(inner);
+        self.cuts.set(self.cuts() + 1);
+        self.wake();
     }
 
     pub(super) fn committed(&self) -> Point {

@@ -7,6 +7,7 @@
 
 mod cleaner;
 mod cold;
+mod cut;
 mod directory;
 mod epochs;
 mod error;
@@ -23,6 +24,7 @@ mod producers;
 mod readers;
 mod recovery;
 mod rest;
+mod roster;
 mod salvage;
 mod segment;
 mod segment_file;
@@ -48,6 +50,6 @@ pub use producers::{ProducerState, Producers, StoredBatch};
 pub use recovery::{Recovery, recover};
 pub use segment::RollPolicy;
 pub use select::Want;
-pub use store::{AppendPolicy, Durability, Environment, Found, Limits, Store};
+pub use store::{AppendPolicy, Durability, Environment, Found, Hold, Limits, Store};
 
 pub use crate::runtime::Piece;

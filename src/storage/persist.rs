@@ -9,6 +9,7 @@ use super::format::{Format, publish_draft, write_draft};
 use super::index::Index;
 use super::layout::{Cursor, LOG, segment_path};
 use super::rest::{Generation, StateFile};
+use super::roster;
 use super::state::LogState;
 use crate::model::{Offset, PartitionId};
 use crate::runtime::{Access, File, FileSystem};
@@ -166,7 +167,7 @@ pub(super) fn run(fs: &dyn FileSystem, root: &Path, plans: &[Plan]) -> Result<()
     if settling.peek().is_none() {
         return Ok(());
     }
-    for plan in settling {
+    for plan in settling.clone() {
         publish_draft(fs, &StateFile::path(&plan.dir))?;
         flushes.dirs.insert(&plan.dir);
         // Truncating read the last block into the page cache, and the next append will change it.
@@ -176,7 +177,8 @@ pub(super) fn run(fs: &dyn FileSystem, root: &Path, plans: &[Plan]) -> Result<()
             .to("open", &path)?
             .forget_cached();
     }
-    flushes.finish()
+    flushes.finish()?;
+    roster::enrol(fs, root, settling.map(|plan| &*plan.dir))
 }
 
 struct Flushes<'a> {

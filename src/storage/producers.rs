@@ -22,7 +22,7 @@ pub struct ProducerState {
     pub epoch: i16,
     /// By the broker's clock, so that a producer of old records does not expire at once.
     pub last_seen: Timestamp,
-    /// Of this epoch, oldest first; never empty.
+    /// Of this epoch, oldest first; never empty. After a cut it may hold only a stand-in.
     batches: VecDeque<StoredBatch>,
 }
 
@@ -34,11 +34,30 @@ pub struct StoredBatch {
     pub max_timestamp: Timestamp,
 }
 
-impl ProducerState {
-    pub fn batches(&self) -> impl Iterator<Item = &StoredBatch> {
-        self.batches.iter()
+impl StoredBatch {
+    /// No batch of a producer has this.
+    const NO_SEQUENCE: i32 = -1;
+
+    /// Stands for the forgotten batch before this one, and says only which sequence follows it.
+    fn stand_in_before(self) -> Self {
+        Self {
+            first_sequence: Self::NO_SEQUENCE,
+            last_sequence: self.first_sequence.wrapping_sub(1) & i32::MAX,
+            ..self
+        }
     }
 
+    fn is_stand_in(&self) -> bool {
+        self.first_sequence == Self::NO_SEQUENCE
+    }
+}
+
+impl ProducerState {
+    pub fn batches(&self) -> impl Iterator<Item = &StoredBatch> {
+        self.batches.iter().filter(|batch| !batch.is_stand_in())
+    }
+
+    /// If a cut took all that were remembered, only its last sequence is meaningful.
     pub fn latest(&self) -> &StoredBatch {
         self.batches.back().expect("never empty")
     }
@@ -74,7 +93,12 @@ impl Producers {
             last_seen: now,
             batches: VecDeque::new(),
         });
-        if std::mem::replace(&mut producer.epoch, epoch) != epoch {
+        if std::mem::replace(&mut producer.epoch, epoch) != epoch
+            || producer
+                .batches
+                .front()
+                .is_some_and(StoredBatch::is_stand_in)
+        {
             producer.batches.clear();
         }
         if producer.batches.len() == BATCHES_REMEMBERED {
@@ -91,6 +115,18 @@ impl Producers {
             let oldest_kept = self.last_batches()[MAX_PRODUCERS / 10];
             self.0
                 .retain(|_, producer| producer.latest().base_offset >= oldest_kept);
+        }
+    }
+
+    /// Forgets the batches from `end` on. A producer has no more in flight than are remembered, so
+    /// whichever it may send again is still known, or is the next.
+    pub(super) fn cut(&mut self, end: Offset) {
+        for ProducerState { batches, .. } in self.0.values_mut() {
+            let oldest = batches[0];
+            batches.retain(|batch| batch.base_offset < end || batch.is_stand_in());
+            if batches.is_empty() {
+                batches.push_back(oldest.stand_in_before());
+            }
         }
     }
 

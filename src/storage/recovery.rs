@@ -14,10 +14,10 @@ use super::journal::{Entry, JournalFile, Reader};
 use super::layout::{Cursor, LOG, parse_segment_name, segment_path};
 use super::persist::{self, Plan};
 use super::rest::{self, Generation, StateFile};
-use super::salvage;
 use super::segment_file::Scan;
 use super::state::LogState;
-use crate::model::{CoreIndex, PartitionId, Timestamp};
+use super::{roster, salvage};
+use crate::model::{CoreIndex, Offset, PartitionId, Timestamp};
 use crate::runtime::{Access, FileSystem};
 
 /// Replayed bytes gather in memory up to this size, so that small batches make large writes.
@@ -52,6 +52,7 @@ pub fn recover(recovery: &Recovery) -> Result<Vec<JournalFile>> {
     let Recovery {
         fs, root, salts, ..
     } = *recovery;
+    roster::prepare(fs, root)?;
     let count_path = root.join(JOURNAL_COUNT);
     let noted = recovery.tolerate(JournalCount::load(fs, &count_path))?;
     let noted = noted.flatten().map(|count| count.0);
@@ -102,6 +103,9 @@ fn count_files(fs: &dyn FileSystem, root: &Path) -> Result<u16> {
     }
 }
 
+/// How many entries are yet to come that void a log's earlier ones.
+type Voids = BTreeMap<PartitionId, usize>;
+
 /// What the journal has for one log.
 struct Replay {
     dir: Arc<Path>,
@@ -116,6 +120,8 @@ struct Replay {
     end: Cursor,
     /// An entry with a state was seen in this pass. Entries before that are obsolete.
     started: bool,
+    /// Its batches may skip offsets.
+    gaps: bool,
     damage: Option<String>,
 }
 
@@ -135,20 +141,28 @@ impl Recovery<'_> {
         let Some(mut reader) = Reader::new(journal) else {
             return Ok(());
         };
-        let mut logs = BTreeMap::new();
-        let end = reader.replay(|entry, bytes| self.survey(&mut logs, entry, bytes))?;
+        let (mut logs, mut voids) = (BTreeMap::new(), Voids::new());
+        let end = reader.replay(|entry, bytes| {
+            if entry.generation != Generation::VOID {
+                return self.survey(&mut logs, entry, bytes);
+            }
+            logs.remove(&entry.partition);
+            *voids.entry(entry.partition).or_default() += 1;
+            Ok(())
+        })?;
         self.tolerate(reader.check_end(end))?;
         let mut logs: BTreeMap<PartitionId, Replay> = logs
             .into_iter()
             .filter_map(|(id, log)| Some((id, log?)))
             .collect();
-        self.write_bytes(&mut reader, &mut logs)?;
+        self.write_bytes(&mut reader, &mut logs, voids)?;
 
         let mut plans = Vec::new();
         for (&id, log) in &mut logs {
             plans.push(self.plan(id, log)?);
         }
         persist::run(self.fs, self.root, &plans)?;
+        roster::enrol(self.fs, self.root, logs.values().map(|log| &*log.dir))?;
         if !plans.is_empty() {
             tracing::info!(
                 "Replayed {} into {} partitions",
@@ -181,6 +195,7 @@ impl Recovery<'_> {
             if entry.flushed {
                 log.done = entry.at;
             }
+            log.gaps |= entry.gaps;
             log.end = entry.at.plus(bytes.len());
         }
         Ok(())
@@ -205,6 +220,7 @@ impl Recovery<'_> {
             gathered: Vec::new(),
             end: Cursor::default(),
             started: false,
+            gaps: false,
             damage,
         }))
     }
@@ -214,11 +230,14 @@ impl Recovery<'_> {
         &self,
         reader: &mut Reader,
         logs: &mut BTreeMap<PartitionId, Replay>,
+        mut voids: Voids,
     ) -> Result<()> {
         logs.values_mut().for_each(Replay::rewind);
         let mut gathered = 0;
         reader.replay(|entry, bytes| {
-            if let Some(log) = logs.get_mut(&entry.partition)
+            if let Some(left @ 1..) = voids.get_mut(&entry.partition) {
+                *left -= usize::from(entry.generation == Generation::VOID);
+            } else if let Some(log) = logs.get_mut(&entry.partition)
                 && log.counts(&entry)
             {
                 log.gather(self.fs, entry.at, bytes)?;
@@ -268,6 +287,8 @@ impl Recovery<'_> {
     /// Applies the batches after `state`, and removes the segments after the log's end.
     fn catch_up(&self, log: &Replay, mut state: LogState) -> Result<LogState> {
         let (fs, dir) = (self.fs, &*log.dir);
+        // The replies ended with the process.
+        state.sent = Offset(0);
         for segment in state
             .segments
             .iter_mut()
@@ -292,6 +313,9 @@ impl Recovery<'_> {
                 Some(scan) => scan,
                 None => scan.insert(Scan::open(fs, dir, state.end())?),
             };
+            if log.gaps {
+                scan.allow_gaps();
+            }
             state.apply(&scan.next_batch()?, self.now);
         }
         if state.end().cursor != log.end {

@@ -9,16 +9,21 @@ use super::format::Format;
 use super::layout::{Cursor, LOG, Point, parse_segment_name, segment_path};
 use super::leftovers::{Leftovers, remove_segment};
 use super::outline::Outline;
-use super::salvage;
 use super::segment::Segment;
 use super::segment_file::Scan;
 use super::state::LogState;
+use super::{cut, roster, salvage};
 use crate::model::{Offset, PartitionId, Timestamp};
 use crate::runtime::{Access, FileSystem};
 
 /// Counts a log's spells in the journal. Entries of a generation that was settled never replay.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Generation(pub u32);
+
+impl Generation {
+    /// No spell has it. Its entry voids the log's earlier ones in that journal.
+    pub const VOID: Self = Self(0);
+}
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct StateFile {
@@ -50,6 +55,10 @@ impl StateFile {
                 let reason = format!("it holds partition {index} of the topic with id {topic}");
                 Err(StorageError::damaged(dir, reason))
             }
+            None if roster::has(fs, dir)? => {
+                let reason = "the partition was stored here, and its partition.state is gone";
+                Err(StorageError::damaged(dir, reason))
+            }
             file => Ok(file),
         }
     }
@@ -76,8 +85,7 @@ pub(super) fn load(
                 _ => (Generation::default(), None),
             };
             tracing::error!("Salvaging a partition: {damage}");
-            let start = old.map_or(Offset(0), |state| state.start);
-            salvage::salvage(fs, dir, (id, generation), start, now)?;
+            salvage::salvage(fs, dir, (id, generation), old.as_ref(), now)?;
             load_whole(fs, dir, id, now)?
         }
         other => other?,
@@ -93,9 +101,13 @@ fn load_whole(
     id: PartitionId,
     now: Timestamp,
 ) -> Result<(Generation, LogState)> {
+    let mut file = StateFile::read(fs, dir, id)?;
+    if let Some(file) = &mut file {
+        cut::finish(fs, dir, file)?;
+    }
     let names = list(fs, dir)?;
     let last_file = segments_among(&names).pop();
-    let Some(file) = StateFile::read(fs, dir, id)? else {
+    let Some(file) = file else {
         if last_file.is_some() {
             return Err(StorageError::damaged(
                 &StateFile::path(dir),
@@ -123,7 +135,8 @@ fn load_whole(
     for segment in &mut state.segments {
         let path = segment_path(dir, segment.base, LOG);
         let size = size_of_file(fs, &path)?;
-        if size != segment.size {
+        let overlong = size > segment.size && state.overlong.contains(&segment.base);
+        if size != segment.size && !overlong {
             let reason = format!("it has {size} bytes, and had {}", segment.size);
             return Err(StorageError::damaged(&path, reason));
         }
@@ -147,7 +160,7 @@ pub(super) fn outline(fs: &dyn FileSystem, dir: &Path, id: PartitionId) -> Optio
         return Some(Outline::default());
     }
     let state = StateFile::read(fs, dir, id).ok()??.state.ok()?;
-    let tidy = Leftovers::among(&names, &state).is_empty();
+    let tidy = state.cutting.is_none() && Leftovers::among(&names, &state).is_empty();
     tidy.then(|| Outline::new(&state, state.active().base, Offset::MAX))
 }
 
@@ -191,7 +204,7 @@ pub(super) fn rebuild_index(
         cursor: Cursor::new(base, 0),
     };
     let mut scan = Scan::open(fs, dir, start)?;
-    scan.allow_gaps_before(Offset(i64::MAX));
+    scan.allow_gaps();
     let mut rebuilt = Segment::new(base, Timestamp::NONE);
     while rebuilt.size < segment.size {
         rebuilt.apply(&scan.next_batch()?, interval);

@@ -6,6 +6,7 @@ use super::error::{Context, Result, StorageError};
 use super::layout::parse_segment_name;
 use super::persist::{self, Plan};
 use super::rest::{Generation, list_segments};
+use super::roster;
 use super::segment_file::Scan;
 use super::state::LogState;
 use crate::model::{Offset, PartitionId, Timestamp};
@@ -21,27 +22,31 @@ pub(super) fn marker(dir: &Path) -> PathBuf {
 
 /// Gives that leave to every partition in `root`.
 pub(super) fn mark_all(fs: &dyn FileSystem, root: &Path) -> Result<()> {
-    for name in fs.list(root).to("list", root)? {
-        let index = name.rsplit_once('-').map(|(_, index)| index.parse::<i32>());
-        if let Some(Ok(_)) = index {
-            let marker = marker(&root.join(name));
-            fs.open(&marker, Access::Write).to("create", &marker)?;
-        }
+    for name in roster::log_names(fs, root)? {
+        let marker = marker(&root.join(name));
+        fs.open(&marker, Access::Write).to("create", &marker)?;
     }
     fs.flush_all().to("flush", root)
 }
 
-/// Settles the log with the unbroken run of whole batches that begins in the segment of `start`, or
-/// else in the first. The segment in which the run ends is cut there, and the others are renamed.
+/// Settles the log with the unbroken run of whole batches that begins in the segment of the `old`
+/// state's start, or else in the first. The segment in which the run ends is cut there, and the others are renamed.
 pub(super) fn salvage(
     fs: &dyn FileSystem,
     dir: &Path,
     (id, generation): (PartitionId, Generation),
-    start: Offset,
+    old: Option<&LogState>,
     now: Timestamp,
 ) -> Result<()> {
+    let start = old.map_or(Offset(0), |old| old.start);
     let mut bases = list_segments(fs, dir)?;
     bases.drain(..bases.partition_point(|&base| base <= start).max(1) - 1);
+    if let Some(old) = old {
+        // The others were merged into these.
+        let named = |base| (old.segments.binary_search_by_key(&base, |s| s.base)).is_ok();
+        let merged = old.segments[0].base..old.active().base;
+        bases.retain(|&base| named(base) || !merged.contains(&base));
+    }
     let mut state = LogState::starting_at(bases.first().copied().unwrap_or(start), now);
     state.index_interval = INDEX_INTERVAL;
     for &base in &bases {
@@ -51,17 +56,27 @@ pub(super) fn salvage(
         if base > state.active().base {
             state.roll(now);
         }
+        let is_base = |offset| offset > base && bases.binary_search(&offset).is_ok();
         let mut scan = Scan::open(fs, dir, state.end())?;
-        // Any segment but the last may be compacted.
-        scan.allow_gaps_before(bases[bases.len() - 1]);
-        loop {
-            match scan.next_batch() {
-                Ok(header) => {
-                    state.next_offset = header.base_offset();
-                    state.apply(&header, now);
-                }
+        scan.allow_gaps();
+        // No checksum covers a batch's offset, so a gap is believed only if what follows agrees.
+        let mut after_gap = None;
+        // A file may go on past the next one's base, with batches that were cut off.
+        while !is_base(state.next_offset) {
+            let header = match scan.next_batch() {
+                Ok(header) => header,
                 Err(StorageError::Damaged { .. }) => break,
                 Err(error) => return Err(error),
+            };
+            if let Some(earlier) = after_gap.take() {
+                state.apply(&earlier, now);
+            }
+            let next = header.last_offset().next();
+            let known_end = is_base(next) || old.is_some_and(|old| old.next_offset == next);
+            if header.base_offset() == state.next_offset || known_end {
+                state.apply(&header, now);
+            } else {
+                after_gap = Some(header);
             }
         }
     }
@@ -80,7 +95,6 @@ pub(super) fn salvage(
         state.start,
         state.next_offset
     );
-    let root = dir.parent().expect("inside a data directory");
     let plan = Plan::settle(&dir.into(), id, generation, &state);
-    persist::run(fs, root, &[plan])
+    persist::run(fs, roster::root_of(dir), &[plan])
 }

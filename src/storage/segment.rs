@@ -20,7 +20,8 @@ pub(super) struct Segment {
     /// When it last took an append, by the broker's clock.
     pub modified: Timestamp,
     pub index: Index,
-    /// It is sealed, and its files are exact and durable. They may be replaced, but never change.
+    /// It is sealed, and its files are exact and durable. Its batches may be replaced or cut off,
+    /// but no other bytes ever take their place in the file.
     pub finished: bool,
     /// How often the cleaner has replaced its files.
     pub cleanings: u32,
@@ -102,8 +103,9 @@ impl Segment {
             self.max_timestamp = header.max_timestamp();
             self.offset_of_max = header.last_offset();
         }
-        if self.index.is_due(self.size, index_interval) {
-            let relative = self.relative(header.last_offset());
+        if self.index.is_due(self.size, index_interval)
+            && let Some(relative) = self.relative(header.last_offset())
+        {
             self.index.add_offset(relative, self.size);
             self.index_max_timestamp();
         }
@@ -112,11 +114,16 @@ impl Segment {
 
     /// A sealed segment's time index ends with its greatest timestamp.
     pub fn index_max_timestamp(&mut self) {
-        let relative = self.relative(self.offset_of_max);
-        self.index.add_time(self.max_timestamp, relative);
+        if let Some(relative) = self.relative(self.offset_of_max) {
+            self.index.add_time(self.max_timestamp, relative);
+        }
     }
 
-    fn relative(&self, offset: Offset) -> u32 {
-        (offset.0 - self.base.0) as u32
+    /// `None` if an index cannot hold it. Only a first batch, after a wide gap, lies that far out,
+    /// and the segment then takes no other.
+    fn relative(&self, offset: Offset) -> Option<u32> {
+        i32::try_from(offset.0 - self.base.0)
+            .ok()
+            .map(|delta| delta as u32)
     }
 }

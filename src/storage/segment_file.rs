@@ -25,7 +25,7 @@ pub(super) struct Scan {
     path: PathBuf,
     size: u64,
     at: Point,
-    gaps_before: Offset,
+    gaps: bool,
     batch: Vec<u8>,
 }
 
@@ -52,14 +52,19 @@ impl Scan {
             path,
             size,
             at,
-            gaps_before: at.offset,
+            gaps: false,
             batch,
         })
     }
 
-    /// Batches that end before `offset` may skip offsets, as compaction leaves them.
-    pub fn allow_gaps_before(&mut self, offset: Offset) {
-        self.gaps_before = offset;
+    /// Batches may skip offsets, as compaction leaves them, here or on a leader.
+    pub fn allow_gaps(&mut self) {
+        self.gaps = true;
+    }
+
+    /// The end of the last batch.
+    pub fn at(&self) -> Point {
+        self.at
     }
 
     pub fn next_batch(&mut self) -> Result<Header> {
@@ -79,8 +84,9 @@ impl Scan {
             .read_exact(&mut self.batch[HEADER_BYTES..])
             .to("read", &self.path)?;
         batch::verify(&self.batch).map_err(|damage| damaged(&damage))?;
-        let after_gap = (self.at.offset..self.gaps_before).contains(&header.base_offset())
-            && header.last_offset() < self.gaps_before;
+        let after_gap = self.gaps
+            && (self.at.offset..Offset::MAX).contains(&header.base_offset())
+            && (header.base_offset()..Offset::MAX).contains(&header.last_offset());
         if header.base_offset() != self.at.offset && !after_gap {
             return Err(damaged(&format!(
                 "it should have offset {}",

@@ -28,10 +28,13 @@ pub(super) struct LogState {
     pub index_interval: u64,
     /// As of when the state was last stored. It counts as no higher than the end.
     pub high_watermark: Offset,
-    /// The segments whose files may go on past their size, with batches that were cut off.
+    /// Replies may have been sent from the files up to this offset.
+    pub sent: Offset,
+    /// The segments whose files go on past their size, with batches that were cut off.
     pub overlong: Vec<Offset>,
-    /// A cut is decided, and the files may not have followed yet.
-    pub cutting: bool,
+    /// A cut is decided, and the files may not have followed yet. This has the last, partial block
+    /// of a segment that is to be shortened, because doing so may tear it.
+    pub cutting: Option<Vec<u8>>,
 }
 
 impl Format for LogState {
@@ -39,7 +42,7 @@ impl Format for LogState {
     const VERSION: u16 = 2;
 
     fn added_since(version: u16) -> Option<Vec<u8>> {
-        let added = (Offset::MAX, Vec::<Offset>::new(), false);
+        let added = (Offset::MAX, Offset(0), Vec::<Offset>::new(), None::<()>);
         (version == 1).then(|| postcard::to_extend(&added, Vec::new()).expect("plain data"))
     }
 }
@@ -59,13 +62,15 @@ impl LogState {
             producers: Producers::default(),
             index_interval: 0,
             high_watermark: start,
+            sent: Offset(0),
             overlong: Vec::new(),
-            cutting: false,
+            cutting: None,
         }
     }
 
+    /// A gap before the batch counts as part of it: of its segment, and of its leader epoch.
     pub fn apply(&mut self, header: &Header, now: Timestamp) {
-        assert_eq!(header.base_offset(), self.next_offset);
+        assert!(header.base_offset() >= self.next_offset);
         let interval = self.index_interval;
         let active = self.active_mut();
         active.apply(header, interval);
@@ -89,7 +94,27 @@ impl LogState {
     /// Takes out the first `count` segments, which are finished.
     pub fn delete_segments(&mut self, count: usize) -> Vec<Segment> {
         self.advance_start(self.segments[count].base);
+        self.overlong
+            .retain(|&base| base >= self.segments[count].base);
         self.segments.drain(..count).collect()
+    }
+
+    /// Ends a settled log at `end`, a border between batches, and starts a segment there. `kept` is
+    /// what is left of the segment in which that lies, unless it is nothing.
+    pub fn cut(&mut self, end: Offset, kept: Option<Segment>, now: Timestamp) {
+        let first_changed = kept.as_ref().map_or(end, |kept| kept.base);
+        self.segments.retain(|segment| segment.base < first_changed);
+        self.segments.extend(kept);
+        self.overlong.retain(|&base| base < end);
+        self.epochs.cut(end);
+        self.producers.cut(end);
+        if end <= self.start {
+            (self.segments, self.overlong, self.epochs) = Default::default();
+            self.start = end;
+        }
+        self.segments.push(Segment::new(end, now));
+        self.next_offset = end;
+        (self.first_dirty, self.sent) = (self.first_dirty.min(end), self.sent.min(end));
     }
 
     /// The empty segment that a cleaned copy of the segments with these offsets starts as.
@@ -103,6 +128,7 @@ impl LogState {
     /// Puts `segment` in the place of those with these offsets, and returns them.
     pub fn replace(&mut self, run: &Range<Offset>, segment: Segment) -> Vec<Segment> {
         let places = self.places_of(run);
+        self.overlong.retain(|base| !run.contains(base));
         self.segments.splice(places, [segment]).collect()
     }
 
@@ -156,7 +182,7 @@ impl LogState {
             .unfinished()
             .iter()
             .map(|segment| segment.index.pending_bytes());
-        96 + 112 * self.segments.len()
+        112 + 112 * self.segments.len()
             + 16 * (self.epochs.len() + self.overlong.len())
             + 176 * self.producers.len()
             + pending.sum::<usize>()

@@ -37,6 +37,12 @@ impl Watermark {
         self.raise(self.bound.get(), committed);
     }
 
+    /// Follows a cut that leaves these offsets. The old bound says nothing of later records.
+    pub fn cut(&self, start: Offset, end: Offset) {
+        self.offset.set(self.offset().clamp(start, end));
+        self.bound.set(self.offset());
+    }
+
     /// Returns whether it rose.
     pub fn bound(&self, bound: Offset, committed: Offset) -> bool {
         self.bound.set(bound);

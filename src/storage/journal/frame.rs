@@ -85,6 +85,8 @@ pub struct Entry<'a> {
     pub at: Cursor,
     /// Everything before `at` is durable in the segments.
     pub flushed: bool,
+    /// The batches up to the end of this entry's bytes may skip offsets.
+    pub gaps: bool,
     /// Empty, or the log's state as of the end of this entry's bytes. An entry with a state starts
     /// at a block, so replay can start with it.
     pub state: &'a [u8],
@@ -99,7 +101,7 @@ impl<'a> Entry<'a> {
         fields.put_u32_le(self.generation.0);
         fields.put_i64_le(self.at.segment.0);
         fields.put_u32_le(u32::try_from(self.at.position).expect("segments are below 4 GiB"));
-        fields.put_u8(self.flushed.into());
+        fields.put_u8(u8::from(self.flushed) | u8::from(self.gaps) << 1);
         fields.put_u32_le(self.state.len() as u32);
         fields.put_u32_le(data_bytes as u32);
         header
@@ -115,7 +117,8 @@ impl<'a> Entry<'a> {
             },
             generation: Generation(fields.get_u32_le()),
             at: Cursor::new(Offset(fields.get_i64_le()), fields.get_u32_le().into()),
-            flushed: fields.get_u8() != 0,
+            flushed: fields[0] & 1 != 0,
+            gaps: fields.get_u8() & 2 != 0,
             state: entries.split_off(..fields.get_u32_le() as usize)?,
         };
         Some((entry, entries.split_off(..fields.get_u32_le() as usize)?))

@@ -60,7 +60,7 @@ impl Store {
             log.check()?;
             if self.allowance.get() < bytes as u64 + LOG_OVERHEAD_BYTES {
                 Box::pin(self.renew_allowance(bytes as u64 + LOG_OVERHEAD_BYTES)).await?;
-            } else if self.has_room(&log.inner.borrow(), bytes, policy)? {
+            } else if !log.is_held() && self.has_room(&log.inner.borrow(), bytes, policy)? {
                 if log.inner.borrow().tail.first().is_some() {
                     return Ok(());
                 }
@@ -108,14 +108,14 @@ impl Store {
 
     /// Reads a settled log's last, partial block, which the next append extends.
     async fn load_tail(&self, log: &Rc<Log>) -> Result<(), Unavailable> {
-        let end = log.inner.borrow().state.end();
+        let (end, cuts) = (log.inner.borrow().state.end(), log.cuts());
         let mut block = Vec::new();
         if end.cursor != end.cursor.block_start() {
             let path = segment_path(&log.dir, end.cursor.segment, LOG);
             let read =
                 self.offload(move |fs, _| read_partial_block(fs, &path, end.cursor.position));
             let read = read.await;
-            if log.inner.borrow().state.end() != end {
+            if log.inner.borrow().state.end() != end || log.cuts() != cuts {
                 // The segment may have been sealed and deleted meanwhile.
                 return Ok(());
             }
@@ -174,7 +174,9 @@ impl Store {
         }
     }
 
-    /// Appends an admitted batch, whose header is stamped with the log's end offset.
+    /// Appends an admitted batch, whose base offset is the log's end or, where a leader has
+    /// compacted it, lies past that. A batch that begins before an empty log needs
+    /// [`Self::restart_at`] first.
     pub fn append(
         self: &Rc<Self>,
         log: &Rc<Log>,
@@ -199,11 +201,13 @@ impl Store {
         }
         let (at, unwritten) = (inner.state.end(), inner.unwritten());
         inner.tail.append(at, parts, unwritten, &self.memory);
+        inner.gaps |= header.base_offset() != at.offset;
         inner.state.apply(header, now);
 
         let ticket = Ticket {
             end: inner.state.next_offset,
             flush: self.needs_flush(inner, header, policy),
+            cuts: log.cuts(),
         };
         if ticket.flush {
             inner.flush_owed = ticket.end;
@@ -260,6 +264,7 @@ impl Store {
     /// Starts a spell in the journal with all that replay needs: the state, and the last block.
     fn open_generation(&self, log: &Rc<Log>, inner: &mut Inner) {
         inner.generation.0 += 1;
+        (inner.journaled, inner.gaps) = (true, false);
         self.allowance
             .set(self.allowance.get() - LOG_OVERHEAD_BYTES);
         let from = inner.state.end().cursor.block_start();
@@ -304,6 +309,7 @@ impl Store {
             generation: inner.generation,
             at,
             flushed: false,
+            gaps: inner.gaps,
             state: &[],
         }
     }

@@ -31,6 +31,8 @@ type Shared = Arc<Mutex<Pass>>;
 enum Stop {
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
+    #[error("the log is wanted for something else")]
+    Held,
     /// Only the pass's own files were being written, so nothing is at risk.
     #[error(transparent)]
     GivenUp(#[from] StorageError),
@@ -69,6 +71,7 @@ impl Store {
             self.env.metrics.cleaner_memory_bytes.set(0);
             match outcome {
                 Ok(()) => self.env.metrics.compaction_passes.add(1),
+                Err(Stop::Held) => return Ok(()),
                 Err(Stop::Unavailable(cause)) => return Err(cause),
                 Err(Stop::GivenUp(error)) => {
                     tracing::error!("Compaction of {} must wait: {error}", log.dir.display());
@@ -145,6 +148,9 @@ impl Store {
     ) -> Result<T, Stop> {
         self.check()?;
         log.check()?;
+        if log.is_held() {
+            return Err(Stop::Held);
+        }
         // A pass leaves appends the room that they were promised.
         let (pass, needed) = (pass.clone(), self.promised_bytes() + 2 * STEP_BYTES);
         let polite = self.producers_at_work();
@@ -185,7 +191,7 @@ impl Store {
     ) -> Result<(), Unavailable> {
         let (dir, next) = (log.dir.clone(), run.end);
         let named = self.offload(move |fs, _| {
-            // Salvage accepts gaps only in a segment that another follows.
+            // Salvage believes a gap before the last batch only if another segment follows.
             let path = segment_path(&dir, next, LOG);
             fs.open(&path, Access::Write).to("create", &path)?;
             fs.flush_dir(&dir).to("flush", &dir)

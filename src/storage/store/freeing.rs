@@ -53,7 +53,8 @@ impl Store {
         let mut size = self.survive(to_cut.await)?;
         let written = || self.env.metrics.segment_bytes.get();
         let mut before = written();
-        while size > 0 && self.producers_at_work() && self.check().and(log.check()).is_ok() {
+        let has_time = || self.check().and(log.check()).is_ok() && !log.is_held();
+        while size > 0 && self.producers_at_work() && has_time() {
             // Freeing outruns the producers, however slow the device's steps are.
             let step = STEP_BYTES.max(2 * (written() - before));
             before = written();

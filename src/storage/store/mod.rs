@@ -1,14 +1,15 @@
 //! One core's share of one data directory: its journal, and the logs that use it.
 //!
-//! This file holds the store's state and its logs' comings and goings; the others each add one
-//! activity.
+//! This file holds the store's state; the others each add one activity.
 
 mod append;
 mod checkpoint;
 mod commit;
 mod compaction;
+mod cut;
 mod direct;
 mod freeing;
+mod logs;
 mod read;
 mod retention;
 mod search;
@@ -23,18 +24,19 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use slab::Slab;
+use tokio::sync::oneshot;
 
 pub use append::{AppendPolicy, Durability};
+pub use cut::Hold;
 pub use read::Found;
 
 use super::cold::Window;
-use super::error::{Context, Result, StorageError, Unavailable};
+use super::error::{Result, StorageError, Unavailable};
 use super::journal::{Journal, JournalFile, Seq};
 use super::log::{Inner, Log};
-use super::rest;
 use super::tail::TailMemory;
 use crate::metrics::CoreMetrics;
-use crate::model::{PartitionId, Timestamp};
+use crate::model::PartitionId;
 use crate::runtime::{Disk, FileSystem, Meter, Pool, Signal};
 
 /// What a store runs on.
@@ -177,53 +179,6 @@ impl Store {
         store
     }
 
-    /// Opens the log in the directory `name`; without one, a new log. No other store may have it
-    /// open, nor this one a second time.
-    pub async fn open(
-        &self,
-        id: PartitionId,
-        name: &str,
-        now: Timestamp,
-    ) -> Result<Rc<Log>, Unavailable> {
-        self.check()?;
-        let dir: Arc<Path> = self.env.root.join(name).into();
-        let loading = dir.clone();
-        match self
-            .offload(move |fs, _| rest::load(fs, &loading, id, now))
-            .await
-        {
-            Ok((generation, state)) => Ok(Rc::new(Log::settled(id, dir, generation, state))),
-            Err(error) => {
-                tracing::error!("Partition {name} is offline: {error}");
-                Err(Unavailable::Unreadable)
-            }
-        }
-    }
-
-    /// Ends all use of a log whose topic is deleted. Its entries stay in the journal, where
-    /// recovery passes over them.
-    pub async fn discard(&self, log: &Rc<Log>) {
-        log.abandon(Unavailable::Removed);
-        let _cleaning = log.cleaning.lock().await;
-        let _files = log.files.lock().await;
-        let inner = &mut *log.inner.borrow_mut();
-        self.pin(log, inner, None);
-        (inner.tail, inner.file) = Default::default();
-        self.progress.notify();
-    }
-
-    /// Durably removes the directories `names`, whose logs are not open.
-    pub async fn remove(&self, names: Vec<String>) -> Result<(), Unavailable> {
-        self.check()?;
-        let removed = self.offload(move |fs, root| {
-            for dir in names.iter().map(|name| root.join(name)) {
-                fs.remove_dir_all(&dir).if_present("remove", &dir)?;
-            }
-            fs.flush_dir(root).to("flush", root)
-        });
-        Ok(self.survive(removed.await)?)
-    }
-
     /// Settles every log and retires the journal, so that the next start has nothing to replay.
     pub async fn close(&self) -> Result<(), Unavailable> {
         self.check()?;
@@ -312,6 +267,20 @@ impl Store {
         let task = task(self.clone());
         // A failure is logged where it happens.
         self.env.disk.spawn(Box::pin(async { drop(task.await) }));
+    }
+
+    /// Starts `task` now, and lets it run to its end even if the caller is dropped: a checkpoint
+    /// must not end halfway.
+    fn detached<T: 'static, F: Future<Output = T> + 'static, S: FnOnce(Rc<Self>) -> F>(
+        self: &Rc<Self>,
+        task: S,
+    ) -> impl Future<Output = T> + use<T, F, S> {
+        let (task, (sender, outcome)) = (task(self.clone()), oneshot::channel());
+        self.spawn(|_| async {
+            let _ = sender.send(task.await);
+            Ok(())
+        });
+        async { outcome.await.expect("tasks are never dropped") }
     }
 
     /// Runs blocking calls, given the file system and the data directory, away from the core.

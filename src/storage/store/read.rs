@@ -173,6 +173,8 @@ impl Store {
         if let Some(file) = read.file {
             bytes += (file.range.end - file.range.start) as usize;
             pieces.push(Piece::File(file));
+            let sent = &mut log.inner.borrow_mut().state.sent;
+            *sent = read.next.offset.max(*sent);
         }
         if !read.bytes.is_empty() {
             let buffer = self.env.pool.take(read.bytes.len());
@@ -217,7 +219,9 @@ impl Store {
     }
 
     async fn read_on_helper(&self, log: &Log, want: Want) -> Result<ColdBatches, Unavailable> {
+        let cuts = log.cuts();
         let _layout = log.layout.read().await;
+        log.check_uncut(cuts)?;
         // A swap that failed leaves the files unlike the state.
         self.alive()?;
         log.check()?;
@@ -242,6 +246,11 @@ impl Store {
             );
         }
         Ok(read)
+    }
+
+    /// Another log's bytes, or this one's after a cut, must not be served from its windows.
+    pub(super) fn close_windows(&self, log: &Log) {
+        (self.windows.borrow_mut()).retain(|key, _| key.partition != log.id);
     }
 
     /// Closes the files of readers that have not come back, on a helper thread: whoever closes a

@@ -4,8 +4,6 @@
 
 use std::rc::Rc;
 
-use tokio::sync::oneshot;
-
 use super::checkpoint::Goal;
 use super::{Failed, Store};
 use crate::model::{Offset, PartitionId, Timestamp};
@@ -40,13 +38,9 @@ impl Store {
         if log.inner.borrow().durable_start >= log.start_offset() {
             return Ok(());
         }
-        // The caller is dropped if its client leaves, and a checkpoint must not end halfway.
-        let (log, (sender, recorded)) = (log.clone(), oneshot::channel());
-        self.spawn(|store| async move {
-            let _ = sender.send(store.record_state(&log).await);
-            Ok(())
-        });
-        recorded.await.expect("tasks are never dropped")
+        let log = log.clone();
+        self.detached(|store| async move { store.record_state(&log).await })
+            .await
     }
 
     /// Deletes the segments that have expired, unless the log is being compacted.
@@ -136,6 +130,7 @@ impl Store {
         let files = log.files.lock().await;
         self.alive()?;
         log.check()?;
+        let cuts = log.cuts();
         let (start, clean) = (log.start_offset(), log.inner.borrow().state.first_dirty);
         if log.inner.borrow().open {
             drop(files);
@@ -147,6 +142,7 @@ impl Store {
             self.rewrite_state_file(log).await?;
         }
         log.check()?;
+        log.check_uncut(cuts)?;
         let inner = &mut *log.inner.borrow_mut();
         inner.durable_start = inner.durable_start.max(start);
         inner.durable_clean = inner.durable_clean.max(clean);

@@ -75,6 +75,7 @@ fn frames(node: &Node, salt: u64, payloads: &[u8]) -> Vec<Vec<u8>> {
         generation: Generation(1),
         at: Cursor::default(),
         flushed: false,
+        gaps: false,
         state: &[],
     };
     let frame = |&payload| {

@@ -74,10 +74,7 @@ fn assert_only_first_is_offline(node: &mut Node) {
     for _ in 0..2 {
         node.recover().unwrap();
         let refusal = node.open(0).err();
-        assert!(matches!(
-            refusal,
-            Some(NoStart::Log(Unavailable::Unreadable))
-        ));
+        assert!(matches!(refusal, Some(NoStart::Log(Unavailable::Lost))));
         node.serve(1).unwrap();
         node.kill();
     }

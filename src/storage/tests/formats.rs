@@ -109,6 +109,7 @@ fn a_frame_and_the_superblock_keep_their_bytes() {
         generation: Generation(5),
         at: Cursor::new(Offset(6), 4096),
         flushed: true,
+        gaps: false,
         state: b"state",
     };
     let mut frame = Vec::new();
@@ -141,15 +142,16 @@ fn a_frame_and_the_superblock_keep_their_bytes() {
 fn a_log_s_state_keeps_its_bytes() {
     let cut = LogState {
         high_watermark: Offset(2),
+        sent: Offset(3),
         overlong: vec![Offset(0)],
-        cutting: true,
+        cutting: Some(vec![7]),
         ..state()
     };
     assert_format(
         &cut,
-        "f7c0025470000000424f424c020002009201d20f02d00fe807f80a00080000000100000049000c000000\
+        "cc7191ed73000000424f424c020002009201d20f02d00fe807f80a00080000000100000049000c000000\
          00000003e9000000014901d20f0000000449d40f04d40fb009f80a000000000000000000000006020800\
-         0a04011204f80a03282800d00f2a2a02d20f2c2c04d40f0a04010001",
+         0a04011204f80a03282800d00f2a2a02d20f2c2c04d40f0a04060100010107",
     );
     assert_upgrade(
         &with_high_watermark_at_the_end(state()),
@@ -168,8 +170,8 @@ fn a_state_file_keeps_its_bytes() {
     };
     assert_format(
         &file(Ok(LogState::new(Timestamp(500)))),
-        "d196cea83e000000424f42500200100102030405060708090a0b0c0d0e0f10060500010000010001e807\
-         e807000000000000000000000000000000000000",
+        "db722c473f000000424f42500200100102030405060708090a0b0c0d0e0f10060500010000010001e807\
+         e80700000000000000000000000000000000000000",
     );
     assert_upgrade(
         &file(Ok(with_high_watermark_at_the_end(LogState::new(

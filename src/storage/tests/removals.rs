@@ -62,7 +62,7 @@ impl Ledger {
         // Records are dated up to 20 ms ahead.
         let age = self.cleaning.now.0 - (record.time.0 - 20);
         let mut later = self.records(record.offset.next()..self.end());
-        age >= policy.min_lag_ms
+        (policy.min_lag_ms == 0 || age >= policy.min_lag_ms)
             && (later.any(|later| later.key == record.key)
                 || (record.value.is_none() && age >= policy.tombstone_ms))
     }
