@@ -29,16 +29,19 @@ pub async fn handle(
     }
 
     let image = cluster.controller.image();
-    let brokers = cluster.brokers(&image).map(|broker| {
+    let brokers = cluster.registered_brokers(&image);
+    let brokers = brokers.filter(|broker| request.include_fenced_brokers || !broker.is_fenced());
+    let brokers = brokers.map(|broker| {
         DescribeClusterBroker::default()
             .with_broker_id(broker.id.0.into())
             .with_host(broker.host())
             .with_port(broker.port())
             .with_rack(Some(broker.rack()))
+            .with_is_fenced(broker.is_fenced())
     });
     let mut response = DescribeClusterResponse::default()
         .with_cluster_id(image.cluster_id().to_string().into())
-        .with_controller_id(cluster.controller_id().0.into())
+        .with_controller_id(cluster.controller_id(&image).0.into())
         .with_brokers(brokers.collect());
     if request.include_cluster_authorized_operations {
         response.cluster_authorized_operations = CLUSTER_OPERATIONS;

@@ -1,6 +1,7 @@
 //! DescribeConfigs, v1 to v4.
 //!
-//! Of a node's keys, those that are accepted without a look at their values are left out.
+//! Of a node's keys, those that are accepted without a look at their values are left out. Of
+//! another node, only those that clients have set are known.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -18,7 +19,7 @@ use super::resource::{self, Named};
 use crate::config::{ConfigSource, DescribedSetting, LiveConfig, Origin, ValueType};
 use crate::controller::{Target, check_name, default_replication_factor};
 use crate::loggers;
-use crate::metadata::Image;
+use crate::metadata::{Image, Resource};
 
 /// Once a reply has taken about this much memory to build, its further resources are refused.
 /// That is after some 35,000 topics with all their settings.
@@ -80,7 +81,14 @@ fn describe(
             live.describe_topic(&topic.configs, topic.replication_factor())
         }
         Named::Stored(Target::Cluster) => live.describe_cluster(config, replicas),
-        Named::Stored(Target::Node(_)) => live.describe_node(config, replicas),
+        Named::Stored(Target::Node(id)) if id == config.node_id => {
+            live.describe_node(config, replicas)
+        }
+        Named::Stored(Target::Node(id)) => {
+            let [cluster, node] =
+                [Resource::Cluster, Resource::Node(id)].map(|r| image.settings(&r));
+            LiveConfig::resolve(config, cluster, node).describe_dynamic(config, replicas)
+        }
         Named::Stored(Target::Group(name)) => live.describe_group(image.group_settings(&name)),
         Named::Loggers => loggers::levels().into_iter().map(logger).collect(),
     })

@@ -26,14 +26,13 @@ pub async fn handle(
         let wanted =
             |topic: &str, index| request.topics.is_none() || asked.contains(&(topic, index));
         let measured = census.measure(wanted).into_iter();
-        let results = measured.map(|(directory, usage)| result(&directory.root, usage));
+        let results = measured.map(|(directory, usage)| result(&directory.public_path(), usage));
         DescribeLogDirsResponse::default().with_results(results.collect())
     };
     context.off_core.blocking(describe).await
 }
 
-fn result(root: &Path, usage: Option<Usage>) -> DescribeLogDirsResult {
-    let path = std::path::absolute(root).unwrap_or_else(|_| root.into());
+fn result(path: &Path, usage: Option<Usage>) -> DescribeLogDirsResult {
     let result = DescribeLogDirsResult::default().with_log_dir(path.display().to_string().into());
     let Some(Usage { space, topics }) = usage else {
         return result.with_error_code(ResponseError::KafkaStorageError.code());

@@ -65,7 +65,7 @@ pub async fn handle(
         };
         let end = (start + room).min(topic.partitions.len());
         let partitions =
-            (start..end).map(|index| describe(&image, index, &topic.partitions[index]));
+            (start..end).map(|index| describe(cluster, &image, index, &topic.partitions[index]));
         room -= partitions.len();
         let described = described.with_topic_id(topic.id.0);
         response
@@ -89,18 +89,21 @@ fn invalid(request: &DescribeTopicPartitionsRequest) -> DescribeTopicPartitionsR
 }
 
 fn describe(
+    cluster: &Cluster,
     image: &Image,
     index: usize,
     partition: &Partition,
 ) -> DescribeTopicPartitionsResponsePartition {
-    let offline = partition.replicas.iter().filter(|r| !image.is_online(r));
+    let leader = partition
+        .leader_broker()
+        .filter(|&id| cluster.lists(image, id));
     DescribeTopicPartitionsResponsePartition::default()
         .with_partition_index(index as i32)
-        .with_leader_id(partition.leader_broker().map_or(-1, |id| id.0).into())
+        .with_leader_id(leader.map_or(-1, |id| id.0).into())
         .with_leader_epoch(partition.leader_epoch.0)
         .with_replica_nodes(ids(partition.replicas.iter().map(Replica::broker)))
         .with_isr_nodes(ids(partition.in_sync_brokers()))
-        .with_eligible_leader_replicas(Some(Vec::new()))
-        .with_last_known_elr(Some(Vec::new()))
-        .with_offline_replicas(ids(offline.map(Replica::broker)))
+        .with_eligible_leader_replicas(Some(ids(partition.brokers_of(&partition.eligible))))
+        .with_last_known_elr(Some(ids(partition.brokers_of(&partition.last_known))))
+        .with_offline_replicas(ids(cluster.offline_replicas(image, partition)))
 }

@@ -21,6 +21,8 @@ use crate::model::{BrokerId, TopicId};
 /// Earlier versions have the field for an id, but Kafka refuses it there.
 const FIRST_VERSION_WITH_IDS: i16 = 12;
 
+const FIRST_VERSION_WITH_LISTENER_ERROR: i16 = 6;
+
 /// A reply with more partitions is built off the core.
 const MAX_PARTITIONS_ON_CORE: usize = 256;
 
@@ -54,13 +56,18 @@ pub async fn handle(cluster: &Cluster, request: MetadataRequest, version: i16) -
 
     let mut image = cluster.controller.image();
     let mut topics: Vec<_> = match asked {
-        None => image.topics().map(|t| describe(&image, t)).collect(),
+        None => image
+            .topics()
+            .map(|t| describe(cluster, &image, t))
+            .collect(),
         Some(asked) if !is_valid => return invalid(asked),
         // As in Kafka, one id makes the names in the request void.
         Some(asked) if has_ids => {
             let ids = asked.iter().map(|t| t.topic_id).filter(|id| !id.is_nil());
             let ids: IndexSet<_> = ids.map(TopicId).collect();
-            ids.into_iter().map(|id| by_id(&image, id)).collect()
+            ids.into_iter()
+                .map(|id| by_id(cluster, &image, id))
+                .collect()
         }
         Some(asked) => {
             let names: IndexSet<_> = asked.into_iter().filter_map(|t| t.name).collect();
@@ -69,10 +76,14 @@ pub async fn handle(cluster: &Cluster, request: MetadataRequest, version: i16) -
             }
             names
                 .into_iter()
-                .map(|name| by_name(&image, name))
+                .map(|name| by_name(cluster, &image, name))
                 .collect()
         }
     };
+    if version < FIRST_VERSION_WITH_LISTENER_ERROR {
+        let partitions = topics.iter_mut().flat_map(|topic| &mut topic.partitions);
+        partitions.for_each(|partition| for_old_client(cluster, &image, partition, version));
+    }
     if request.include_topic_authorized_operations {
         for topic in topics.iter_mut().filter(|topic| topic.name.is_some()) {
             topic.topic_authorized_operations = TOPIC_OPERATIONS;
@@ -89,7 +100,7 @@ pub async fn handle(cluster: &Cluster, request: MetadataRequest, version: i16) -
     let mut response = MetadataResponse::default()
         .with_brokers(brokers.collect())
         .with_cluster_id(Some(image.cluster_id().to_string().into()))
-        .with_controller_id(cluster.controller_id().0.into())
+        .with_controller_id(cluster.controller_id(&image).0.into())
         .with_topics(topics);
     if request.include_cluster_authorized_operations {
         response.cluster_authorized_operations = CLUSTER_OPERATIONS;
@@ -126,9 +137,9 @@ async fn create_missing(
     cluster.controller.image()
 }
 
-fn by_name(image: &Image, name: TopicName) -> MetadataResponseTopic {
+fn by_name(cluster: &Cluster, image: &Image, name: TopicName) -> MetadataResponseTopic {
     if let Some(topic) = image.topic(&name) {
-        return describe(image, topic);
+        return describe(cluster, image, topic);
     }
     MetadataResponseTopic::default()
         .with_error_code(absence(&name).code())
@@ -144,9 +155,9 @@ pub(super) fn absence(name: &str) -> ResponseError {
     }
 }
 
-fn by_id(image: &Image, id: TopicId) -> MetadataResponseTopic {
+fn by_id(cluster: &Cluster, image: &Image, id: TopicId) -> MetadataResponseTopic {
     match image.topic_by_id(id) {
-        Some(topic) => describe(image, topic),
+        Some(topic) => describe(cluster, image, topic),
         None => MetadataResponseTopic::default()
             .with_error_code(ResponseError::UnknownTopicId.code())
             .with_name(None)
@@ -167,9 +178,9 @@ fn invalid(asked: Vec<MetadataRequestTopic>) -> MetadataResponse {
         .with_error_code(code)
 }
 
-fn describe(image: &Image, topic: &Topic) -> MetadataResponseTopic {
+fn describe(cluster: &Cluster, image: &Image, topic: &Topic) -> MetadataResponseTopic {
     let partitions = topic.partitions_with_ids();
-    let partitions = partitions.map(|(id, p)| describe_partition(image, id.index, p));
+    let partitions = partitions.map(|(id, p)| describe_partition(cluster, image, id.index, p));
     MetadataResponseTopic::default()
         .with_name(Some(TopicName(topic.name.clone().into())))
         .with_topic_id(topic.id.0)
@@ -178,15 +189,16 @@ fn describe(image: &Image, topic: &Topic) -> MetadataResponseTopic {
 }
 
 fn describe_partition(
+    cluster: &Cluster,
     image: &Image,
     index: i32,
     partition: &Partition,
 ) -> MetadataResponsePartition {
     let (leader, error_code) = match partition.leader_broker() {
-        Some(leader) => (leader.0, 0),
+        Some(leader) if cluster.lists(image, leader) => (leader.0, 0),
+        Some(_) => (-1, ResponseError::ListenerNotFound.code()),
         None => (-1, ResponseError::LeaderNotAvailable.code()),
     };
-    let offline = partition.replicas.iter().filter(|r| !image.is_online(r));
     MetadataResponsePartition::default()
         .with_error_code(error_code)
         .with_partition_index(index)
@@ -194,7 +206,28 @@ fn describe_partition(
         .with_leader_epoch(partition.leader_epoch.0)
         .with_replica_nodes(ids(partition.replicas.iter().map(Replica::broker)))
         .with_isr_nodes(ids(partition.in_sync_brokers()))
-        .with_offline_replicas(ids(offline.map(Replica::broker)))
+        .with_offline_replicas(ids(cluster.offline_replicas(image, partition)))
+}
+
+/// A client of version 0 also expects an address for every broker that a partition names.
+fn for_old_client(
+    cluster: &Cluster,
+    image: &Image,
+    partition: &mut MetadataResponsePartition,
+    version: i16,
+) {
+    if partition.error_code != 0 {
+        partition.error_code = ResponseError::LeaderNotAvailable.code();
+    }
+    if version == 0 {
+        let count = partition.replica_nodes.len();
+        for brokers in [&mut partition.replica_nodes, &mut partition.isr_nodes] {
+            brokers.retain(|id| cluster.lists(image, BrokerId(id.0)));
+        }
+        if partition.error_code == 0 && partition.replica_nodes.len() < count {
+            partition.error_code = ResponseError::ReplicaNotAvailable.code();
+        }
+    }
 }
 
 pub(super) fn ids(brokers: impl Iterator<Item = BrokerId>) -> Vec<wire::BrokerId> {

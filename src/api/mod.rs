@@ -1,6 +1,8 @@
 //! One file per API. `table` lists them, for dispatch, ApiVersions and the metrics alike.
 
 mod alter_configs;
+mod alter_partition_reassignments;
+mod alter_replica_log_dirs;
 mod api_versions;
 pub mod cluster;
 mod context;
@@ -13,6 +15,7 @@ mod describe_configs;
 mod describe_log_dirs;
 mod describe_producers;
 mod describe_topic_partitions;
+mod elect_leaders;
 mod errors;
 mod fetch;
 mod find_coordinator;
@@ -20,12 +23,15 @@ mod groups;
 mod init_producer_id;
 mod list_config_resources;
 mod list_offsets;
+mod list_partition_reassignments;
 mod metadata;
 mod off_core;
 mod offset_for_leader_epoch;
+mod outcomes;
 mod produce;
 mod resource;
 mod table;
+mod unregister_broker;
 
 pub use context::{Context, Reply};
 pub use fetch::Sessions;

@@ -5,7 +5,7 @@ use kafka_protocol::ResponseError;
 use super::cluster::{Cluster, Refusal};
 use crate::config::Shown;
 use crate::controller::Target;
-use crate::metadata::Image;
+use crate::metadata::{Image, Resource};
 use crate::model::{BrokerId, NodeId};
 
 pub const TOPIC: i8 = 2;
@@ -35,8 +35,8 @@ pub fn parse(cluster: &Cluster, image: &Image, kind: i8, name: &str) -> Result<N
     let target = match (kind, name) {
         (TOPIC, _) => Target::Topic(name.into()),
         (BROKER, "") => Target::Cluster,
-        (BROKER, _) => Target::Node(this_node(cluster, image, name)?),
-        (BROKER_LOGGER, _) => return this_node(cluster, image, name).map(|_| Named::Loggers),
+        (BROKER, _) => Target::Node(node(image, name)?),
+        (BROKER_LOGGER, _) => return loggers(cluster, node(image, name)?),
         (GROUP, "") => return Err(invalid("A group's name cannot be empty.")),
         (GROUP, _) => Target::Group(name.into()),
         (CLIENT_METRICS, _) => return Err(invalid("Client metrics are not offered.")),
@@ -45,8 +45,9 @@ pub fn parse(cluster: &Cluster, image: &Image, kind: i8, name: &str) -> Result<N
     Ok(Named::Stored(target))
 }
 
-/// The id of any of a node's cores names the node.
-fn this_node(cluster: &Cluster, image: &Image, name: &str) -> Result<NodeId, Refusal> {
+/// The id of any of a node's cores names the node. So does that of an unregistered node while it
+/// has settings to remove.
+fn node(image: &Image, name: &str) -> Result<NodeId, Refusal> {
     let not_a_number = |_| {
         invalid(format!(
             "The broker id '{}' is not an integer.",
@@ -54,11 +55,22 @@ fn this_node(cluster: &Cluster, image: &Image, name: &str) -> Result<NodeId, Ref
         ))
     };
     let id = BrokerId(name.parse().map_err(not_a_number)?);
-    let own = cluster.config.node_id;
-    match image.broker(id) {
-        Some((node, _)) if node.id == own => Ok(own),
+    let is_remembered =
+        |node| image.node(node).is_none() && !image.settings(&Resource::Node(node)).is_empty();
+    match id.split() {
+        Some((node, _)) if image.broker(id).is_some() || is_remembered(node) => Ok(node),
         _ => Err(invalid(format!(
-            "Broker {id} is not a core of node {own}, which got the request."
+            "Broker {id} is not a core of any registered node."
         ))),
     }
+}
+
+fn loggers(cluster: &Cluster, node: NodeId) -> Result<Named, Refusal> {
+    let own = cluster.config.node_id;
+    if node != own {
+        return Err(invalid(format!(
+            "Only node {node} has its loggers, and node {own} got the request."
+        )));
+    }
+    Ok(Named::Loggers)
 }

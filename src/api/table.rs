@@ -7,10 +7,12 @@ use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
 
 use super::{
-    Context, Reply, alter_configs, api_versions, create_partitions, create_topics, delete_records,
-    delete_topics, describe_cluster, describe_configs, describe_log_dirs, describe_producers,
-    describe_topic_partitions, fetch, find_coordinator, groups, init_producer_id,
-    list_config_resources, list_offsets, metadata, offset_for_leader_epoch,
+    Context, Reply, alter_configs, alter_partition_reassignments, alter_replica_log_dirs,
+    api_versions, create_partitions, create_topics, delete_records, delete_topics,
+    describe_cluster, describe_configs, describe_log_dirs, describe_producers,
+    describe_topic_partitions, elect_leaders, fetch, find_coordinator, groups, init_producer_id,
+    list_config_resources, list_offsets, list_partition_reassignments, metadata,
+    offset_for_leader_epoch, unregister_broker,
 };
 use crate::group::{Client, MAX_NAME_BYTES, Name};
 use crate::protocol::{Malformed, ProduceRequest, RequestHeader, decode_request, encode_response};
@@ -139,13 +141,18 @@ pub(super) const APIS: &[Api] = &[
     api!(OffsetForLeaderEpoch, 2..=4, offset_for_leader_epoch::handle),
     off_core!(DescribeConfigs, 1..=4, describe_configs::handle),
     off_core!(AlterConfigs, 0..=2, alter_configs::replace),
+    yielding!(AlterReplicaLogDirs, 1..=2, alter_replica_log_dirs::handle),
     yielding!(DescribeLogDirs, 1..=5, describe_log_dirs::handle),
     off_core!(CreatePartitions, 0..=3, create_partitions::handle),
     yielding!(DeleteGroups, 0..=3, groups::delete_groups::handle),
+    off_core!(ElectLeaders, 0..=2, elect_leaders::handle),
     off_core!(IncrementalAlterConfigs, 0..=1, alter_configs::edit),
+    off_core!(AlterPartitionReassignments, 0..=1, alter_partition_reassignments::handle),
+    off_core!(ListPartitionReassignments, 0..=0, list_partition_reassignments::handle),
     api!(OffsetDelete, 0..=0, groups::offset_delete::handle, shard),
     api!(DescribeCluster, 0..=2, describe_cluster::handle, cluster),
     yielding!(DescribeProducers, 0..=0, describe_producers::handle),
+    api!(UnregisterBroker, 0..=0, unregister_broker::handle, cluster),
     with_client!(ConsumerGroupHeartbeat, 0..=1, groups::consumer_group_heartbeat::handle),
     yielding!(ConsumerGroupDescribe, 0..=1, groups::consumer_group_describe::handle),
     off_core!(ListConfigResources, 0..=1, list_config_resources::handle),

@@ -132,6 +132,17 @@ impl LiveConfig {
         all.into_values().collect()
     }
 
+    /// What clients have set for a node or for all, without a word of what any file has.
+    pub fn describe_dynamic(&self, config: &Config, replicas: usize) -> Vec<DescribedSetting> {
+        use ConfigSource::{DynamicBroker, DynamicDefaultBroker};
+        let mut all = self.describe_node(config, replicas);
+        all.retain_mut(|setting| {
+            (setting.origins).retain(|o| matches!(o.source, DynamicBroker | DynamicDefaultBroker));
+            !setting.origins.is_empty()
+        });
+        all
+    }
+
     /// The defaults that clients have set for all nodes, sorted by name.
     pub fn describe_cluster(&self, config: &Config, replicas: usize) -> Vec<DescribedSetting> {
         let mut all = self.describe_node(config, replicas);

@@ -2,6 +2,7 @@
 //! others on a thread that may block.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -32,6 +33,12 @@ pub struct Usage {
 type Sizes = Vec<(i32, u64)>;
 
 impl Shard {
+    /// Each data directory, under the path that clients know it by.
+    pub fn directory_paths(&self) -> Vec<(DirectoryId, PathBuf)> {
+        let directories = self.stores.iter().zip(&self.directories);
+        (directories.map(|((id, _), directory)| (*id, directory.public_path()))).collect()
+    }
+
     pub async fn census(&self) -> Census {
         let image = self.image().clone();
         let mut open = Vec::new();

@@ -123,6 +123,11 @@ impl DataDirectory {
         identity.save(&*self.fs, &self.identity_path())
     }
 
+    /// The path that clients know it by.
+    pub fn public_path(&self) -> PathBuf {
+        std::path::absolute(&self.root).unwrap_or_else(|_| self.root.to_path_buf())
+    }
+
     pub fn space(&self) -> Result<crate::runtime::Space, StorageError> {
         self.fs.space().to("measure", &self.root)
     }

@@ -13,8 +13,8 @@ use tokio::sync::Mutex;
 
 use crate::config::Config;
 use crate::controller::{ControllerHandle, InvalidName, Unanswered};
-use crate::metadata::{Address, Image, Node};
-use crate::model::{BrokerId, CoreIndex, ProducerId};
+use crate::metadata::{Address, Image, Node, NodeState, Partition, Replica};
+use crate::model::{BrokerId, CoreIndex, PartitionId, ProducerId};
 
 /// With no authorizer, everything is allowed. Each bit is one of Kafka's ACL operation codes:
 /// read 3, write 4, create 5, delete 6, alter 7, describe 8, describe and alter configs 10 and 11.
@@ -24,6 +24,9 @@ pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 /// Clients retry at once, so a further warning within this time is dropped.
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
+
+const UNANSWERED: &str = "The controller did not answer: its quorum is out of reach, or this node \
+    is stopping. The change may or may not have been made.";
 
 pub struct Cluster {
     pub(super) config: Arc<Config>,
@@ -51,6 +54,10 @@ impl Broker<'_> {
         self.address.port.into()
     }
 
+    pub fn is_fenced(&self) -> bool {
+        self.node.state == NodeState::Fenced
+    }
+
     pub fn rack(&self) -> StrBytes {
         self.node.advertised_rack().into_owned().into()
     }
@@ -73,13 +80,45 @@ impl Cluster {
         }
     }
 
-    /// Whom clients are told to send admin requests: any broker will do, so the one they asked.
-    pub(super) fn controller_id(&self) -> BrokerId {
-        BrokerId::of(self.config.node_id, self.core)
+    /// Whom clients are told to send admin requests. Any listed broker will do, so if possible the
+    /// one that they asked.
+    pub(super) fn controller_id(&self, image: &Image) -> BrokerId {
+        let own = BrokerId::of(self.config.node_id, self.core);
+        let listed = || self.brokers(image).map(|broker| broker.id);
+        (listed().find(|&id| id == own).or_else(|| listed().next())).unwrap_or(BrokerId(-1))
     }
 
-    /// By node, then by core.
+    /// Those that clients may use: by node, then by core.
     pub(super) fn brokers<'a>(&'a self, image: &'a Image) -> impl Iterator<Item = Broker<'a>> {
+        (self.registered_brokers(image)).filter(|broker| !broker.is_fenced())
+    }
+
+    /// Whether the broker is one of [`Self::brokers`].
+    pub(super) fn lists(&self, image: &Image, broker: BrokerId) -> bool {
+        image.broker(broker).is_some_and(|(node, core)| {
+            node.state != NodeState::Fenced && node.address(&self.listener, core).is_some()
+        })
+    }
+
+    /// The replicas that a client of this listener could not read from.
+    pub(super) fn offline_replicas(
+        &self,
+        image: &Image,
+        partition: &Partition,
+    ) -> impl Iterator<Item = BrokerId> {
+        let is_offline = |replica: &&Replica| {
+            !self.lists(image, replica.broker())
+                || !image.is_online(replica)
+                || partition.lost.contains(&replica.node)
+        };
+        (partition.replicas.iter().filter(is_offline)).map(Replica::broker)
+    }
+
+    /// With those of fenced nodes.
+    pub(super) fn registered_brokers<'a>(
+        &'a self,
+        image: &'a Image,
+    ) -> impl Iterator<Item = Broker<'a>> {
         image.nodes().flat_map(move |node| {
             node.cores().filter_map(move |core| {
                 let id = BrokerId::of(node.id, core);
@@ -92,8 +131,9 @@ impl Cluster {
     /// For a refusal whose reply has no room for the cause.
     pub fn warn(&self, message: &str) {
         let mut last = self.last_warning.lock().expect("a panic aborts");
-        if last.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
-            *last = Some(Instant::now());
+        let now = crate::runtime::now();
+        if last.is_none_or(|last| now - last >= WARNING_INTERVAL) {
+            *last = Some(now);
             tracing::warn!("{message}");
         }
     }
@@ -105,6 +145,26 @@ impl Cluster {
         }
         Ok(ProducerId(block.next().expect("a block is not empty")))
     }
+}
+
+pub(super) fn find_partition(
+    image: &Image,
+    topic: &str,
+    index: i32,
+) -> Result<PartitionId, Refusal> {
+    let topic = image.topic(topic).ok_or_else(Refusal::unknown_topic)?;
+    if topic.partition(index).is_none() {
+        let message = format!(
+            "The topic has partitions 0 to {}.",
+            topic.partitions.len() - 1
+        );
+        return Err(Refusal::new(
+            ResponseError::UnknownTopicOrPartition,
+            message,
+        ));
+    }
+    let topic = topic.id;
+    Ok(PartitionId { topic, index })
 }
 
 /// An error code and the words that go with it.
@@ -120,6 +180,19 @@ impl Refusal {
             code: error.code(),
             message: message.to_string().into(),
         }
+    }
+
+    /// The error code and the message of a reply.
+    pub fn fields(outcome: Result<(), Self>) -> (i16, Option<StrBytes>) {
+        outcome.map_or_else(
+            |refusal| (refusal.code, Some(refusal.message)),
+            |()| (0, None),
+        )
+    }
+
+    /// [`Unanswered`], for the requests whose clients do not look for the controller.
+    pub fn timed_out() -> Self {
+        Self::new(ResponseError::RequestTimedOut, UNANSWERED)
     }
 
     pub fn unknown_topic() -> Self {
@@ -139,6 +212,6 @@ impl From<InvalidName> for Refusal {
 impl From<Unanswered> for Refusal {
     /// Clients look for the controller again, and retry.
     fn from(_: Unanswered) -> Self {
-        Self::new(ResponseError::NotController, "This node is stopping.")
+        Self::new(ResponseError::NotController, UNANSWERED)
     }
 }

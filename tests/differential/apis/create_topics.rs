@@ -57,6 +57,10 @@ fn request(topics: impl Into<Vec<CreatableTopic>>) -> CreateTopicsRequest {
 }
 
 impl Session {
+    pub fn node_id(&mut self) -> i32 {
+        self.call(12, &metadata::request(&[])).brokers[0].node_id.0
+    }
+
     /// Returns once the broker leads every partition.
     pub fn create_topic(&mut self, name: &str, partitions: i32, configs: &[(&str, &str)]) -> Topic {
         let name = self.name(name);
@@ -81,7 +85,7 @@ impl Session {
 #[test]
 fn topics_are_created_once_and_as_asked() {
     compare("create", |s| {
-        let node = s.call(12, &metadata::request(&[])).brokers[0].node_id.0;
+        let node = s.node_id();
         for v in versions::<CreateTopicsRequest>() {
             let [a, b, c, dry] = ["a", "b", "c", "dry"].map(|name| s.name(&format!("{name}{v}")));
             let configs = [
@@ -115,7 +119,7 @@ fn topics_are_created_once_and_as_asked() {
 #[test]
 fn a_bad_topic_is_refused() {
     compare("create-bad", |s| {
-        let node = s.call(12, &metadata::request(&[])).brokers[0].node_id.0;
+        let node = s.node_id();
         s.create_topic("a.b", 1, &[]);
         let (name, colliding) = (&s.name("t"), &s.name("a_b"));
         let named = |name: &str| topic(&text(name).into(), 1, &[]);

@@ -1,0 +1,83 @@
+//! AlterPartitionReassignments, v0 and v1. The reply comes once the moves have begun.
+//!
+//! A replica that only changes its core has moved by then, since nothing is copied.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::alter_partition_reassignments_response::{
+    ReassignablePartitionResponse, ReassignableTopicResponse,
+};
+use kafka_protocol::messages::{
+    AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse,
+};
+
+use super::cluster::{Cluster, Refusal, find_partition};
+use super::outcomes::Outcomes;
+use crate::controller::ReassignError;
+use crate::model::BrokerId;
+
+pub async fn handle(
+    cluster: &Cluster,
+    request: AlterPartitionReassignmentsRequest,
+    _version: i16,
+) -> AlterPartitionReassignmentsResponse {
+    if request.topics.is_empty() {
+        return AlterPartitionReassignmentsResponse::default();
+    }
+    let image = cluster.controller.image();
+    let targets = request.topics.iter().flat_map(|topic| {
+        topic.partitions.iter().map(|asked| {
+            let id = find_partition(&image, &topic.name, asked.partition_index)?;
+            let brokers = asked.replicas.as_ref();
+            Ok((
+                id,
+                brokers.map(|ids| ids.iter().map(|id| BrokerId(id.0)).collect()),
+            ))
+        })
+    });
+    let (targets, outcomes) = Outcomes::split(targets);
+    let may_resize = request.allow_replication_factor_change;
+    let response = AlterPartitionReassignmentsResponse::default()
+        .with_allow_replication_factor_change(may_resize)
+        .with_error_message(None);
+    let mut outcomes = match cluster.controller.reassign(targets, may_resize).await {
+        Ok(answers) => outcomes.join(answers),
+        Err(unanswered) => {
+            let Refusal { code, message } = unanswered.into();
+            return response
+                .with_error_code(code)
+                .with_error_message(Some(message));
+        }
+    };
+    let topics = request.topics.into_iter().map(|topic| {
+        let results = topic
+            .partitions
+            .iter()
+            .zip(&mut outcomes)
+            .map(|(asked, outcome)| {
+                let (code, message) = Refusal::fields(outcome);
+                ReassignablePartitionResponse::default()
+                    .with_partition_index(asked.partition_index)
+                    .with_error_code(code)
+                    .with_error_message(message)
+            });
+        ReassignableTopicResponse::default()
+            .with_partitions(results.collect())
+            .with_name(topic.name)
+    });
+    response.with_responses(topics.collect())
+}
+
+impl From<ReassignError> for Refusal {
+    fn from(error: ReassignError) -> Self {
+        let code = match error {
+            ReassignError::UnknownPartition => ResponseError::UnknownTopicOrPartition,
+            ReassignError::Assignment(_) | ReassignError::WouldLoseRecords => {
+                ResponseError::InvalidReplicaAssignment
+            }
+            ReassignError::ReplicationFactor { .. } => ResponseError::InvalidReplicationFactor,
+            ReassignError::NotInProgress => ResponseError::NoReassignmentInProgress,
+            ReassignError::NodeFull(_) => ResponseError::PolicyViolation,
+        };
+        Self::new(code, error)
+    }
+}
