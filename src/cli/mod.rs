@@ -1,6 +1,9 @@
 //! The command line: parses the arguments, runs one command and reports its failure.
 
 mod bench;
+mod cluster;
+mod line;
+mod seconds;
 mod serve;
 
 use std::process::ExitCode;
@@ -21,14 +24,19 @@ enum Command {
     /// Put load on any Kafka-protocol broker, and measure it
     #[command(subcommand)]
     Bench(bench::Bench),
+    /// Look at a cluster, or empty one of its nodes
+    #[command(subcommand)]
+    Cluster(cluster::Operation),
 }
 
 impl Command {
-    fn run(self) -> anyhow::Result<()> {
+    fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Serve(serve) => serve.run(),
-            Self::Bench(bench) => bench.run(),
+            Self::Serve(serve) => serve.run()?,
+            Self::Bench(bench) => bench.run()?,
+            Self::Cluster(operation) => return operation.run(),
         }
+        Ok(ExitCode::SUCCESS)
     }
 }
 
@@ -37,7 +45,7 @@ impl Command {
 /// The status is 1 if the command fails, and 2 if the arguments are wrong.
 pub fn main() -> ExitCode {
     match Cli::parse().command.run() {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         Err(error) => {
             // The alternate form appends each cause, on the same line.
             eprintln!("error: {error:#}");

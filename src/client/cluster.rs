@@ -64,7 +64,7 @@ pub enum LogEdge {
 /// A connection to a bootstrap broker. Retriable refusals are retried until the timeout.
 #[derive(Debug)]
 pub struct Cluster {
-    bootstrap: Connection,
+    pub(super) bootstrap: Connection,
     /// The bootstrap servers, and then the brokers of the last Metadata reply.
     addresses: [Vec<Address>; 2],
     timeout: Duration,
@@ -239,9 +239,13 @@ impl Cluster {
         self.open(&address)
     }
 
-    fn metadata(&mut self, topics: Vec<MetadataRequestTopic>) -> Result<MetadataResponse, Error> {
+    /// `None` asks for all topics.
+    pub(super) fn metadata(
+        &mut self,
+        topics: Option<Vec<MetadataRequestTopic>>,
+    ) -> Result<MetadataResponse, Error> {
         let request = MetadataRequest::default()
-            .with_topics(Some(topics))
+            .with_topics(topics)
             .with_allow_auto_topic_creation(false);
         // Before version 4 the question itself could create the topic.
         let reply = self.bootstrap.call(&request, 4)?;
@@ -256,7 +260,7 @@ impl Cluster {
     /// Connects to the broker that takes changes to topics.
     fn controller(&mut self) -> Result<Connection, Error> {
         let address = retry(self.timeout, || {
-            let reply = self.metadata(Vec::new())?;
+            let reply = self.metadata(Some(Vec::new()))?;
             address_of(&reply, BrokerId(reply.controller_id.0))
                 .map_err(|refusal| refusal.of("find the controller"))
         })?;
@@ -265,7 +269,7 @@ impl Cluster {
 
     fn describe(&mut self, name: &str) -> Result<Topic, Error> {
         let wanted = MetadataRequestTopic::default().with_name(Some(topic_name(name)));
-        let reply = self.metadata(vec![wanted])?;
+        let reply = self.metadata(Some(vec![wanted]))?;
         let mismatched = || self.bootstrap.session().blame(MalformedReply::Mismatched);
         let refused = |refusal: Refusal| refusal.of(format!("find the leaders of topic {name:?}"));
 

@@ -4,6 +4,7 @@
 //! runtime. [`Connection`] and [`Cluster`] drive them over blocking sockets.
 
 mod address;
+mod admin;
 mod cluster;
 mod connection;
 mod error;
@@ -14,6 +15,7 @@ pub mod produce;
 mod session;
 
 pub use address::{Address, AddressError};
+pub use admin::{Broker, Owner, PartitionName, Placement, Quorum, Voter};
 pub use cluster::{Cluster, Leader, LogEdge, Topic};
 pub use connection::Connection;
 pub use error::{Error, MalformedReply, Refusal};

@@ -6,6 +6,7 @@ use clap::{Args, Subcommand, value_parser};
 
 use crate::{
     batch::Codec,
+    cli::seconds::{positive_seconds, seconds},
     client::{Address, fetch::Limits, produce::Acks},
 };
 
@@ -13,9 +14,6 @@ pub const DEFAULT_PARTITIONS: i32 = 16;
 
 /// Kafka's default limit on a whole request is 100 MiB.
 const MAX_SIZE: i64 = 100 << 20;
-
-/// A year, which keeps sums of times far from overflow.
-const MAX_SECONDS: f64 = 365.0 * 86_400.0;
 
 #[derive(Subcommand)]
 pub enum Bench {
@@ -168,20 +166,6 @@ impl Fetch {
             max_bytes: self.fetch_max_bytes,
             partition_max_bytes: self.partition_max_bytes,
         }
-    }
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    match text.trim().parse() {
-        Ok(seconds @ 0.0..=MAX_SECONDS) => Ok(Duration::from_secs_f64(seconds)),
-        _ => Err("expected seconds, such as 10 or 0.5, and at most a year"),
-    }
-}
-
-fn positive_seconds(text: &str) -> Result<Duration, &'static str> {
-    match seconds(text)? {
-        Duration::ZERO => Err("expected more than 0 seconds"),
-        duration => Ok(duration),
     }
 }
 

@@ -1,18 +1,16 @@
-//! Live progress on standard error: one line that is redrawn on a terminal, plain lines elsewhere.
+//! What a run shows of its progress.
 
-use std::{
-    io::{self, Write},
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
-use indicatif::{HumanCount, ProgressBar, ProgressFinish};
+use indicatif::HumanCount;
 
 use super::tally::Counts;
+use crate::cli::line::Line;
 
 const REFRESH: Duration = Duration::from_secs(1);
 
 pub struct Progress {
-    line: ProgressBar,
+    line: Line,
     phase: &'static str,
     began: Instant,
     shown: Instant,
@@ -24,7 +22,7 @@ impl Progress {
     pub fn new() -> Self {
         let now = Instant::now();
         Self {
-            line: ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear),
+            line: Line::new(),
             phase: "",
             began: now,
             shown: now,
@@ -80,12 +78,6 @@ impl Progress {
 
     fn draw(&mut self, text: String) {
         self.shown = Instant::now();
-        if self.line.is_hidden() {
-            // A run is not given up because nobody reads its progress.
-            let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
-        } else {
-            self.line.set_message(text);
-            self.line.tick();
-        }
+        self.line.draw(text);
     }
 }

@@ -1,0 +1,106 @@
+//! `bobbin cluster`: an operator's commands, over Kafka's admin APIs. The doc comments of the
+//! arguments are its help.
+
+mod drain;
+mod judge;
+mod status;
+#[cfg(test)]
+mod tests;
+mod text;
+mod view;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::{Args, Subcommand};
+
+use super::seconds::positive_seconds;
+use crate::client::{Address, Cluster};
+use crate::model::{BrokerId, NodeId};
+
+#[derive(Subcommand)]
+pub enum Operation {
+    /// Show the nodes, the quorum, the partitions in trouble, and which nodes are safe to stop
+    ///
+    /// The status is 0 if the cluster is healthy, or with --node if that node is safe to stop;
+    /// 3 if not; and 1 if the cluster cannot be asked.
+    Status {
+        /// Ask whether this node is safe to stop
+        #[arg(long, value_name = "NODE", value_parser = node)]
+        node: Option<NodeId>,
+        /// Print JSON, with every partition in trouble
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        access: Access,
+    },
+    /// Move every replica off a node, and wait until it is empty
+    ///
+    /// The cluster does the work, so it goes on if this command is interrupted. Run the command
+    /// again to follow it.
+    Drain {
+        /// The node's node.id
+        #[arg(value_parser = node)]
+        node: NodeId,
+        /// Stop draining, and let the node hold replicas again
+        #[arg(long)]
+        cancel: bool,
+        #[command(flatten)]
+        access: Access,
+    },
+}
+
+#[derive(Args)]
+pub struct Access {
+    /// Brokers to ask first, separated by commas
+    #[arg(
+        long,
+        value_name = "HOST:PORT",
+        value_delimiter = ',',
+        default_value = "localhost:9092"
+    )]
+    bootstrap_server: Vec<Address>,
+    /// Fail when the cluster does not answer, or a drain is blocked, for this long
+    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = positive_seconds)]
+    timeout: Duration,
+}
+
+impl Access {
+    fn connect(&self) -> anyhow::Result<Cluster> {
+        let (first, others) =
+            (self.bootstrap_server.split_first()).context("no bootstrap server")?;
+        Ok(Cluster::connect(first, others, self.timeout)?)
+    }
+}
+
+impl Operation {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Status { node, json, access } => {
+                return status::run(&mut access.connect()?, node, json);
+            }
+            Self::Drain {
+                node,
+                cancel: true,
+                access,
+            } => drain::cancel(&mut access.connect()?, node)?,
+            Self::Drain { node, access, .. } => {
+                drain::run(&mut access.connect()?, node, access.timeout)?
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// A core's broker id is refused, so that nobody empties a node who meant one core.
+fn node(text: &str) -> Result<NodeId, String> {
+    match text.trim().parse().ok().and_then(|id| BrokerId(id).split()) {
+        Some((node, core)) if core.0 == 0 => Ok(node),
+        Some((node, _)) => Err(format!("that is a core of node {node}; give the node's id")),
+        None => Err(format!(
+            "expected a node.id, from 0 to {}",
+            BrokerId::CORE_STRIDE - 1
+        )),
+    }
+}
