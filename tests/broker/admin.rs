@@ -27,7 +27,7 @@ const GROUP: Resource = (32, "g");
 
 impl Client {
     /// Sets the key, or deletes it. Returns the error's message.
-    fn alter(
+    pub fn alter(
         &mut self,
         resource: Resource,
         key: &'static str,
@@ -46,12 +46,12 @@ impl Client {
         message.map_or(Ok(()), |message| Err(message.to_string()))
     }
 
-    fn set(&mut self, resource: Resource, key: &'static str, value: &'static str) {
+    pub fn set(&mut self, resource: Resource, key: &'static str, value: &'static str) {
         self.alter(resource, key, Some(value)).unwrap();
     }
 
     /// The value and the code of its source.
-    fn setting(&mut self, resource: Resource, key: &'static str) -> String {
+    pub fn setting(&mut self, resource: Resource, key: &'static str) -> String {
         let resource = DescribeConfigsResource::default()
             .with_resource_type(resource.0)
             .with_resource_name(resource.1.into())

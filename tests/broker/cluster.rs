@@ -1,5 +1,7 @@
 //! Clusters of real processes.
 
+mod moves;
+mod operation;
 mod replication;
 
 use crate::rig::Cluster;
@@ -12,6 +14,15 @@ fn write_more(cluster: &Cluster, topic: &str, written: &mut Vec<Vec<u8>>, count:
         assert_eq!(cluster.write(topic, 0, &value), written.len() as i64);
         written.push(value);
     }
+}
+
+/// Fills partition 0 with more than a throttle lets through in a burst.
+fn write_bulk(cluster: &Cluster, topic: &str) -> Vec<Vec<u8>> {
+    let values = Vec::from_iter((0..8).map(|byte| vec![byte; 500_000]));
+    for value in &values {
+        cluster.write(topic, 0, value);
+    }
+    values
 }
 
 #[track_caller]
