@@ -1,6 +1,9 @@
-//! DeleteRecords, versions 0 to 2. The reply waits until the new start is durable, whatever the
-//! request's timeout.
+//! DeleteRecords, versions 0 to 2. The reply waits until the new start is durable: on the leader
+//! whatever the request's timeout, and on the followers within it.
 
+use std::time::{Duration, Instant};
+
+use futures_lite::future::or;
 use futures_util::{StreamExt, stream};
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
@@ -14,7 +17,7 @@ use crate::metadata::is_internal_topic;
 use crate::model::Offset;
 use crate::partition::DeleteError;
 use crate::protocol::TopicRef;
-use crate::runtime::yield_if_due;
+use crate::runtime::{self, yield_if_due};
 
 const HIGH_WATERMARK: i64 = -1;
 
@@ -32,9 +35,14 @@ pub(super) async fn handle(
         let partitions = topic.partitions.iter();
         wanted.extend(partitions.map(|p| ((&topic.name, p.partition_index), p.offset)));
     }
+    let deadline = runtime::now() + Duration::from_millis(request.timeout_ms.max(0) as u64);
     let mut results = stream::iter(wanted)
         .map(|((topic, index), offset)| async move {
-            (topic, index, delete(context, topic, index, offset).await)
+            (
+                topic,
+                index,
+                delete(context, (topic, index), offset, deadline).await,
+            )
         })
         .buffered(PARTITIONS_AT_ONCE);
     let mut topics: IndexMap<&TopicName, Vec<_>> = IndexMap::new();
@@ -56,9 +64,9 @@ pub(super) async fn handle(
 
 async fn delete(
     context: &Context,
-    topic: &str,
-    index: i32,
+    (topic, index): (&str, i32),
     offset: i64,
+    deadline: Instant,
 ) -> Result<Offset, ResponseError> {
     let partition = context.shard.find(TopicRef::Name(topic), index).await?;
     if is_internal_topic(topic) {
@@ -69,9 +77,15 @@ async fn delete(
         offset => Offset(offset),
     };
     let deleted = partition.delete_before(offset).await;
-    deleted.map_err(|error| match error {
+    let start = deleted.map_err(|error| match error {
         DeleteError::OnlyCompacted => ResponseError::PolicyViolation,
         DeleteError::OutOfRange => ResponseError::OffsetOutOfRange,
         DeleteError::Unavailable(cause) => cause.into(),
-    })
+    })?;
+    let timeout = async {
+        runtime::sleep_until(deadline).await;
+        Err(ResponseError::RequestTimedOut)
+    };
+    let followers = async { Ok(partition.deleted_everywhere(start).await?) };
+    or(followers, timeout).await.map(|()| start)
 }

@@ -54,10 +54,10 @@ pub async fn handle(
 
 async fn producers(shard: &Shard, topic: &str, index: i32) -> Result<Vec<ProducerState>, Refusal> {
     check_name(topic)?;
-    let found = shard.find(TopicRef::Name(topic), index).await;
+    let found = shard.find_replica(TopicRef::Name(topic), index).await;
     let partition = found.map_err(|cause| match ResponseError::from(cause) {
         error @ ResponseError::NotLeaderOrFollower => {
-            Refusal::new(error, "This broker does not lead the partition.")
+            Refusal::new(error, "This broker has no replica of the partition.")
         }
         error @ ResponseError::KafkaStorageError => {
             Refusal::new(error, "The partition is offline.")

@@ -2,7 +2,7 @@
 
 use kafka_protocol::ResponseError;
 
-use crate::partition::EpochMismatch;
+use crate::partition::{Declined, EpochMismatch};
 use crate::shard::NotServed;
 use crate::storage::Unavailable;
 
@@ -24,6 +24,16 @@ impl From<Unavailable> for ResponseError {
             Unavailable::Deleted => Self::OffsetOutOfRange,
             Unavailable::Truncated | Unavailable::Released => Self::NotLeaderOrFollower,
             _ => Self::KafkaStorageError,
+        }
+    }
+}
+
+impl From<Declined> for ResponseError {
+    fn from(cause: Declined) -> Self {
+        match cause {
+            Declined::NotLeader => Self::NotLeaderOrFollower,
+            Declined::TooFewInSync => Self::NotEnoughReplicas,
+            Declined::Unavailable(cause) => cause.into(),
         }
     }
 }

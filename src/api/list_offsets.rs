@@ -16,6 +16,7 @@ use crate::protocol::TopicRef;
 use crate::runtime::yield_if_due;
 
 const FIRST_VERSION_WITH_EPOCHS: i16 = 4;
+const FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
 
 pub(super) async fn handle(
     context: &Context,
@@ -86,8 +87,16 @@ async fn locate(
         .find(TopicRef::Name(topic), asked.partition_index)
         .await?;
     partition.check_epoch(LeaderEpoch(asked.current_leader_epoch))?;
-    match query {
-        Some(query) => Ok(partition.locate(query).await?),
-        None => Ok(None),
+    let Some(query) = query else {
+        return Ok(None);
+    };
+    let is_settled = partition.has_settled_watermark();
+    match (query, partition.locate(query).await?) {
+        // An earlier leader may have given a later offset.
+        (Query::Latest, _) | (_, None) if !is_settled => match version {
+            FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE.. => Err(ResponseError::OffsetNotAvailable),
+            _ => Err(ResponseError::LeaderNotAvailable),
+        },
+        (_, located) => Ok(located),
     }
 }

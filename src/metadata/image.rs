@@ -91,16 +91,16 @@ impl Image {
         self.topics.values()
     }
 
-    /// The topics of `older` that are gone or differ, with what they are now. Parts that both
+    /// The topics that are new, gone or changed since `older`, with what they are now. Parts that both
     /// images share are skipped.
     pub fn topics_outdated_in<'a>(
         &'a self,
         older: &'a Image,
     ) -> impl Iterator<Item = (TopicId, Option<&'a Arc<Topic>>)> {
-        (older.topics.diff(&self.topics)).filter_map(|item| match item {
-            DiffItem::Add(..) => None,
-            DiffItem::Update { new, .. } => Some((*new.0, Some(new.1))),
-            DiffItem::Remove(id, _) => Some((*id, None)),
+        (older.topics.diff(&self.topics)).map(|item| match item {
+            DiffItem::Add(id, new) => (*id, Some(new)),
+            DiffItem::Update { new, .. } => (*new.0, Some(new.1)),
+            DiffItem::Remove(id, _) => (*id, None),
         })
     }
 

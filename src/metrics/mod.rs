@@ -66,6 +66,13 @@ core_metrics! {
         compaction_failures: "Passes of compaction given up, for lack of space or at damage.",
         compaction_bytes_in: "Bytes in the segments that compaction has replaced.",
         compaction_bytes_out: "Bytes in the segments that replaced them.",
+        replication_bytes_in: "Bytes of record batches received from leaders.",
+        replication_bytes_out: "Bytes of record batches sent to followers.",
+        in_sync_shrinks: "Replicas that have left the in-sync sets of the core's leaders.",
+        in_sync_expands: "Replicas that have joined the in-sync sets of the core's leaders.",
+        truncations: "Times that a follower has cut off records that its leader lacks.",
+        follower_waits: "Produce requests that waited for followers after the leader's own flush.",
+        follower_wait_microseconds: "The time that they waited then.",
         ring_enters: "System calls into the core's io_uring.",
     }
     gauges {
@@ -76,6 +83,9 @@ core_metrics! {
         groups: "Groups that the core coordinates.",
         group_memory_bytes: "Bytes of group.coordinator.memory.bytes in use.",
         group_lag_omitted: "Pairs of a group and a topic whose lag is not measured.",
+        under_replicated_partitions: "Partitions that the core leads with a replica out of sync.",
+        under_min_in_sync_partitions: "Partitions that it leads below min.insync.replicas.",
+        replica_lag_records: "The most records that a follower of one of its leaders lacks.",
         offline_directories: "Data directories that the core no longer uses after a failure.",
     }
 }

@@ -1,6 +1,6 @@
 //! Removing a partition's records: on request, by retention and by compaction.
 
-use super::Partition;
+use super::{Declined, Partition};
 use crate::model::{Offset, Timestamp};
 use crate::storage::{KeyMemory, Unavailable};
 
@@ -25,7 +25,15 @@ impl Partition {
         }
         let start = offset.max(self.log.start_offset());
         self.store.delete_before(&self.log, start).await?;
+        self.announce();
         Ok(start)
+    }
+
+    /// Waits until the followers' logs, too, start no earlier.
+    pub async fn deleted_everywhere(&self, start: Offset) -> Result<(), Declined> {
+        let is_done = || self.leading(|leader| leader.followers.all_start_at(start));
+        self.until(|| is_done() != Some(false)).await;
+        is_done().map(drop).ok_or(Declined::NotLeader)
     }
 
     /// Lets go of the segments and the producers that have expired.
@@ -33,13 +41,22 @@ impl Partition {
         let settings = self.settings.get();
         let silent_since = now.0.saturating_sub(settings.policy.producer_expiry_ms);
         self.log.expire_producers(Timestamp(silent_since));
-        self.store.retain(&self.log, &settings.retention, now).await
+        let retained = self.store.retain(&self.log, &settings.retention, now).await;
+        self.announce();
+        retained
     }
 
     pub async fn compact(&self, memory: KeyMemory, now: Timestamp) -> Result<(), Unavailable> {
-        match self.settings.get().compaction {
-            Some(policy) => self.store.compact(&self.log, &policy, memory, now).await,
-            None => Ok(()),
+        let Some(mut policy) = self.settings.get().compaction else {
+            return Ok(());
+        };
+        // A replica that still had an older value would keep it for good without the tombstone.
+        policy.tombstones_before = self.cleaned_by_all.get();
+        let cleaned = self.log.cleaned_offset();
+        let compacted = self.store.compact(&self.log, &policy, memory, now).await;
+        if self.log.cleaned_offset() != cleaned {
+            self.announce();
         }
+        compacted
     }
 }

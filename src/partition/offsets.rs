@@ -59,6 +59,12 @@ impl Partition {
         })
     }
 
+    /// Whether the high watermark is at least what any earlier leader has shown.
+    pub fn has_settled_watermark(&self) -> bool {
+        let term_start = self.leading(|leader| leader.followers.term_start());
+        term_start.is_some_and(|start| self.high_watermark() >= start)
+    }
+
     pub async fn locate(&self, query: Query) -> Result<Option<Located>, Unavailable> {
         self.store.check()?;
         let found = match query {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::batch::{Codec, Compression, Rules};
 use crate::config::{LiveConfig, TimestampType, TopicConfig};
+use crate::metadata::is_internal_topic;
 use crate::model::Offset;
 use crate::storage::{AppendPolicy, CompactionPolicy, Durability, RetentionPolicy, RollPolicy};
 
@@ -19,11 +20,12 @@ pub struct Settings {
 
 impl Settings {
     /// Each call draws its own jitter, so that a topic's partitions do not all roll at once.
-    pub fn new(node: &LiveConfig, topic: &TopicConfig) -> Self {
+    pub fn new(node: &LiveConfig, topic: &TopicConfig, name: &str) -> Self {
         let compaction = compaction_policy(topic);
         let segment_ms = (topic.segment_ms).min(compaction.map_or(i64::MAX, |c| c.max_lag_ms));
         let jitter = fastrand::i64(0..topic.segment_jitter_ms.min(segment_ms).max(1));
-        let durability = if topic.write_behind {
+        // What a coordinator has answered must last, whatever the defaults for topics are.
+        let durability = if topic.write_behind && !is_internal_topic(name) {
             Durability::WriteBehind {
                 flush_after: Duration::from_millis(topic.flush_ms),
                 flush_records: topic.flush_messages,

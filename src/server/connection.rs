@@ -16,8 +16,10 @@ use kafka_protocol::ResponseError;
 
 use crate::api::{self, Appends, Context, Produced, Reply, Request, Route};
 use crate::group::Name;
+use crate::peer::REPLICATION_KEY;
 use crate::protocol::Malformed;
 use crate::runtime::{BadLength, Frames, Signal, Socket, sleep};
+use crate::shard::Broken;
 
 /// At this depth the socket is no longer read, and TCP slows the client.
 const MAX_REQUESTS_IN_FLIGHT: usize = 64;
@@ -34,6 +36,9 @@ const MAX_SILENCE: Duration = Duration::from_secs(10);
 
 /// A request that takes longer also watches for its client to leave.
 const WATCH_PEER_AFTER: Duration = Duration::from_secs(1);
+
+/// The least and the most time between two looks at the deadline of a Produce request.
+const DEADLINE_CHECK: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(500)];
 
 /// Why a connection ends.
 #[derive(Debug, thiserror::Error)]
@@ -52,6 +57,8 @@ pub enum End {
     Refused,
     #[error("a reply cannot be encoded: {0}")]
     Encoding(anyhow::Error),
+    #[error("a follower: {0}")]
+    Follower(#[from] Broken),
 }
 
 impl End {
@@ -73,12 +80,20 @@ pub struct Connection {
     /// Replies to Produce requests are on their way out.
     sending: Cell<bool>,
     answered: Signal,
+    /// When the requests' deadlines were last looked at.
+    checked: Cell<Option<Instant>>,
 }
 
 struct InFlight {
     produced: Produced,
     api: usize,
     arrived: Instant,
+}
+
+impl InFlight {
+    fn deadline(&self) -> Option<Instant> {
+        Some(self.arrived + self.produced.timeout()?)
+    }
 }
 
 impl Connection {
@@ -91,6 +106,7 @@ impl Connection {
             partitions_in_flight: Cell::new(0),
             sending: Cell::new(false),
             answered: Signal::default(),
+            checked: Cell::new(None),
         }
     }
 
@@ -101,8 +117,12 @@ impl Connection {
             self.all_answered(context).await;
             Err(end)
         };
-        // The second is polled after the first each time, so it needs no wake for a new request.
-        let Err(end) = or(requests, self.answer_produce_requests(context)).await;
+        // Each is polled after those before it, so it needs no wake for what they do.
+        let answers = or(
+            self.watch_deadlines(),
+            self.answer_produce_requests(context),
+        );
+        let Err(end) = or(requests, answers).await;
         self.socket.close();
         end
     }
@@ -129,9 +149,15 @@ impl Connection {
         );
         let mut appends = Appends::default();
         let mut arrived = Instant::now();
-        let mut transfer_began = arrived;
+        let (mut transfer_began, mut is_first) = (arrived, true);
         loop {
             while let Some(frame) = input.frame()? {
+                if std::mem::take(&mut is_first) && frame.starts_with(&REPLICATION_KEY) {
+                    self.patience.set(None);
+                    let listener = context.cluster.listener();
+                    let serving = shard.serve_follower(&self.socket, input, listener);
+                    return Ok(Box::pin(serving).await?);
+                }
                 let length = frame.len();
                 let Route { api, request } = api::route(context, frame, &self.host)?;
                 match request {
@@ -221,6 +247,22 @@ impl Connection {
         }
     }
 
+    /// One timer serves all requests that wait for followers, since hardly any waits that long.
+    async fn watch_deadlines<T>(&self) -> T {
+        let [soonest, latest] = DEADLINE_CHECK;
+        loop {
+            let first = |_: &mut std::task::Context| {
+                let deadline = self.in_flight.borrow().front().and_then(InFlight::deadline);
+                deadline.map_or(Poll::Pending, Poll::Ready)
+            };
+            let left = poll_fn(first)
+                .await
+                .saturating_duration_since(runtime::now());
+            sleep(left.clamp(soonest, latest)).await;
+            self.checked.set(Some(runtime::now()));
+        }
+    }
+
     /// Sends the replies to all committed requests at the front with one write, again and again.
     async fn answer_produce_requests(
         &self,
@@ -248,11 +290,17 @@ impl Connection {
         let Some(first) = in_flight.front_mut() else {
             return Poll::Pending;
         };
-        ready!(first.produced.poll_commits(task));
+        let poll = |next: &mut InFlight| {
+            let is_late = next
+                .deadline()
+                .is_some_and(|at| Some(at) <= self.checked.get());
+            next.produced.poll_commits(&context.shard, is_late, task)
+        };
+        ready!(poll(first));
         let now = Instant::now();
         while in_flight
             .front_mut()
-            .is_some_and(|next| next.produced.poll_commits(task).is_ready())
+            .is_some_and(|next| poll(next).is_ready())
         {
             let InFlight {
                 produced,

@@ -46,7 +46,8 @@ impl Core {
     }
 
     async fn serve(mut self) -> anyhow::Result<()> {
-        let shard = Shard::start(self.outfit).context("cannot register files with io_uring")?;
+        let shard = Shard::start(self.outfit, self.controller.clone())
+            .context("cannot register files with io_uring")?;
         let config = &shard.config;
         let sessions = Rc::new(Sessions::new(
             config.max_incremental_fetch_session_cache_slots,

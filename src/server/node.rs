@@ -1,7 +1,7 @@
 //! The main thread: starts the node's parts in order, relays the cores' reports to the controller,
 //! runs the requests that cores hand it, and stops everything on a signal.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -191,7 +191,6 @@ async fn relay(
     mut reports: mpsc::UnboundedReceiver<Report>,
 ) -> anyhow::Result<()> {
     let mut images = controller.images();
-    let mut cores_done = HashMap::new();
     let mut failed = HashSet::new();
     loop {
         let report = tokio::select! {
@@ -199,23 +198,6 @@ async fn relay(
             _ = images.wait_for(|_| false) => bail!("the metadata log failed; see the messages above"),
         };
         match report {
-            Report::Removed(topic) => {
-                let done: &mut usize = cores_done.entry(topic).or_default();
-                *done += 1;
-                if *done == config.cores.len() {
-                    cores_done.remove(&topic);
-                    // Confirmations that wait together share a commit.
-                    let controller = controller.clone();
-                    let image = controller.image();
-                    let listed = image.removal(config.node_id, topic).into_iter();
-                    let node = image.node(config.node_id).expect("it is registered");
-                    let removed = (listed.flat_map(|removal| &removal.replicas))
-                        .filter(|replica| node.directories.contains(&replica.directory))
-                        .map(|&replica| (topic, replica))
-                        .collect();
-                    tokio::spawn(async move { controller.confirm_removal(removed).await });
-                }
-            }
             Report::DirectoryFailed(directory) if failed.insert(directory) => {
                 if failed.len() == config.log_dirs.len() {
                     bail!("every data directory has failed; see the messages above");

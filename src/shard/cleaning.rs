@@ -78,7 +78,8 @@ impl Shard {
                 continue;
             };
             for (id, partition) in metadata.partitions_with_ids() {
-                if partition.leader_broker() != Some(self.broker_id()) {
+                let replica = partition.replica_on(self.config.node_id);
+                if replica.is_none_or(|replica| replica.core != self.core) {
                     continue;
                 }
                 let topic = self.topic(TopicRef::Id(id.topic)).ok();
@@ -103,10 +104,10 @@ impl Shard {
     async fn open_for(
         &self,
         chore: Chore,
-        topic: &LocalTopic,
+        topic: &Rc<LocalTopic>,
         id: PartitionId,
     ) -> Option<Rc<Partition>> {
-        if !topic.is_open(id.index) {
+        if topic.slot(id.index).is_none() {
             if !topic.outlines.borrow().contains_key(&id.index) {
                 let node = self.config.node_id;
                 let directory = self.image().partition(id)?.replica_on(node)?.directory;
@@ -123,7 +124,7 @@ impl Shard {
             // If it cannot be opened, that is not tried again before a client asks for it.
             outlines.insert(id.index, Outline::default());
         }
-        self.partition(topic, id.index).await.ok()
+        self.replica(topic, id.index).await.ok()
     }
 
     fn key_memory(&self) -> KeyMemory {

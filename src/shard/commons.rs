@@ -1,16 +1,61 @@
 //! What the cores of a node share.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
 use super::coordinators::LagBoard;
+use super::replication::Throttle;
+use crate::model::{DirectoryId, PartitionId};
+
+type Place = (DirectoryId, PartitionId);
 
 #[derive(Clone)]
 pub struct Commons {
     pub(super) lag_board: LagBoard,
+    pub(super) leader_throttle: Arc<Throttle>,
+    pub(super) follower_throttle: Arc<Throttle>,
+    claimed: watch::Sender<BTreeSet<Place>>,
+}
+
+/// The right to a replica's files, until it is dropped. A replica that moves between cores must
+/// be settled by the one before the other opens it.
+pub(super) struct Claim {
+    claimed: watch::Sender<BTreeSet<Place>>,
+    place: Place,
 }
 
 impl Commons {
     pub fn new(cores: usize) -> Self {
         Self {
             lag_board: LagBoard::new(cores),
+            leader_throttle: Arc::default(),
+            follower_throttle: Arc::default(),
+            claimed: watch::Sender::default(),
         }
+    }
+
+    pub(super) async fn claim(&self, place: Place) -> Claim {
+        let (mut releases, mut is_won) = (self.claimed.subscribe(), false);
+        loop {
+            // Only a release is news.
+            self.claimed.send_if_modified(|claimed| {
+                is_won = claimed.insert(place);
+                false
+            });
+            if is_won {
+                let claimed = self.claimed.clone();
+                return Claim { claimed, place };
+            }
+            releases.changed().await.expect("this is a sender");
+        }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.claimed
+            .send_if_modified(|claimed| claimed.remove(&self.place));
     }
 }

@@ -62,6 +62,10 @@ impl OpenFiles {
 pub struct Memory {
     pub pool: Pool,
     pub requests: FrameMemory,
+    /// For what leaders send. Producers and consumers cannot take it.
+    pub(super) replication: FrameMemory,
+    /// The bytes that each leader may send ahead of this core's appends.
+    pub(super) stream_credit: u32,
     /// Records in Fetch replies. Without it, replies get smaller, and then wait.
     pub replies: Budget,
     /// Segments that Fetch replies hold open. At the limit, records are read into memory.
@@ -82,12 +86,18 @@ impl Memory {
                 large_frames: Budget::new(2 * sixteenth),
                 read_buffers: Budget::new(sixteenth),
             },
+            replication: FrameMemory {
+                pool: pool.clone(),
+                large_frames: Budget::new(sixteenth / 2),
+                read_buffers: Budget::new(sixteenth / 2),
+            },
+            stream_credit: (sixteenth / 4).clamp(256 << 10, 4 << 20) as u32,
             pool,
             replies: Budget::new(2 * sixteenth),
             reply_files: Meter::default(),
             max_reply_files: files.read_segments() / cores,
             // The remaining sixteenths are for the journals' frames.
-            store_limits: Limits::new(9 * sixteenth / dirs, open_files, cores * dirs),
+            store_limits: Limits::new(8 * sixteenth / dirs, open_files, cores * dirs),
         }
     }
 }

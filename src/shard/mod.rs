@@ -5,33 +5,36 @@ mod commons;
 mod coordinators;
 mod memory;
 mod removal;
+mod replicas;
+mod replication;
 mod topics;
 mod usage;
 
 use std::cell::{Ref, RefCell};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use commons::Commons;
 use coordinators::Coordinators;
 pub use memory::{Memory, OpenFiles};
-use tokio::sync::{mpsc, watch};
+pub use replication::Broken;
+use tokio::sync::{Semaphore, mpsc, watch};
 pub use topics::{LocalTopic, NotServed};
 pub use usage::Usage;
 
 use crate::config::{Config, LiveConfig};
+use crate::controller::ControllerHandle;
 use crate::metadata::Image;
 use crate::metrics::CoreMetrics;
-use crate::model::{BrokerId, CoreIndex, DirectoryId, TopicId};
-use crate::runtime::{self, RingDisk};
+use crate::model::{BrokerId, CoreIndex, DirectoryId, Incarnation};
+use crate::partition::Home;
+use crate::runtime::{self, Meter, RingDisk, Signal};
 use crate::storage::{DataDirectory, Environment, JournalFile, Store, Unavailable};
 
 /// What a core tells its node.
 #[derive(Debug)]
 pub enum Report {
-    /// This core has durably removed its share of a deleted topic.
-    Removed(TopicId),
     DirectoryFailed(DirectoryId),
 }
 
@@ -51,7 +54,7 @@ pub struct Outfit {
     pub shares: Vec<Share>,
     pub open_files: OpenFiles,
     pub commons: Commons,
-    /// Holds at most one report for each directory and each deleted topic.
+    /// Holds at most one report for each directory.
     pub reports: mpsc::UnboundedSender<Report>,
 }
 
@@ -60,6 +63,14 @@ pub struct Shard {
     pub core: CoreIndex,
     pub metrics: Arc<CoreMetrics>,
     pub memory: Memory,
+    this: Weak<Self>,
+    controller: ControllerHandle,
+    incarnation: Incarnation,
+    commons: Commons,
+    home: Rc<Home>,
+    links: replication::Links,
+    /// For opening and closing logs.
+    loads: Semaphore,
     images: RefCell<watch::Receiver<Arc<Image>>>,
     image: RefCell<Arc<Image>>,
     live: RefCell<LiveConfig>,
@@ -73,7 +84,7 @@ pub struct Shard {
 
 impl Shard {
     /// Starts the stores and the background tasks, on the core.
-    pub fn start(outfit: Outfit) -> std::io::Result<Rc<Self>> {
+    pub fn start(outfit: Outfit, controller: ControllerHandle) -> std::io::Result<Rc<Self>> {
         let Outfit {
             config,
             core,
@@ -106,7 +117,23 @@ impl Shard {
         let directories = shares.iter().map(|share| share.directory.clone()).collect();
         let stores = shares.into_iter().map(start_store).collect();
         let image = images.borrow_and_update().clone();
-        let shard = Rc::new(Self {
+        let home = Rc::new(Home {
+            config: config.clone(),
+            lease: controller.lease(),
+            metrics: metrics.clone(),
+            restless: RefCell::default(),
+            roused: Signal::default(),
+            under_replicated: Meter::default(),
+            below_min_in_sync: Meter::default(),
+        });
+        let shard = Rc::new_cyclic(|this| Self {
+            this: this.clone(),
+            incarnation: controller.caller().incarnation,
+            controller,
+            commons,
+            home,
+            links: replication::Links::default(),
+            loads: Semaphore::new(replicas::LOADS_AT_ONCE),
             coordinators: Coordinators::new(&config),
             live: RefCell::new(image.live_config(&config)),
             config,
@@ -121,18 +148,20 @@ impl Shard {
             reports,
         });
         for (id, store) in shard.stores.clone() {
+            runtime::spawn(shard.clone().remove_replicas(id, store.clone()));
             let shard = shard.clone();
             runtime::spawn(async move {
                 store.failure().await;
                 shard.report(Report::DirectoryFailed(id));
             });
         }
-        runtime::spawn(shard.clone().remove_deleted_topics());
+        runtime::spawn(shard.clone().sweep_topics());
+        runtime::spawn(shard.clone().review_leaders());
         runtime::spawn(shard.clone().check_retention());
         if shard.config.log_cleaner_enable {
             runtime::spawn(shard.clone().run_cleaner());
         }
-        shard.start_coordinators(commons.lag_board);
+        shard.start_coordinators(shard.commons.lag_board.clone());
         runtime::spawn(shard.clone().publish_gauges());
         Ok(shard)
     }
@@ -187,6 +216,13 @@ impl Shard {
         }
     }
 
+    /// Like [`Self::wait_for_image`], for a task that has nothing to do once the controller stops.
+    async fn until_image(&self, condition: impl FnMut(&Image) -> bool) {
+        if !self.wait_for_image(condition).await {
+            std::future::pending().await
+        }
+    }
+
     fn store(&self, directory: DirectoryId) -> Result<&Rc<Store>, Unavailable> {
         let found = self.stores.iter().find(|(id, _)| *id == directory);
         found.map(|(_, store)| store).ok_or(Unavailable::Offline)
@@ -207,9 +243,16 @@ impl Shard {
         closed.iter().all(Result::is_ok)
     }
 
+    /// Also tells the controller's thread that this core makes progress.
     async fn publish_gauges(self: Rc<Self>) {
         loop {
-            let metrics = &self.metrics;
+            let (metrics, home, now) = (&self.metrics, &self.home, runtime::now());
+            let mut online = self.stores.iter().filter(|(_, s)| s.check().is_ok());
+            if !online.any(|(_, store)| store.is_stalled(now)) {
+                self.controller.pulse(self.core, now);
+            }
+            (metrics.under_replicated_partitions).set(home.under_replicated.get() as u64);
+            (metrics.under_min_in_sync_partitions).set(home.below_min_in_sync.get() as u64);
             let offline = self
                 .stores
                 .iter()

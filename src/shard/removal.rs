@@ -1,74 +1,65 @@
-//! Removing the files of deleted topics. The metadata keeps a deletion on record until every core
-//! has reported, so a crash only makes the next start repeat the work.
+//! Removing the files of replicas that were deleted or have moved away. The metadata lists each
+//! until its core has confirmed, so a crash only makes the next start repeat the work.
 
-use std::collections::BTreeSet;
-use std::ptr;
 use std::rc::Rc;
-use std::sync::Arc;
 
-use super::{Report, Shard};
-use crate::metadata::{Image, Removal};
-use crate::runtime::{offload, yield_if_due};
-use crate::storage::partition_dir_name;
+use super::Shard;
+use super::replicas::ASK_PAUSE;
+use crate::metadata::{Image, Removal, RemovedReplica};
+use crate::model::{DirectoryId, PartitionId};
+use crate::runtime::{sleep, yield_if_due};
+use crate::storage::{Store, partition_dir_name};
 
 impl Shard {
-    /// Also sweeps after each change, which finds the deleted topics that are open.
-    pub(super) async fn remove_deleted_topics(self: Rc<Self>) {
+    pub(super) async fn remove_replicas(self: Rc<Self>, directory: DirectoryId, store: Rc<Store>) {
         let node = self.config.node_id;
-        let mut reported = BTreeSet::new();
-        let mut swept = Arc::<Image>::default();
-        while self.wait_for_image(|image| !ptr::eq(image, &*swept)).await {
+        let is_ours =
+            |replica: &&RemovedReplica| (replica.core, replica.directory) == (self.core, directory);
+        let has_work = |image: &Image| {
+            (image.all_removals(node)).any(|removal| removal.replicas.iter().any(|r| is_ours(&r)))
+        };
+        while self.wait_for_image(has_work).await {
             let image = self.image().clone();
-            self.sweep(&swept, &image).await;
-            let (mut listed, mut removals) = (BTreeSet::new(), Vec::new());
-            for removal in image.removals(node) {
-                listed.insert(removal.topic);
-                if !reported.contains(&removal.topic) {
-                    removals.push(removal);
+            let (mut names, mut removed) = (Vec::new(), Vec::new());
+            for removal in image.all_removals(node) {
+                let Removal {
+                    topic,
+                    name,
+                    replicas,
+                } = &**removal;
+                for replica in replicas.iter().filter(is_ours) {
+                    let (topic, index) = (*topic, replica.index);
+                    // Once its last holder has let go, no core opens it while it is listed.
+                    drop(
+                        self.commons
+                            .claim((directory, PartitionId { topic, index }))
+                            .await,
+                    );
+                    names.push(partition_dir_name(name, index));
+                    removed.push((topic, *replica));
+                    yield_if_due().await;
                 }
-                yield_if_due().await;
             }
-            reported = listed;
-            let deleted = std::mem::take(&mut self.topics.borrow_mut().deleted);
-            for topic in deleted {
-                topic.discard().await;
-                yield_if_due().await;
+            drop(image);
+            if store.remove(names).await.is_err() {
+                // The directory is offline, and its replicas stay listed until it returns.
+                return;
             }
-            self.remove_files(&removals).await;
-            let older = std::mem::replace(&mut swept, image);
-            if !removals.is_empty() {
-                // This may be the last hold on thousands of deleted topics.
-                offload(move || drop(older)).await;
+            while self
+                .controller
+                .confirm_removal(removed.clone())
+                .await
+                .is_err()
+            {
+                sleep(ASK_PAUSE).await;
             }
-            for removal in removals {
-                self.report(Report::Removed(removal.topic));
-                yield_if_due().await;
-            }
-        }
-    }
-
-    async fn remove_files(&self, removals: &[Removal]) {
-        // After a restart with fewer cores, a replica's own core may be gone.
-        let cores = self.config.cores.len() as u16;
-        for (directory, store) in &self.stores {
-            let mut names = Vec::new();
-            for Removal { name, replicas, .. } in removals {
-                let here = replicas
-                    .iter()
-                    .filter(|replica| replica.directory == *directory);
-                let ours = here.filter(|replica| replica.core.0 % cores == self.core.0);
-                names.extend(ours.map(|replica| partition_dir_name(name, replica.index)));
-                yield_if_due().await;
-            }
-            if !names.is_empty() && store.remove(names).await.is_err() {
-                // Once the directory is offline in the metadata, its replicas stay on record.
-                let online = |image: &Image| {
-                    let node = image.node(self.config.node_id);
-                    node.is_some_and(|node| node.directories.contains(directory))
-                };
-                if !self.wait_for_image(|image| !online(image)).await {
-                    std::future::pending::<()>().await;
-                }
+            // A node that another has replaced is not listened to.
+            if self
+                .image()
+                .node(node)
+                .is_none_or(|node| node.incarnation != self.incarnation)
+            {
+                return;
             }
         }
     }

@@ -1,42 +1,36 @@
-//! Finding the partition that a request names. Partitions are opened when first asked for, so one
-//! that nobody uses costs its core nothing.
+//! Finding the partition that a request names, and keeping open ones in step with the metadata.
 
 use std::cell::{Cell, Ref, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
 use super::Shard;
-use crate::config::{LiveConfig, TopicConfig};
+use crate::config::TopicConfig;
 use crate::metadata::{Image, Topic};
-use crate::model::{PartitionId, Timestamp, TopicId};
+use crate::model::{PartitionId, TopicId};
 use crate::partition::{Partition, Settings};
 use crate::protocol::{CurrentLeader, TopicRef};
-use crate::runtime::{uninterrupted, yield_if_due};
+use crate::runtime::{Signal, offload, yield_if_due};
 use crate::storage::{Outline, Unavailable, partition_dir_name};
-
-/// A partition that could not be opened is not tried again for this long.
-const REOPEN_AFTER: Duration = Duration::from_secs(10);
 
 /// Why this core does not serve a partition.
 #[derive(Clone, Copy, Debug)]
 pub enum NotServed {
     UnknownTopicId,
     UnknownPartition,
-    /// With the leader, if there is one.
+    /// With the leader, if there is another.
     NotLeader(Option<CurrentLeader>),
     Unavailable(Unavailable),
 }
 
-/// The topics that requests to this core have named.
+/// The topics that this core has had to do with.
 #[derive(Default)]
 pub(super) struct Topics {
     by_name: HashMap<Rc<str>, Rc<LocalTopic>>,
     by_id: HashMap<TopicId, Rc<LocalTopic>>,
-    /// Deleted topics whose partitions are still open.
-    pub deleted: Vec<Rc<LocalTopic>>,
     /// Those first named since the last sweep, whose image may not have had them.
     unswept: Vec<Rc<LocalTopic>>,
     /// Counts the core's images. A topic follows when it is next named, or else in a sweep, so
@@ -51,13 +45,21 @@ pub struct LocalTopic {
     pub name: Rc<str>,
     metadata: RefCell<Arc<Topic>>,
     config: RefCell<TopicConfig>,
-    open: RefCell<HashMap<i32, Rc<Partition>>>,
+    /// A replica has one for as long as it has a task.
+    slots: RefCell<BTreeMap<i32, Slot>>,
+    slots_changed: Signal,
     /// Of partitions that are not open, and so do not change.
     pub(super) outlines: RefCell<HashMap<i32, Outline>>,
-    /// Held to open or discard partitions. It has the times of failed tries.
-    opening: Arc<tokio::sync::Mutex<HashMap<i32, Instant>>>,
     deleted: Cell<bool>,
     version: Cell<u64>,
+}
+
+#[derive(Clone)]
+pub(super) enum Slot {
+    /// It is being opened or closed.
+    Busy,
+    Open(Rc<Partition>),
+    Failed(Unavailable),
 }
 
 impl Topics {
@@ -65,23 +67,6 @@ impl Topics {
         self.version += 1;
         if node_settings_changed {
             self.inherited_version = self.version;
-        }
-    }
-
-    fn follow(&mut self, topic: &Rc<LocalTopic>, image: &Image, live: &LiveConfig) {
-        let seen = topic.version.replace(self.version);
-        if let Some(metadata) = image.topic_by_id(topic.id) {
-            let older = topic.metadata.replace(metadata.clone());
-            if seen < self.inherited_version || !Arc::ptr_eq(&older, metadata) {
-                topic.refresh(live);
-            }
-        } else if !topic.deleted.replace(true) {
-            self.by_id.remove(&topic.id);
-            // A new topic may have the name by now.
-            if (self.by_name.get(&topic.name)).is_some_and(|named| named.id == topic.id) {
-                self.by_name.remove(&topic.name);
-            }
-            self.deleted.push(topic.clone());
         }
     }
 
@@ -95,51 +80,50 @@ impl LocalTopic {
         self.config.borrow()
     }
 
-    pub(super) fn is_open(&self, index: i32) -> bool {
-        self.open.borrow().contains_key(&index)
+    pub fn partition_id(&self, index: i32) -> PartitionId {
+        let topic = self.id;
+        PartitionId { topic, index }
     }
 
-    pub(super) fn open_partitions(&self) -> Vec<(i32, Rc<Partition>)> {
-        let open = self.open.borrow();
-        open.iter().map(|(&index, p)| (index, p.clone())).collect()
+    pub(super) fn slot(&self, index: i32) -> Option<Slot> {
+        self.slots.borrow().get(&index).cloned()
     }
 
-    fn refresh(&self, live: &LiveConfig) {
-        let metadata = self.metadata.borrow();
-        let config = TopicConfig::resolve(live, &metadata.configs);
-        for (&index, partition) in &*self.open.borrow() {
-            let epoch = metadata.partitions[index as usize].leader_epoch;
-            partition.update(epoch, Settings::new(live, &config));
+    pub(super) fn set_slot(&self, index: i32, slot: Option<Slot>) {
+        match slot {
+            Some(slot) => self.slots.borrow_mut().insert(index, slot),
+            None => self.slots.borrow_mut().remove(&index),
+        };
+        self.slots_changed.notify();
+    }
+
+    /// The replica, in whatever role, if it is open.
+    pub(super) fn open(&self, index: i32) -> Option<Rc<Partition>> {
+        match self.slot(index)? {
+            Slot::Open(partition) if !partition.is_retired() => Some(partition),
+            _ => None,
         }
-        self.config.replace(config);
     }
 
-    pub(super) async fn discard(&self) {
-        let _opening = self.opening.lock().await;
-        for partition in self.open.take().into_values() {
-            partition.discard().await;
-            yield_if_due().await;
-        }
+    pub(super) fn open_partitions(&self) -> Vec<Rc<Partition>> {
+        let slots = self.slots.borrow();
+        slots.keys().filter_map(|&index| self.open(index)).collect()
     }
 }
 
 impl Shard {
     pub fn topic(&self, topic: TopicRef) -> Result<Rc<LocalTopic>, NotServed> {
-        let topics = &mut *self.topics.borrow_mut();
         let known = match topic {
-            TopicRef::Name(name) => topics.by_name.get(name),
-            TopicRef::Id(id) => topics.by_id.get(&id),
+            TopicRef::Name(name) => self.topics.borrow().by_name.get(name).cloned(),
+            TopicRef::Id(id) => self.topics.borrow().by_id.get(&id).cloned(),
         };
-        if let Some(known) = known.cloned() {
-            if known.version.get() == topics.version {
-                return Ok(known);
-            }
-            topics.follow(&known, &self.image(), &self.live());
+        if let Some(known) = known {
+            self.refresh(&known);
             if !known.deleted.get() {
                 return Ok(known);
             }
         }
-        let image = self.image();
+        let (image, topics) = (self.image(), &mut *self.topics.borrow_mut());
         let metadata = match topic {
             TopicRef::Name(name) => image.topic(name).ok_or(NotServed::UnknownPartition)?,
             TopicRef::Id(id) => image.topic_by_id(id).ok_or(NotServed::UnknownTopicId)?,
@@ -149,9 +133,9 @@ impl Shard {
             name: metadata.name.as_str().into(),
             metadata: RefCell::new(metadata.clone()),
             config: RefCell::new(TopicConfig::resolve(&self.live(), &metadata.configs)),
-            open: RefCell::default(),
+            slots: RefCell::default(),
+            slots_changed: Signal::default(),
             outlines: RefCell::default(),
-            opening: Arc::default(),
             deleted: Cell::new(false),
             version: Cell::new(topics.version),
         });
@@ -161,101 +145,189 @@ impl Shard {
         Ok(topic)
     }
 
-    /// Brings every topic at least up to `image`, the core's current one, from the last sweep's.
-    pub(super) async fn sweep(&self, older: &Image, image: &Image) {
-        let mut due = std::mem::take(&mut self.topics.borrow_mut().unswept);
-        if !image.has_node_settings_of(older) {
-            due = self.topics.borrow().all();
+    /// Brings a topic and its open partitions up to the core's image.
+    pub(super) fn refresh(&self, topic: &LocalTopic) {
+        let topics = &mut *self.topics.borrow_mut();
+        let seen = topic.version.replace(topics.version);
+        if seen == topics.version {
+            return;
         }
-        for (id, _) in image.topics_outdated_in(older) {
-            due.extend(self.topics.borrow().by_id.get(&id).cloned());
-            yield_if_due().await;
+        let (image, live) = (self.image(), self.live());
+        let Some(metadata) = image.topic_by_id(topic.id) else {
+            topic.deleted.set(true);
+            topics.by_id.remove(&topic.id);
+            // A new topic may have the name by now.
+            if (topics.by_name.get(&topic.name)).is_some_and(|named| named.id == topic.id) {
+                topics.by_name.remove(&topic.name);
+            }
+            topic.open_partitions().iter().for_each(|p| p.retire());
+            return;
+        };
+        let older = topic.metadata.replace(metadata.clone());
+        let inherits_news = seen < topics.inherited_version;
+        if Arc::ptr_eq(&older, metadata) && !inherits_news {
+            return;
         }
-        for topic in due {
-            (self.topics.borrow_mut()).follow(&topic, &self.image(), &self.live());
-            yield_if_due().await;
+        let is_reconfigured = inherits_news || older.configs != metadata.configs;
+        if is_reconfigured {
+            (topic.config).replace(TopicConfig::resolve(&live, &metadata.configs));
+        }
+        let is_changed = |index: i32| {
+            let [old, new] = [&older, metadata].map(|t| t.partition(index).map(Arc::as_ptr));
+            old != new
+        };
+        // Another core may have had it meanwhile.
+        (topic.outlines.borrow_mut()).retain(|&index, _| !is_changed(index));
+        for (&index, slot) in &*topic.slots.borrow() {
+            let Slot::Open(partition) = slot else {
+                continue;
+            };
+            if is_reconfigured {
+                partition.configure(Settings::new(&live, &topic.config(), &topic.name));
+            }
+            if !is_changed(index) {
+                continue;
+            }
+            let stays = self.place_of(partition.id, &image) == Some(partition.place)
+                && !self.is_obstructed(topic, index, partition.place, &image);
+            match stays {
+                true => partition.assign(&metadata.partitions[index as usize]),
+                false => partition.retire(),
+            }
+        }
+    }
+
+    /// After each change of the metadata, refreshes the topics that no request names, and opens the
+    /// replicated partitions that have come to this core.
+    pub(super) async fn sweep_topics(self: Rc<Self>) {
+        let mut swept = Arc::<Image>::default();
+        while self.wait_for_image(|now| !std::ptr::eq(now, &*swept)).await {
+            let image = self.image().clone();
+            let mut due = std::mem::take(&mut self.topics.borrow_mut().unswept);
+            if !image.has_node_settings_of(&swept) {
+                due = self.topics.borrow().all();
+            }
+            let mut has_deletions = false;
+            for (id, metadata) in image.topics_outdated_in(&swept) {
+                let known = self.topics.borrow().by_id.get(&id).cloned();
+                known.inspect(|topic| self.refresh(topic));
+                match metadata {
+                    Some(metadata) => self.start_replicated(metadata, swept.topic_by_id(id)).await,
+                    None => has_deletions = true,
+                }
+                yield_if_due().await;
+            }
+            for topic in due {
+                self.refresh(&topic);
+                yield_if_due().await;
+            }
+            let older = std::mem::replace(&mut swept, image);
+            if has_deletions {
+                // This may be the last hold on thousands of topics.
+                offload(move || drop(older)).await;
+            }
+        }
+    }
+
+    async fn start_replicated(&self, metadata: &Topic, older: Option<&Arc<Topic>>) {
+        for (id, partition) in metadata.partitions_with_ids() {
+            let before = older.and_then(|topic| topic.partition(id.index));
+            if partition.replicas.len() > 1
+                && before.is_none_or(|before| !Arc::ptr_eq(before, partition))
+                && self.place_of(id, &self.image()).is_some()
+                && let Ok(topic) = self.topic(TopicRef::Id(id.topic))
+            {
+                self.start_replica(&topic, id.index);
+                yield_if_due().await;
+            }
         }
     }
 
     /// The partition, if this core leads it.
     pub async fn partition(
         &self,
-        topic: &LocalTopic,
+        topic: &Rc<LocalTopic>,
         index: i32,
     ) -> Result<Rc<Partition>, NotServed> {
-        let open = topic.open.borrow().get(&index).cloned();
-        match open {
+        if let Some(Slot::Open(partition)) = topic.slot(index)
+            && partition.term().is_some()
+        {
+            return Ok(partition);
+        }
+        Box::pin(self.wait_for_replica(topic, index, true)).await
+    }
+
+    /// This core's replica of the partition, whether or not it leads.
+    pub async fn replica(
+        &self,
+        topic: &Rc<LocalTopic>,
+        index: i32,
+    ) -> Result<Rc<Partition>, NotServed> {
+        match topic.open(index) {
             Some(partition) => Ok(partition),
-            None => Box::pin(self.open(topic, index)).await,
+            None => Box::pin(self.wait_for_replica(topic, index, false)).await,
         }
     }
 
     /// [`Self::topic`], then [`Self::partition`].
     pub async fn find(&self, topic: TopicRef<'_>, index: i32) -> Result<Rc<Partition>, NotServed> {
-        self.partition(&*self.topic(topic)?, index).await
+        self.partition(&self.topic(topic)?, index).await
     }
 
-    pub fn leader(&self, topic: &LocalTopic, index: i32) -> Option<CurrentLeader> {
-        let metadata = topic.metadata.borrow();
-        let partition = metadata.partition(index)?;
+    /// [`Self::topic`], then [`Self::replica`].
+    pub async fn find_replica(
+        &self,
+        topic: TopicRef<'_>,
+        index: i32,
+    ) -> Result<Rc<Partition>, NotServed> {
+        self.replica(&self.topic(topic)?, index).await
+    }
+
+    async fn wait_for_replica(
+        &self,
+        topic: &Rc<LocalTopic>,
+        index: i32,
+        must_lead: bool,
+    ) -> Result<Rc<Partition>, NotServed> {
+        let id = topic.partition_id(index);
+        loop {
+            self.refresh(topic);
+            let leader = self.image().partition(id).map(|p| p.leader_broker());
+            let leads = leader.ok_or(NotServed::UnknownPartition)? == Some(self.broker_id());
+            if (must_lead && !leads) || self.place_of(id, &self.image()).is_none() {
+                return Err(NotServed::NotLeader(self.leader(id)));
+            }
+            match topic.slot(index) {
+                Some(Slot::Failed(cause)) => return Err(NotServed::Unavailable(cause)),
+                Some(Slot::Open(partition)) if !partition.is_retired() => {
+                    let is_fit = !must_lead || partition.term().is_some();
+                    return is_fit
+                        .then_some(partition)
+                        .ok_or(NotServed::NotLeader(None));
+                }
+                _ => self.start_replica(topic, index),
+            }
+            let mut waited = false;
+            (topic
+                .slots_changed
+                .until(|| std::mem::replace(&mut waited, true)))
+            .await;
+        }
+    }
+
+    /// Whom a client should ask instead of this core, or in which epoch.
+    pub fn leader(&self, id: PartitionId) -> Option<CurrentLeader> {
+        let image = self.image();
+        let partition = image.partition(id)?;
         let (id, epoch) = (partition.leader_broker()?, partition.leader_epoch);
         Some(CurrentLeader { id, epoch })
     }
 
-    async fn open(&self, topic: &LocalTopic, index: i32) -> Result<Rc<Partition>, NotServed> {
-        let metadata = topic.metadata.borrow().partition(index).cloned();
-        let metadata = metadata.ok_or(NotServed::UnknownPartition)?;
-        if metadata.leader_broker() != Some(self.broker_id()) {
-            return Err(NotServed::NotLeader(self.leader(topic, index)));
+    /// For the log.
+    pub(super) fn name_of(&self, id: PartitionId) -> String {
+        match self.image().topic_by_id(id.topic) {
+            Some(topic) => partition_dir_name(&topic.name, id.index),
+            None => partition_dir_name(&id.topic.to_string(), id.index),
         }
-        let node = self.config.node_id;
-        let replica = metadata.replica_on(node).expect("a leader has a replica");
-        let store = self
-            .store(replica.directory)
-            .map_err(NotServed::Unavailable)?;
-
-        // The files of a deleted topic with this name may still be in the way.
-        let cleared = |image: &Image| image.removals(node).all(|old| *old.name != *topic.name);
-        if !self.wait_for_image(cleared).await {
-            return Err(NotServed::NotLeader(None));
-        }
-        let mut failed = topic.opening.clone().lock_owned().await;
-        if topic.deleted.get() {
-            return Err(NotServed::UnknownPartition);
-        }
-        if let Some(partition) = topic.open.borrow().get(&index) {
-            return Ok(partition.clone());
-        }
-        if failed
-            .get(&index)
-            .is_some_and(|at| at.elapsed() < REOPEN_AFTER)
-        {
-            return Err(NotServed::Unavailable(Unavailable::Unreadable));
-        }
-        let (id, name) = (
-            PartitionId {
-                topic: topic.id,
-                index,
-            },
-            partition_dir_name(&topic.name, index),
-        );
-        // Loading may repair files, and its client may leave meanwhile. No second load, append or
-        // removal may begin before it has ended.
-        let opener = store.clone();
-        let (log, _opening) = uninterrupted(async move {
-            let log = opener.open(id, &name, Timestamp::now()).await;
-            if log.is_err() {
-                failed.insert(index, Instant::now());
-            }
-            (log, failed)
-        })
-        .await;
-        let log = log.map_err(NotServed::Unavailable)?;
-        let epoch = topic.metadata.borrow().partitions[index as usize].leader_epoch;
-        let settings = Settings::new(&self.live(), &topic.config());
-        let partition = Rc::new(Partition::new(store.clone(), log, epoch, settings));
-        topic.open.borrow_mut().insert(index, partition.clone());
-        topic.outlines.borrow_mut().remove(&index);
-        Ok(partition)
     }
 }

@@ -44,12 +44,8 @@ impl Shard {
         let mut open = Vec::new();
         let topics = self.topics.borrow().all();
         for topic in topics {
-            for (index, partition) in topic.open_partitions() {
-                let id = PartitionId {
-                    topic: topic.id,
-                    index,
-                };
-                open.push((id, partition.log().size()));
+            for partition in topic.open_partitions() {
+                open.push((partition.id, partition.log().size()));
                 yield_if_due().await;
             }
         }

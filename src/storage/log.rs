@@ -207,6 +207,14 @@ impl Log {
         self.committed.get().offset
     }
 
+    /// The offset before which every append's ticket is committed.
+    pub fn acknowledged_offset(&self) -> Offset {
+        match self.durable.get() {
+            durable if durable < self.inner.borrow().flush_owed => durable,
+            _ => self.committed_offset(),
+        }
+    }
+
     /// The offset after the last record that consumers may see. Only a cut lowers it.
     pub fn high_watermark(&self) -> Offset {
         self.watermark.offset()

@@ -80,6 +80,10 @@ impl Cluster {
         }
     }
 
+    pub fn listener(&self) -> &str {
+        &self.listener
+    }
+
     /// Whom clients are told to send admin requests. Any listed broker will do, so if possible the
     /// one that they asked.
     pub(super) fn controller_id(&self, image: &Image) -> BrokerId {

@@ -20,6 +20,7 @@ use crate::storage::Piece;
 use read::{Limits, Pass};
 
 const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 6;
+const FIRST_VERSION_FROM_FOLLOWERS: i16 = 11;
 
 pub(super) async fn handle(
     context: &Context,
@@ -48,6 +49,7 @@ pub(super) async fn handle(
             .max(min_bytes)
             .min(max_bytes),
         committed_only: request.isolation_level == 1,
+        rack: (version >= FIRST_VERSION_FROM_FOLLOWERS).then_some(&request.rack_id),
     };
     let min_bytes = min_bytes.min(config.fetch_max_bytes);
     let deadline = began + Duration::from_millis(request.max_wait_ms.max(0) as u64);
@@ -120,21 +122,26 @@ fn refusal<T>(error: ResponseError) -> FetchReply<'static, T> {
 }
 
 impl Pass {
-    /// Lets go of the records, and waits until the logs have `min_bytes` to give, or one goes away.
+    /// Lets go of the records, and waits until the logs have `min_bytes` to give, or one goes away
+    /// or has another leader.
     fn until_grown_to(self, min_bytes: usize) -> impl Future<Output = ()> {
-        let (missing, logs) = ((min_bytes - self.bytes) as u64, self.logs);
+        let (missing, read) = ((min_bytes - self.bytes) as u64, self.read);
         let mut watches = None;
         poll_fn(move |task| {
-            let growth = logs.iter().map(|(log, seen)| match log.check() {
-                Ok(()) => log.visible_bytes().wrapping_sub(*seen),
-                Err(_) => missing,
+            let growth = read.iter().map(|(partition, seen, epoch)| {
+                let log = partition.log();
+                match log.check().is_ok() && partition.epoch() == *epoch && !partition.is_retired()
+                {
+                    true => log.visible_bytes().wrapping_sub(*seen),
+                    false => missing,
+                }
             });
             if growth.sum::<u64>() >= missing {
                 return Poll::Ready(());
             }
             watches.get_or_insert_with(|| -> Vec<_> {
-                logs.iter()
-                    .map(|(log, _)| log.watch(task.waker().clone()))
+                read.iter()
+                    .map(|(partition, ..)| partition.log().watch(task.waker().clone()))
                     .collect()
             });
             Poll::Pending

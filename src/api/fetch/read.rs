@@ -11,7 +11,7 @@ use crate::partition::Partition;
 use crate::protocol::{DivergingEpoch, FetchedPartition, OwnedTopic};
 use crate::runtime::{Charge, Reservation, yield_if_due};
 use crate::shard::Shard;
-use crate::storage::{Log, Piece, Want};
+use crate::storage::{Piece, Want};
 
 /// When memory for replies is short, a fetch waits for this much and makes do with it.
 const LEAST_RESERVED: usize = 1 << 20;
@@ -20,9 +20,11 @@ const LEAST_RESERVED: usize = 1 << 20;
 const PARTITIONS_PER_STEP: usize = 64;
 
 #[derive(Clone, Copy)]
-pub(super) struct Limits {
+pub(super) struct Limits<'a> {
     pub max_bytes: usize,
     pub committed_only: bool,
+    /// Absent in the versions that only a leader serves; empty if the consumer names none.
+    pub rack: Option<&'a str>,
 }
 
 #[derive(Default)]
@@ -36,15 +38,15 @@ pub(super) struct Pass {
     pub held: Option<(Reservation, Charge)>,
     /// Waiting would not help: there is an error to tell, or more to read than was allowed.
     pub urgent: bool,
-    /// The logs that were read, each with its [`Log::visible_bytes`] before that.
-    pub logs: Vec<(Rc<Log>, u64)>,
+    /// The partitions that were read, each with its log's visible bytes and its epoch before that.
+    pub read: Vec<(Rc<Partition>, u64, LeaderEpoch)>,
     /// The bytes that the reply may have, once there is something to read.
     allowed: Option<(usize, Reservation)>,
     files: usize,
     unknown: usize,
 }
 
-pub(super) async fn read(context: &Context, wanted: &Wanted, limits: Limits) -> Pass {
+pub(super) async fn read(context: &Context, wanted: &Wanted, limits: Limits<'_>) -> Pass {
     let shard = &context.shard;
     let mut pass = Pass::default();
     pass.results.reserve(wanted.len());
@@ -71,7 +73,7 @@ pub(super) async fn read(context: &Context, wanted: &Wanted, limits: Limits) -> 
                 ResponseError::NotLeaderOrFollower | ResponseError::FencedLeaderEpoch
             ) {
                 let topic = shard.topic(topic.as_ref()).ok();
-                result.current_leader = topic.and_then(|topic| shard.leader(&topic, *index));
+                result.current_leader = topic.and_then(|t| shard.leader(t.partition_id(*index)));
             }
         }
         pass.results.push(result);
@@ -96,19 +98,36 @@ impl Pass {
         &mut self,
         shard: &Shard,
         position: &Position,
-        limits: Limits,
+        limits: Limits<'_>,
         result: &mut FetchedPartition<OwnedTopic>,
     ) -> Result<(), ResponseError> {
-        let partition = shard.find(result.topic.as_ref(), result.index).await?;
+        let topic = shard.topic(result.topic.as_ref())?;
+        let partition = match limits.rack {
+            Some(_) => shard.replica(&topic, result.index).await?,
+            None => shard.partition(&topic, result.index).await?,
+        };
         partition.check_epoch(position.current_epoch)?;
-        let log = partition.log();
-        result.diverging_epoch = divergence(&partition, position)?;
-        if result.diverging_epoch.is_some() {
+        let (log, leads) = (partition.log(), partition.term().is_some());
+        let rack = limits.rack.filter(|rack| !rack.is_empty());
+        let is_in_range = (log.start_offset()..=log.end_offset()).contains(&position.offset);
+        // Such a consumer has an outdated leader, and would take this log's end for the truth.
+        if !leads && rack.is_none() && (!is_in_range || partition.leader_to_follow().is_none()) {
+            return Err(ResponseError::NotLeaderOrFollower);
+        }
+        if leads {
+            result.diverging_epoch = divergence(&partition, position)?;
+        }
+        if let Some(rack) = rack.filter(|_| leads && shard.config.fetch_from_followers) {
+            let nearby = partition.replica_in_rack(rack, position.offset, &shard.image());
+            result.preferred_read_replica = nearby;
+        }
+        if result.diverging_epoch.is_some() || result.preferred_read_replica.is_some() {
             self.urgent = true;
-        } else if !(log.start_offset()..=log.end_offset()).contains(&position.offset) {
+        } else if !is_in_range {
             return Err(ResponseError::OffsetOutOfRange);
         } else {
-            self.logs.push((log.clone(), log.visible_bytes()));
+            self.read
+                .push((partition.clone(), log.visible_bytes(), partition.epoch()));
             result.records_bytes = self
                 .read_records(shard, &partition, position, limits)
                 .await?;
@@ -127,7 +146,7 @@ impl Pass {
         shard: &Shard,
         partition: &Partition,
         position: &Position,
-        limits: Limits,
+        limits: Limits<'_>,
     ) -> Result<usize, ResponseError> {
         let (memory, high_watermark) = (&shard.memory, partition.high_watermark());
         if self.allowed.is_none() && position.offset < high_watermark {

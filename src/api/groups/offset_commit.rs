@@ -11,7 +11,7 @@ pub async fn handle(
     version: i16,
 ) -> OffsetCommitResponse {
     let group = request.group_id.clone();
-    let committed = shard.coordinate(&group, |all, world| {
+    let committed = shard.coordinate_write(&group, |all, world| {
         all.commit(world, &mut request, version)
     });
     let result = committed.await;

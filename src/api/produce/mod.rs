@@ -1,11 +1,10 @@
 //! Produce, versions 3 to 13, in two stages: append now, and answer after the commit.
-//!
-//! On one node `acks=1` and `acks=all` wait for the same thing, the leader's own commit.
 
 mod gaps;
 
 use std::rc::Rc;
 use std::task::{Poll, ready};
+use std::time::{Duration, Instant};
 
 use kafka_protocol::ResponseError;
 
@@ -13,14 +12,13 @@ use super::Context;
 use super::errors::for_old_client;
 use crate::metadata::is_internal_topic;
 use crate::model::Timestamp;
-use crate::partition::{AppendError, Appended, Partition, SequenceError};
+use crate::partition::{Acks, AppendError, Appended, Declined, Partition, Receipt, SequenceError};
 use crate::protocol::{
     OwnedTopic, PartitionRecords, ProduceFailure, ProduceReply, ProduceRequest, ProducedPartition,
     RequestHeader,
 };
-use crate::runtime::yield_if_due;
-use crate::shard::{LocalTopic, NotServed};
-use crate::storage::{Log, Ticket};
+use crate::runtime::{self, yield_if_due};
+use crate::shard::{LocalTopic, NotServed, Shard};
 
 const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 4;
 
@@ -37,7 +35,11 @@ pub struct Produced {
     acks: i16,
     results: Vec<ProducedPartition<OwnedTopic>>,
     /// The commits that are still to come, each with its place in `results`.
-    commits: Vec<(usize, Rc<Log>, Ticket)>,
+    commits: Vec<(usize, Rc<Partition>, Receipt)>,
+    /// How long it may wait for followers, if there are any.
+    timeout: Option<Duration>,
+    /// Since when only followers have been missing.
+    flushed: Option<Instant>,
 }
 
 impl Appends {
@@ -54,7 +56,10 @@ impl Appends {
             acks: request.acks,
             results: Vec::with_capacity(request.partition_count),
             commits: Vec::with_capacity(request.partition_count),
+            timeout: None,
+            flushed: None,
         };
+        let manner = (header.version, produced.acks());
         let now = Timestamp::now();
         for named in request.topics() {
             let topic = shard.topic(named.topic);
@@ -64,18 +69,18 @@ impl Appends {
                 let records = records.unwrap_or_default();
                 let partition = found.as_ref().ok().cloned();
                 let appended = match found {
-                    Ok(partition) => {
-                        self.append_to(&partition, &key, batch, header.version, now)
-                            .await
-                    }
+                    Ok(partition) => self.append_to(&partition, &key, batch, manner, now).await,
                     Err(failure) => Err(failure),
                 };
                 let mut result = match appended {
                     Ok(appended) => {
-                        let log = partition.as_ref().expect("appended to").log().clone();
-                        produced
-                            .commits
-                            .push((produced.results.len(), log, appended.ticket));
+                        let partition = partition.clone().expect("appended to");
+                        if partition.is_replicated() {
+                            let timeout_ms = request.timeout_ms.max(0) as u64;
+                            produced.timeout = Some(Duration::from_millis(timeout_ms));
+                        }
+                        let place = produced.results.len();
+                        produced.commits.push((place, partition, appended.receipt));
                         if appended.records > 0 {
                             shard.metrics.messages_in.add(appended.records);
                             shard.metrics.bytes_in.add(records.len() as u64);
@@ -131,14 +136,14 @@ impl Appends {
         partition: &Partition,
         topic: &OwnedTopic,
         batch: PartitionRecords<'_>,
-        version: i16,
+        (version, acks): (i16, Acks),
         now: Timestamp,
     ) -> Result<Appended, ProduceFailure> {
         let records = batch.records.unwrap_or_default();
         self.gaps
             .check(partition, topic, batch.index, records)
             .map_err(AppendError::from)?;
-        Ok(partition.append(records, version, now).await?)
+        Ok(partition.append(records, version, acks, now).await?)
     }
 
     /// The connection must end, because refusals could no longer keep its producers' order.
@@ -162,15 +167,45 @@ impl Produced {
         self.results.len()
     }
 
-    /// Ready when every append is committed, or never will be.
-    pub fn poll_commits(&mut self, task: &std::task::Context) -> Poll<()> {
-        while let Some((place, log, ticket)) = self.commits.last() {
-            if let Err(cause) = ready!(log.poll_commit(*ticket, task)) {
+    fn acks(&self) -> Acks {
+        match self.acks {
+            -1 => Acks::InSync,
+            _ => Acks::Leader,
+        }
+    }
+
+    pub fn timeout(&self) -> Option<Duration> {
+        self.timeout
+    }
+
+    /// Ready when every append is committed, or its outcome cannot be told. Once `is_late`, it no
+    /// longer waits for followers.
+    pub fn poll_commits(
+        &mut self,
+        shard: &Shard,
+        is_late: bool,
+        task: &std::task::Context,
+    ) -> Poll<()> {
+        while let Some((place, partition, receipt)) = self.commits.last() {
+            let mut acked = (partition.poll_ack(*receipt, self.acks(), task))
+                .map_err(|cause| unacknowledged(cause, partition, shard));
+            if acked.is_pending() && partition.waits_for_followers(*receipt) {
+                self.flushed.get_or_insert_with(runtime::now);
+                if is_late {
+                    let cause = "the in-sync replicas did not all get the records in time";
+                    acked = Poll::Ready(Err(explained(ResponseError::RequestTimedOut, cause)));
+                }
+            }
+            if let Err(failure) = ready!(acked) {
                 let result = &mut self.results[*place];
-                let failure = ProduceFailure::from(AppendError::from(cause));
                 *result = ProducedPartition::failed(result.topic.clone(), result.index, failure);
             }
             self.commits.pop();
+        }
+        if let Some(flushed) = self.flushed.take() {
+            let waited = runtime::now() - flushed;
+            shard.metrics.follower_waits.add(1);
+            (shard.metrics.follower_wait_microseconds).add(waited.as_micros() as u64);
         }
         Poll::Ready(())
     }
@@ -203,6 +238,19 @@ impl Produced {
         };
         reply.encode(out, self.correlation_id, self.version);
         Ok(())
+    }
+}
+
+fn unacknowledged(cause: Declined, partition: &Partition, shard: &Shard) -> ProduceFailure {
+    match cause {
+        Declined::NotLeader => {
+            let other = shard
+                .leader(partition.id)
+                .filter(|l| l.id != shard.broker_id());
+            NotServed::NotLeader(other).into()
+        }
+        Declined::TooFewInSync => explained(ResponseError::NotEnoughReplicasAfterAppend, cause),
+        Declined::Unavailable(_) => AppendError::from(cause).into(),
     }
 }
 
@@ -239,7 +287,7 @@ impl From<AppendError> for ProduceFailure {
             AppendError::Sequence(SequenceError::OutOfOrder { .. }) => {
                 ResponseError::OutOfOrderSequenceNumber
             }
-            AppendError::Unavailable(cause) => cause.into(),
+            AppendError::Declined(cause) => cause.into(),
         };
         explained(error, cause)
     }

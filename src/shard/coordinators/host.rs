@@ -13,10 +13,9 @@ use tokio::sync::oneshot;
 
 use crate::group::{Answer, Coordinator, Waiter, World};
 use crate::model::Timestamp;
-use crate::partition::Partition;
+use crate::partition::{Acks, Declined, Partition, Receipt, Term};
 use crate::runtime::{Signal, sleep_until, yield_if_due};
 use crate::shard::Shard;
-use crate::storage::{Ticket, Unavailable};
 
 /// Clients then look for the coordinator again, and retry.
 const ENDED: ResponseError = ResponseError::NotCoordinator;
@@ -24,8 +23,10 @@ const ENDED: ResponseError = ResponseError::NotCoordinator;
 pub(super) struct Host {
     coordinator: RefCell<Coordinator>,
     partition: Rc<Partition>,
-    /// How many of the coordinator's records are in the log, and the last append's ticket.
-    appended: Cell<(u64, Option<Ticket>)>,
+    /// The state is good for this term only.
+    term: Term,
+    /// How many of the coordinator's records are in the log, and the last append's receipt.
+    appended: Cell<(u64, Option<Receipt>)>,
     has_ended: Cell<bool>,
     /// Either of those has changed.
     progress: Signal,
@@ -36,10 +37,11 @@ pub(super) struct Host {
 }
 
 impl Host {
-    pub fn new(coordinator: Coordinator, partition: Rc<Partition>) -> Self {
+    pub fn new(coordinator: Coordinator, partition: Rc<Partition>, term: Term) -> Self {
         Self {
             coordinator: RefCell::new(coordinator),
             partition,
+            term,
             appended: Cell::new((0, None)),
             has_ended: Cell::new(false),
             progress: Signal::default(),
@@ -52,6 +54,15 @@ impl Host {
     /// What it shows may not be committed yet.
     pub fn peek(&self) -> Ref<'_, Coordinator> {
         self.coordinator.borrow()
+    }
+
+    /// A write that the log is sure to refuse would end this host, and cost its groups a reload.
+    pub fn check_writable(&self) -> Result<(), ResponseError> {
+        match self.partition.accepts(Acks::InSync) {
+            Ok(_) => Ok(()),
+            Err(Declined::TooFewInSync) => Err(ResponseError::CoordinatorNotAvailable),
+            Err(_) => Err(ENDED),
+        }
     }
 
     /// Waits while the log is behind. Nothing of the result may be told before [`Self::settle`].
@@ -91,19 +102,26 @@ impl Host {
         answer.await.map_err(|_| ENDED)
     }
 
-    /// Waits until all records so far are on stable storage.
+    /// Waits until all records so far are on the stable storage of all in-sync replicas.
     pub async fn settle(&self) -> Result<(), ResponseError> {
         let written = self.peek().outbox.written();
         self.until(|| self.appended.get().0 >= written).await?;
-        let log = self.partition.log();
-        let committed = match self.appended.get().1 {
-            Some(ticket) => log.commit(ticket).await,
+        let receipt = self.appended.get().1;
+        let committed = match receipt {
+            Some(receipt) => self.partition.committed(receipt).await,
             None => Ok(()),
         };
-        committed.and(log.check()).map_err(|_| {
+        committed.and(self.check()).map_err(|_| {
             self.work.notify();
             ENDED
         })
+    }
+
+    fn check(&self) -> Result<(), Declined> {
+        if self.partition.term() != Some(self.term) {
+            return Err(Declined::NotLeader);
+        }
+        Ok(self.partition.log().check()?)
     }
 
     async fn until(&self, condition: impl Fn() -> bool) -> Result<(), ResponseError> {
@@ -118,25 +136,31 @@ impl Host {
         self.progress.notify();
     }
 
-    /// Runs until the log fails.
-    pub async fn serve(&self, shard: &Shard) -> Unavailable {
-        let Err(cause) = or(self.append_records(), self.keep_deadlines(shard)).await;
+    /// Runs until the log fails, or the term ends.
+    pub async fn serve(&self, shard: &Shard) -> Declined {
+        let deposed = async {
+            let has_ended = || self.partition.term() != Some(self.term);
+            self.partition.until(has_ended).await;
+            Err(Declined::NotLeader)
+        };
+        let work = or(self.append_records(), self.keep_deadlines(shard));
+        let Err(cause) = or(deposed, work).await;
         cause
     }
 
-    async fn append_records(&self) -> Result<std::convert::Infallible, Unavailable> {
-        let log = self.partition.log();
+    async fn append_records(&self) -> Result<std::convert::Infallible, Declined> {
         loop {
-            let is_due = || self.peek().outbox.has_records() || log.check().is_err();
+            let is_due = || self.peek().outbox.has_records() || self.check().is_err();
             self.work.until(is_due).await;
-            log.check()?;
+            self.check()?;
             let written = self.peek().outbox.written();
             let batches = self.coordinator.borrow_mut().outbox.take_batches();
-            let mut ticket = None;
+            let mut receipt = None;
             for batch in batches {
-                ticket = Some(self.partition.append_own(&batch, Timestamp::now()).await?);
+                let now = Timestamp::now();
+                receipt = Some(self.partition.append_own(&batch, self.term, now).await?);
             }
-            self.appended.set((written, ticket));
+            self.appended.set((written, receipt));
             self.progress.notify();
         }
     }

@@ -2,13 +2,14 @@
 
 use std::rc::Rc;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use uuid::Uuid;
 
 use super::Host;
 use crate::batch;
 use crate::group::Coordinator;
 use crate::model::PartitionId;
+use crate::partition::Declined;
 use crate::protocol::TopicRef;
 use crate::runtime::yield_if_due;
 use crate::shard::{NotServed, Shard};
@@ -20,17 +21,19 @@ impl Shard {
         let found = self.find(TopicRef::Id(id.topic), id.index).await;
         let partition = found.map_err(|cause| match cause {
             NotServed::Unavailable(cause) => cause.into(),
-            _ => anyhow!("this core no longer leads the partition"),
+            _ => Declined::NotLeader,
         })?;
+        let term = partition.term().ok_or(Declined::NotLeader)?;
         // An earlier coordinator's last appends may still be on their way.
         let (log, end) = (partition.log(), partition.log().end_offset());
-        partition.all_committed().await?;
+        partition.all_committed(term).await?;
 
         let seed = Uuid::new_v4().as_u64_pair();
         let mut coordinator = Coordinator::new(self.coordinators.memory.clone(), seed.0 ^ seed.1);
         let mut offset = log.start_offset();
         while offset < end {
             let (bytes, next) = partition.read_bytes(offset, READ_BYTES).await?;
+            ensure!(partition.term() == Some(term), Declined::NotLeader);
             ensure!(
                 next > offset,
                 "the log has no batch from offset {offset} on"
@@ -49,6 +52,6 @@ impl Shard {
             self.in_world(|world| coordinator.resume(world, &id));
             yield_if_due().await;
         }
-        Ok(Rc::new(Host::new(coordinator, partition)))
+        Ok(Rc::new(Host::new(coordinator, partition, term)))
     }
 }

@@ -23,6 +23,7 @@ use crate::group::{
 };
 use crate::metadata::{Image, Topic};
 use crate::model::{PartitionId, Timestamp};
+use crate::partition::Declined;
 use crate::runtime::{self, Signal};
 
 /// Most loads are over sooner than a client would try again, so a request waits this long for one.
@@ -30,6 +31,9 @@ const LOAD_PATIENCE: Duration = Duration::from_millis(250);
 
 /// After a failure. The pause doubles, up to the second value, while loads keep failing.
 const RELOAD_PAUSE: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(60)];
+
+/// After the partition has lacked replicas or its lease, which is no fault of this core.
+const REPLICAS_PAUSE: Duration = Duration::from_millis(200);
 
 pub(super) struct Coordinators {
     memory: Memory,
@@ -86,6 +90,16 @@ impl Shard {
         let host = self.host_of(group).await?;
         let result = host.run(self, act).await?;
         host.settle().await.map(|()| result)
+    }
+
+    /// Like [`Self::coordinate`], for a request that is refused unless it can be written.
+    pub async fn coordinate_write<T>(
+        &self,
+        group: &str,
+        act: impl FnOnce(&mut Coordinator, World) -> T,
+    ) -> Result<T, ResponseError> {
+        self.host_of(group).await?.check_writable()?;
+        self.coordinate(group, act).await
     }
 
     /// Like [`Self::coordinate`], for a request that is answered through the outbox.
@@ -206,10 +220,16 @@ impl Shard {
                 Err(cause) => cause,
             };
             self.set_state(seat, Err(ResponseError::CoordinatorNotAvailable));
-            let index = seat.id.index;
-            tracing::error!("The groups of {OFFSETS_TOPIC}-{index} are out of service: {cause:#}");
-            runtime::sleep(pause).await;
-            pause = longest.min(2 * pause);
+            if let Some(Declined::NotLeader | Declined::TooFewInSync) = cause.downcast_ref() {
+                runtime::sleep(REPLICAS_PAUSE).await;
+            } else {
+                let index = seat.id.index;
+                tracing::error!(
+                    "The groups of {OFFSETS_TOPIC}-{index} are out of service: {cause:#}"
+                );
+                runtime::sleep(pause).await;
+                pause = longest.min(2 * pause);
+            }
             self.set_state(seat, Err(ResponseError::CoordinatorLoadInProgress));
         }
     }

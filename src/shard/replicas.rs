@@ -1,0 +1,199 @@
+//! The life of a replica on this core. One task opens it, follows its leaders, and lets it go.
+//!
+//! A replicated partition is opened at once, since its leader waits for it. A sole replica is
+//! opened when it is first asked for, so one that nobody uses costs its core nothing.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_lite::future::or;
+
+use super::commons::Claim;
+use super::topics::Slot;
+use super::{LocalTopic, Shard};
+use crate::metadata::{Image, Replica};
+use crate::model::{PartitionId, Timestamp};
+use crate::partition::{Partition, Settings};
+use crate::runtime;
+use crate::storage::{Unavailable, partition_dir_name};
+
+/// With this many logs being opened or closed, further ones wait.
+pub(super) const LOADS_AT_ONCE: usize = 8;
+
+/// A replica that could not be opened is not tried again for this long, unless it moves.
+const REOPEN_AFTER: Duration = Duration::from_secs(10);
+
+/// Before the controller is asked again.
+pub(super) const ASK_PAUSE: Duration = Duration::from_millis(200);
+
+impl Shard {
+    /// Where this core has the partition's replica, if it does and that is online.
+    pub(super) fn place_of(&self, id: PartitionId, image: &Image) -> Option<Replica> {
+        let replica = image.partition(id)?.replica_on(self.config.node_id)?;
+        (replica.core == self.core && image.is_online(replica)).then_some(*replica)
+    }
+
+    /// Whether files that are to be removed have the replica's name: those of its earlier time in
+    /// this directory, or those of a deleted topic.
+    pub(super) fn is_obstructed(
+        &self,
+        topic: &LocalTopic,
+        index: i32,
+        place: Replica,
+        image: &Image,
+    ) -> bool {
+        let mut namesakes = (image.all_removals(place.node)).filter(|old| *old.name == *topic.name);
+        namesakes.any(|old| {
+            let mut here = old
+                .replicas
+                .iter()
+                .filter(|r| r.directory == place.directory);
+            here.any(|replica| old.topic != topic.id || replica.index == index)
+        })
+    }
+
+    /// Does nothing if the replica has its task.
+    pub(super) fn start_replica(&self, topic: &Rc<LocalTopic>, index: i32) {
+        if topic.slot(index).is_none() {
+            topic.set_slot(index, Some(Slot::Busy));
+            let shard = self.this.upgrade().expect("it is in use");
+            runtime::spawn(shard.keep_replica(topic.clone(), index));
+        }
+    }
+
+    async fn keep_replica(self: Rc<Self>, topic: Rc<LocalTopic>, index: i32) {
+        let id = topic.partition_id(index);
+        let mut place = self.place_of(id, &self.image());
+        while let Some(here) = place {
+            // The rest is boxed, so that the task of a quiet replica is small.
+            match Box::pin(self.load(&topic, index, here)).await {
+                Ok(Some((partition, _claim))) => {
+                    let follows = || partition.leader_to_follow().is_some();
+                    while !partition.is_retired() {
+                        Box::pin(self.follow(&partition)).await;
+                        partition
+                            .until(|| partition.is_retired() || follows())
+                            .await;
+                    }
+                    topic.set_slot(index, Some(Slot::Busy));
+                    Box::pin(self.let_go(&topic, &partition)).await;
+                }
+                Ok(None) => {}
+                Err(cause) => {
+                    topic.set_slot(index, Some(Slot::Failed(cause)));
+                    Box::pin(self.mend(&topic, index, here, cause)).await;
+                    topic.set_slot(index, Some(Slot::Busy));
+                }
+            }
+            let image = self.image();
+            place = self
+                .place_of(id, &image)
+                .filter(|_| is_replicated(id, &image));
+        }
+        topic.set_slot(index, None);
+    }
+
+    /// Opens the replica and puts it in its slot, unless it has moved meanwhile.
+    async fn load(
+        &self,
+        topic: &Rc<LocalTopic>,
+        index: i32,
+        place: Replica,
+    ) -> Result<Option<(Rc<Partition>, Claim)>, Unavailable> {
+        let (id, store) = (topic.partition_id(index), self.store(place.directory)?);
+        let has_moved = |image: &Image| self.place_of(id, image) != Some(place);
+        let is_clear = |image: &Image| !self.is_obstructed(topic, index, place, image);
+        let claim = async {
+            self.until_image(is_clear).await;
+            Some(self.commons.claim((place.directory, id)).await)
+        };
+        let moved = async {
+            self.until_image(has_moved).await;
+            None
+        };
+        let claim = or(moved, claim).await;
+        let _turn = self.loads.acquire().await;
+        // The core that had the claim may have known better.
+        let may_serve = || {
+            self.catch_up();
+            !has_moved(&self.image()) && is_clear(&self.image())
+        };
+        let Some(claim) = claim.filter(|_| may_serve()) else {
+            return Ok(None);
+        };
+        let name = partition_dir_name(&topic.name, index);
+        let log = store.open(id, &name, Timestamp::now()).await?;
+        if !may_serve() {
+            return Ok(None);
+        }
+        self.refresh(topic);
+        let metadata = self.image().partition(id).expect("it is here").clone();
+        let settings = Settings::new(&self.live(), &topic.config(), &topic.name);
+        let partition = Partition::new(
+            self.home.clone(),
+            (store.clone(), log),
+            (id, metadata),
+            settings,
+        );
+        topic.set_slot(index, Some(Slot::Open(partition.clone())));
+        topic.outlines.borrow_mut().remove(&index);
+        Ok(Some((partition, claim)))
+    }
+
+    async fn let_go(&self, topic: &LocalTopic, partition: &Partition) {
+        let (id, place) = (partition.id, partition.place);
+        let store = self.store(place.directory).expect("it was opened there");
+        let _turn = self.loads.acquire().await;
+        let is_kept = {
+            let image = self.image();
+            let replica = image.partition(id).and_then(|p| p.replica_on(place.node));
+            replica.is_some_and(|replica| replica.directory == place.directory)
+                && !self.is_obstructed(topic, id.index, place, &image)
+        };
+        // If it cannot be settled, the directory is offline for all cores.
+        if !is_kept {
+            store.discard(partition.log()).await;
+        } else if store.release(partition.log()).await.is_err() {
+            self.until_image(|image| !image.is_online(&place)).await;
+        }
+        runtime::yield_if_due().await;
+    }
+
+    /// Returns when it is worth opening the replica again. One that is lost leaves the in-sync and
+    /// eligible sets, and starts empty once there is a leader to copy it from.
+    async fn mend(&self, topic: &LocalTopic, index: i32, place: Replica, cause: Unavailable) {
+        let id = topic.partition_id(index);
+        let moved = self.until_image(|image| self.place_of(id, image) != Some(place));
+        if cause != Unavailable::Lost || !is_replicated(id, &self.image()) {
+            runtime::timeout(REOPEN_AFTER, moved).await;
+            return;
+        }
+        let is_dispensable = |image: &Image| {
+            image.partition(id).is_some_and(|partition| {
+                let counts = [&partition.in_sync, &partition.eligible, &partition.lost];
+                partition.leader.is_some() && !counts.iter().any(|set| set.contains(&place.node))
+            })
+        };
+        let claim = async {
+            while self.controller.replicas_lost(vec![id]).await.is_err() {
+                runtime::sleep(ASK_PAUSE).await;
+            }
+            self.until_image(is_dispensable).await;
+            Some(self.commons.claim((place.directory, id)).await)
+        };
+        let moved = async {
+            moved.await;
+            None
+        };
+        if let (Some(_claim), Ok(store)) = (or(moved, claim).await, self.store(place.directory)) {
+            let name = partition_dir_name(&topic.name, index);
+            tracing::warn!("Partition {name} is copied anew from its leader");
+            // A failure takes the directory offline.
+            let _ = store.set_aside(&name, id).await;
+        }
+    }
+}
+
+fn is_replicated(id: PartitionId, image: &Image) -> bool {
+    (image.partition(id)).is_some_and(|partition| partition.replicas.len() > 1)
+}

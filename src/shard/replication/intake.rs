@@ -1,0 +1,207 @@
+//! Following one partition: a stream from its leader, and another whenever that ends.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::task::Context;
+use std::time::Duration;
+
+use super::link::Link;
+use crate::model::{BrokerId, Offset, Timestamp};
+use crate::partition::{CopyError, Feed, Partition};
+use crate::peer::{Marks, Progress, Stop, StreamId, ToLeader};
+use crate::runtime::{self, Signal};
+use crate::shard::Shard;
+
+/// After a refusal. The pause doubles, up to the second value, while streams keep failing.
+const RETRY_PAUSE: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(500)];
+
+/// After a fault of this replica or of the leader's data, which is logged each time.
+const FAULT_PAUSE: Duration = Duration::from_secs(5);
+
+/// One stream, at its follower.
+pub(super) struct Intake {
+    pub id: StreamId,
+    pub partition: Rc<Partition>,
+    link: Rc<Link>,
+    /// The log's start, as far as the leader may count on it.
+    start: Cell<Offset>,
+    /// Known once the leader has taken the stream.
+    leaders_start: Cell<Option<Offset>>,
+    told: Cell<Option<Progress>>,
+    /// The link will look for progress to report.
+    is_due: Cell<bool>,
+    has_ended: Cell<bool>,
+    outcome: Cell<Option<Outcome>>,
+    news: Signal,
+}
+
+pub(super) enum Outcome {
+    /// The partition has another epoch, or has left this core.
+    Superseded,
+    Stopped(Stop),
+    Failed(CopyError),
+}
+
+impl Shard {
+    /// Returns when the replica has no leader to follow.
+    pub(in crate::shard) async fn follow(self: &Rc<Self>, partition: &Rc<Partition>) {
+        let ([mut pause, longest], mut resume) = (RETRY_PAUSE, None);
+        while let Some(leader) = partition.leader_to_follow() {
+            let epoch = partition.metadata().leader_epoch;
+            let from = resume.take().filter(|&(of, _)| of == epoch);
+            let intake = self.open_stream(partition, leader, from.map(|(_, offset)| offset));
+            let outcome = intake.run().await;
+            if intake.leaders_start.get().is_some() {
+                pause = RETRY_PAUSE[0];
+            }
+            let cut = async |stop| partition.cut(epoch, stop).await.map_err(CopyError::from);
+            let mended = match outcome {
+                Outcome::Superseded => continue,
+                Outcome::Stopped(Stop::NotNow) => Ok(()),
+                Outcome::Stopped(stop) => cut(stop).await,
+                // The leader's log starts inside this batch, and a log holds whole ones.
+                Outcome::Failed(CopyError::Overlap(base)) if partition.log().size() == 0 => {
+                    resume = Some((epoch, partition.log().end_offset()));
+                    cut(Stop::StartOver(base)).await
+                }
+                Outcome::Failed(cause) => Err(cause),
+            };
+            let is_outdated =
+                || partition.is_retired() || partition.metadata().leader_epoch != epoch;
+            let mut wait = pause;
+            if let Err(cause) = mended
+                && !is_outdated()
+            {
+                let name = self.name_of(partition.id);
+                tracing::warn!("Cannot copy {name} from broker {leader}: {cause}");
+                wait = FAULT_PAUSE;
+            }
+            pause = match runtime::timeout(wait, partition.until(is_outdated)).await {
+                Some(()) => RETRY_PAUSE[0],
+                None => longest.min(2 * pause),
+            };
+        }
+    }
+
+    fn open_stream(
+        self: &Rc<Self>,
+        partition: &Rc<Partition>,
+        leader: BrokerId,
+        from: Option<Offset>,
+    ) -> Rc<Intake> {
+        let link = self.link_to(leader);
+        let intake = Rc::new(Intake {
+            id: link.next_id(),
+            partition: partition.clone(),
+            link: link.clone(),
+            start: Cell::new(partition.log().start_offset()),
+            leaders_start: Cell::new(None),
+            told: Cell::new(None),
+            is_due: Cell::new(false),
+            has_ended: Cell::new(false),
+            outcome: Cell::new(None),
+            news: Signal::default(),
+        });
+        let mut position = partition.follow(intake.clone());
+        position.end = from.unwrap_or(position.end);
+        let progress = intake.progress();
+        intake.told.set(Some(progress));
+        link.add(intake.clone());
+        link.say(ToLeader::Follow(
+            intake.id,
+            partition.id,
+            position,
+            progress,
+        ));
+        // The log's end may not be flushed yet.
+        intake.clone().stir();
+        intake
+    }
+}
+
+impl Intake {
+    /// Moves the log's start after the leader's, until the stream ends.
+    async fn run(self: &Rc<Self>) -> Outcome {
+        let log = self.partition.log();
+        let later_start = || {
+            let start = self.leaders_start.get()?.min(log.end_offset());
+            (start > self.start.get()).then_some(start)
+        };
+        loop {
+            let is_due = || self.has_ended.get() || later_start().is_some();
+            self.news.until(is_due).await;
+            if let Some(outcome) = self.outcome.take() {
+                return outcome;
+            }
+            let start = later_start().expect("waited for");
+            match self.partition.start_at(start).await {
+                Ok(()) => self.start.set(start),
+                Err(cause) => self.finish(Outcome::Failed(cause.into())),
+            }
+            self.clone().stir();
+        }
+    }
+
+    pub fn finish(&self, outcome: Outcome) {
+        if self.has_ended.replace(true) {
+            return;
+        }
+        self.link.remove(self.id);
+        if !matches!(outcome, Outcome::Stopped(_)) {
+            self.link.say(ToLeader::Leave(self.id));
+        }
+        self.outcome.set(Some(outcome));
+        self.news.notify();
+    }
+
+    pub async fn receive(self: Rc<Self>, marks: Marks, batches: &[u8], now: Timestamp) {
+        let is_wanted = || !self.has_ended.get();
+        if let Err(cause) = self.partition.copy(batches, is_wanted, now).await {
+            self.finish(Outcome::Failed(cause));
+        }
+        if is_wanted() {
+            self.partition.take_marks(marks);
+            self.leaders_start.set(Some(marks.start));
+            if marks.start > self.start.get() {
+                self.news.notify();
+            }
+            self.stir();
+        }
+    }
+
+    fn progress(&self) -> Progress {
+        let log = self.partition.log();
+        Progress {
+            durable: log.acknowledged_offset(),
+            start: self.start.get(),
+            cleaned: log.cleaned_offset(),
+        }
+    }
+
+    /// Passes any progress to `report`. Returns whether more is to come, and then wakes `task`.
+    pub fn poll_progress(&self, task: &Context, report: impl FnOnce(ToLeader)) -> bool {
+        if self.has_ended.get() {
+            return false;
+        }
+        let progress = self.progress();
+        if self.told.replace(Some(progress)) != Some(progress) {
+            report(ToLeader::Report(self.id, progress));
+        }
+        let log = self.partition.log();
+        let last = log.ticket_for(Offset(log.end_offset().0 - 1));
+        self.is_due.set(log.poll_commit(last, task).is_pending());
+        self.is_due.get()
+    }
+}
+
+impl Feed for Intake {
+    fn stir(self: Rc<Self>) {
+        if !self.has_ended.get() && !self.is_due.replace(true) {
+            self.link.clone().watch(self);
+        }
+    }
+
+    fn end(&self) {
+        self.finish(Outcome::Superseded);
+    }
+}

@@ -1,0 +1,241 @@
+//! A leader's connection to one follower's core: it takes requests and reports, and sends what the
+//! streams have queued.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::rc::Rc;
+
+use futures_lite::future::or;
+
+use super::outflow::{Lanes, Outflow};
+use super::{Broken, Silence};
+use crate::model::PartitionId;
+use crate::partition::Feed;
+use crate::peer::version::{PROTOCOL, Versions};
+use crate::peer::{self, Caller, Position, Progress, Stop, StreamId, ToFollower, ToLeader};
+use crate::protocol::TopicRef;
+use crate::runtime::{self, Frames, Piece, Pool, Signal, Slice, Socket};
+use crate::shard::Shard;
+
+/// Shorter records are copied beside their header, which is cheaper than another vector.
+const MAX_COPIED_BYTES: usize = 1024;
+
+/// With this much to say besides records, the follower's further requests wait.
+const MAX_OUTBOX_BYTES: usize = 1 << 20;
+
+pub(super) struct Outlet {
+    pub shard: Rc<Shard>,
+    pub caller: Caller,
+    pub streams: RefCell<BTreeMap<StreamId, Rc<Outflow>>>,
+    pub lanes: Lanes,
+    outbox: RefCell<Outbox>,
+    last_id: Cell<Option<StreamId>>,
+    silence: Silence,
+    /// There is something to send, more credit, or room in the outbox.
+    pub work: Signal,
+}
+
+#[derive(Default)]
+struct Outbox {
+    bytes: Vec<u8>,
+    /// Each goes before the byte at its position.
+    inserts: Vec<(usize, Piece)>,
+}
+
+impl Shard {
+    /// Takes over a connection whose next frame is a follower's greeting.
+    pub async fn serve_follower(
+        self: &Rc<Self>,
+        socket: &Socket,
+        mut frames: Frames<'_>,
+        listener: &str,
+    ) -> Result<Infallible, Broken> {
+        let greeting = frames.frame()?.expect("the caller has seen it");
+        let welcome = self.welcome(greeting, listener);
+        frames.advance(greeting.len());
+        let answer = welcome.clone().map(|(version, _)| version);
+        let mut out = Vec::new();
+        peer::encode(&mut out, &ToFollower::Answer(answer), 0);
+        socket.send(out).await?;
+        let outlet = Rc::new(Outlet {
+            shard: self.clone(),
+            caller: welcome.map_err(Broken::Refused)?.1,
+            streams: RefCell::default(),
+            lanes: Lanes::default(),
+            outbox: RefCell::default(),
+            last_id: Cell::new(None),
+            silence: Silence::default(),
+            work: Signal::default(),
+        });
+        let limit = self.config.broker_session_timeout;
+        let pings = outlet
+            .silence
+            .outlast(limit, || outlet.say(&ToFollower::Ping));
+        let talk = or(outlet.receive(socket, frames), outlet.send(socket));
+        let rest = or(outlet.read_behind(), async { Err(pings.await) });
+        let outcome = or(talk, rest).await;
+        let silent_since = runtime::now() - outlet.silence.length();
+        let streams: Vec<_> = outlet.streams.borrow().values().cloned().collect();
+        streams.iter().for_each(|stream| stream.leave(silent_since));
+        outlet.lanes.clear();
+        outcome
+    }
+
+    /// The version to speak, and who is calling.
+    fn welcome(&self, greeting: &[u8], listener: &str) -> Result<(u16, Caller), String> {
+        let text = |error: peer::Garbled| error.to_string();
+        let ((_, versions), rest): (([u8; 2], Versions), _) =
+            peer::decode(greeting).map_err(text)?;
+        let version = PROTOCOL
+            .common(versions)
+            .map_err(|error| error.to_string())?;
+        let (caller, _): (Caller, _) = peer::decode(rest).map_err(text)?;
+        let (cluster, broker) = (self.image().cluster_id(), self.broker_id());
+        let Caller { node, leader, .. } = caller;
+        if listener != self.config.replication_listener {
+            Err(format!(
+                "{listener} is not the inter-broker listener of broker {broker}"
+            ))
+        } else if caller.cluster != cluster {
+            Err(format!(
+                "node {node} is of cluster {}, and broker {broker} of cluster {cluster}",
+                caller.cluster
+            ))
+        } else if leader != broker {
+            Err(format!(
+                "the address of broker {leader} leads to broker {broker}. Check advertised.listeners"
+            ))
+        } else {
+            Ok((version, caller))
+        }
+    }
+}
+
+impl Outlet {
+    pub fn say(&self, message: &ToFollower) {
+        peer::encode(&mut self.outbox.borrow_mut().bytes, message, 0);
+        self.work.notify();
+    }
+
+    pub fn say_with(&self, message: &ToFollower, records: &mut Vec<Piece>) {
+        let Outbox { bytes, inserts } = &mut *self.outbox.borrow_mut();
+        peer::encode(bytes, message, records.iter().map(Piece::size).sum());
+        for piece in records.drain(..) {
+            match piece {
+                Piece::Memory(slice) if slice.len() <= MAX_COPIED_BYTES => {
+                    bytes.extend_from_slice(&slice);
+                }
+                piece => inserts.push((bytes.len(), piece)),
+            }
+        }
+    }
+
+    async fn receive(
+        self: &Rc<Self>,
+        socket: &Socket,
+        mut frames: Frames<'_>,
+    ) -> Result<Infallible, Broken> {
+        loop {
+            self.shard.catch_up();
+            while let Some(frame) = frames.frame()? {
+                let message = peer::decode(frame)?.0;
+                frames.advance(frame.len());
+                self.take(message)?;
+                if let ToLeader::Follow(..) = message {
+                    let has_room = || self.outbox.borrow().bytes.len() < MAX_OUTBOX_BYTES;
+                    self.work.until(has_room).await;
+                    runtime::yield_if_due().await;
+                }
+            }
+            frames.make_room().await?;
+            if !frames.fill(socket).await? {
+                return Err(Broken::Closed);
+            }
+            self.silence.reset();
+        }
+    }
+
+    fn take(self: &Rc<Self>, message: ToLeader) -> Result<(), Broken> {
+        let stream = |id| self.streams.borrow().get(&id).cloned();
+        match message {
+            ToLeader::Ping => {}
+            ToLeader::Credit(pace, bytes) => self.lanes.credit(pace, bytes),
+            ToLeader::Follow(id, ..) if self.last_id.replace(Some(id)) >= Some(id) => {
+                return Err(Broken::Refused("it used a stream's id again".into()));
+            }
+            ToLeader::Follow(id, partition, position, progress) => {
+                if let Err(stop) = self.attach(id, partition, position, progress) {
+                    self.say(&ToFollower::Stop(id, stop));
+                }
+            }
+            ToLeader::Report(id, progress) => {
+                if let Some(stream) = stream(id) {
+                    stream.partition.report(self.caller.node, progress);
+                }
+            }
+            ToLeader::Leave(id) => {
+                if let Some(stream) = stream(id) {
+                    stream.leave(runtime::now());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn attach(
+        self: &Rc<Self>,
+        id: StreamId,
+        partition: PartitionId,
+        position: Position,
+        progress: Progress,
+    ) -> Result<(), Stop> {
+        let Caller {
+            node, incarnation, ..
+        } = self.caller;
+        let registered = self.shard.image().node(node).map(|node| node.incarnation);
+        let topic = self.shard.topic(TopicRef::Id(partition.topic)).ok();
+        let partition = topic.and_then(|topic| topic.open(partition.index));
+        let partition = partition.filter(|_| registered == Some(incarnation));
+        let partition = partition.ok_or(Stop::NotNow)?;
+        let stream = Outflow::new(self.clone(), id, partition.clone(), position.end);
+        partition.attach((node, incarnation), position, progress, stream.clone())?;
+        self.streams.borrow_mut().insert(id, stream.clone());
+        stream.stir();
+        Ok(())
+    }
+
+    /// Sends all that a turn has appended with one write, beside the journal's.
+    async fn send(&self, socket: &Socket) -> Result<Infallible, Broken> {
+        let has_news = || !self.outbox.borrow().bytes.is_empty();
+        loop {
+            self.work
+                .until(|| has_news() || self.lanes.has_live_work())
+                .await;
+            runtime::end_of_turn().await;
+            self.read_live();
+            if has_news() {
+                let pieces = self.outbox.borrow_mut().take(&self.shard.memory.pool);
+                socket.send_pieces(pieces).await?;
+                self.work.notify();
+            }
+        }
+    }
+}
+
+impl Outbox {
+    fn take(&mut self, pool: &Pool) -> Vec<Piece> {
+        let framing = pool.take(self.bytes.len());
+        framing.append(&self.bytes);
+        self.bytes.clear();
+        let (mut framing, mut framed) = (Slice::from(framing), 0);
+        let mut pieces = Vec::with_capacity(2 * self.inserts.len() + 1);
+        for (at, piece) in self.inserts.drain(..) {
+            pieces.extend((at > framed).then(|| Piece::Memory(framing.split_to(at - framed))));
+            pieces.push(piece);
+            framed = at;
+        }
+        pieces.extend((!framing.is_empty()).then_some(Piece::Memory(framing)));
+        pieces
+    }
+}
