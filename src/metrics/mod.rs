@@ -78,6 +78,7 @@ core_metrics! {
     gauges {
         connections: "Open client connections.",
         offline_partitions: "Partitions of the whole cluster without a leader, counted on core 0.",
+        connections: "Open connections of clients and followers.",
         memory_bytes: "Bytes of the memory budget in use.",
         cleaner_memory_bytes: "Bytes that the running pass of compaction holds for its keys.",
         groups: "Groups that the core coordinates.",

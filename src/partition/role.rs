@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::controller::Lease;
 use crate::metadata;
 use crate::metrics::CoreMetrics;
-use crate::model::{LeaderEpoch, Offset};
+use crate::model::{LeaderEpoch, NodeId, Offset};
 use crate::runtime::{Meter, Signal};
 
 /// What the partitions of one core share.
@@ -73,7 +73,8 @@ impl Partition {
         if self.term().is_some() && before.leader == metadata.leader {
             let (old, new) = (&before.in_sync, &metadata.in_sync);
             let metrics = &self.home.metrics;
-            let missing = |from: &[_], of: &[_]| of.iter().filter(|n| !from.contains(n)).count();
+            let missing =
+                |from: &[NodeId], of: &[NodeId]| of.iter().filter(|n| !from.contains(n)).count();
             metrics.in_sync_shrinks.add(missing(new, old) as u64);
             metrics.in_sync_expands.add(missing(old, new) as u64);
         }

@@ -18,7 +18,7 @@ use crate::api::{self, Appends, Context, Produced, Reply, Request, Route};
 use crate::group::Name;
 use crate::peer::REPLICATION_KEY;
 use crate::protocol::Malformed;
-use crate::runtime::{BadLength, Frames, Signal, Socket, sleep};
+use crate::runtime::{self, BadLength, Frames, Signal, Socket, sleep};
 use crate::shard::Broken;
 
 /// At this depth the socket is no longer read, and TCP slows the client.
@@ -148,7 +148,7 @@ impl Connection {
             shard.config.socket_request_max_bytes,
         );
         let mut appends = Appends::default();
-        let mut arrived = Instant::now();
+        let mut arrived = runtime::now();
         let (mut transfer_began, mut is_first) = (arrived, true);
         loop {
             while let Some(frame) = input.frame()? {
@@ -188,10 +188,10 @@ impl Connection {
                             self.departure(),
                         )
                         .await?;
-                        let answered = Instant::now();
+                        let answered = runtime::now();
                         shard.metrics.record_request(api, answered - arrived);
                         self.send(context, reply, answered).await?;
-                        arrived = Instant::now();
+                        arrived = runtime::now();
                     }
                 }
             }
@@ -200,7 +200,7 @@ impl Connection {
             if !input.holds_memory() {
                 self.wait_while_idle(context, arrived);
             } else {
-                let now = Instant::now();
+                let now = runtime::now();
                 if !receiving {
                     transfer_began = now;
                 }
@@ -210,7 +210,7 @@ impl Connection {
             if !input.fill(&self.socket).await? {
                 return Err(End::Left);
             }
-            arrived = Instant::now();
+            arrived = runtime::now();
         }
     }
 
@@ -222,7 +222,7 @@ impl Connection {
     async fn all_answered(&self, context: &Context) {
         let done = || self.in_flight.borrow().is_empty() && !self.sending.get();
         if !done() {
-            self.wait_while_idle(context, Instant::now());
+            self.wait_while_idle(context, runtime::now());
             self.answered.until(done).await;
         }
         self.patience.set(None);
@@ -297,7 +297,7 @@ impl Connection {
             next.produced.poll_commits(&context.shard, is_late, task)
         };
         ready!(poll(first));
-        let now = Instant::now();
+        let now = runtime::now();
         while in_flight
             .front_mut()
             .is_some_and(|next| poll(next).is_ready())

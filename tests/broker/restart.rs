@@ -94,13 +94,13 @@ fn a_retry_after_a_restart_gets_its_first_offset() {
 fn each_start_has_a_new_leader_epoch_and_old_ones_keep_their_ends() {
     let mut node = Node::started(1);
     node.client(0).create("t", 1, &[]);
-    // Epochs 0 and 2 get a record each; 1 and 3 get none.
+    // As in Kafka, a restart takes two: one without a leader. Epochs 0 and 4 get a record each.
     for _ in 0..2 {
         node.client(0).produce("t", 0, batch_of(b"a")).unwrap();
         node.kill().start().stop().start();
     }
     let mut client = node.client(0);
-    assert_eq!(client.metadata("t").topics[0].partitions[0].leader_epoch, 4);
+    assert_eq!(client.metadata("t").topics[0].partitions[0].leader_epoch, 8);
     let mut end_of = |epoch| {
         let partition = OffsetForLeaderPartition::default().with_leader_epoch(epoch);
         let topic = OffsetForLeaderTopic::default()
@@ -114,8 +114,8 @@ fn each_start_has_a_new_leader_epoch_and_old_ones_keep_their_ends() {
         (end.leader_epoch, end.end_offset)
     };
     assert_eq!(
-        [0, 1, 2, 3, 4, 5].map(&mut end_of),
-        [(0, 1), (0, 1), (2, 2), (2, 2), (4, 2), (-1, -1)]
+        [0, 3, 4, 7, 8, 9].map(&mut end_of),
+        [(0, 1), (0, 1), (4, 2), (4, 2), (8, 2), (-1, -1)]
     );
     let mut stale = fetch_request("t", 0, 0);
     stale.topics[0].partitions[0].current_leader_epoch = 3;

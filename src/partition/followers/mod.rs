@@ -255,3 +255,6 @@ impl Follower {
         (self.goal).is_some_and(|(_, set)| is_gone || facts.now - set > facts.max_lag)
     }
 }
+
+#[cfg(test)]
+mod tests;
