@@ -76,7 +76,6 @@ core_metrics! {
         ring_enters: "System calls into the core's io_uring.",
     }
     gauges {
-        connections: "Open client connections.",
         offline_partitions: "Partitions of the whole cluster without a leader, counted on core 0.",
         connections: "Open connections of clients and followers.",
         memory_bytes: "Bytes of the memory budget in use.",

@@ -66,24 +66,20 @@ impl Shard {
         let mut place = self.place_of(id, &self.image());
         while let Some(here) = place {
             // The rest is boxed, so that the task of a quiet replica is small.
-            match Box::pin(self.load(&topic, index, here)).await {
+            let outcome = match Box::pin(self.load(&topic, index, here)).await {
                 Ok(Some((partition, _claim))) => {
-                    let follows = || partition.leader_to_follow().is_some();
-                    while !partition.is_retired() {
-                        Box::pin(self.follow(&partition)).await;
-                        partition
-                            .until(|| partition.is_retired() || follows())
-                            .await;
-                    }
+                    let served = self.serve(&partition).await;
+                    partition.retire();
                     topic.set_slot(index, Some(Slot::Busy));
                     Box::pin(self.let_go(&topic, &partition)).await;
+                    served
                 }
-                Ok(None) => {}
-                Err(cause) => {
-                    topic.set_slot(index, Some(Slot::Failed(cause)));
-                    Box::pin(self.mend(&topic, index, here, cause)).await;
-                    topic.set_slot(index, Some(Slot::Busy));
-                }
+                other => other.map(drop),
+            };
+            if let Err(cause) = outcome {
+                topic.set_slot(index, Some(Slot::Failed(cause)));
+                Box::pin(self.mend(&topic, index, here, cause)).await;
+                topic.set_slot(index, Some(Slot::Busy));
             }
             let image = self.image();
             place = self
@@ -91,6 +87,18 @@ impl Shard {
                 .filter(|_| is_replicated(id, &image));
         }
         topic.set_slot(index, None);
+    }
+
+    /// Returns when the replica has left this core, or turns out to be lost.
+    async fn serve(self: &Rc<Self>, partition: &Rc<Partition>) -> Result<(), Unavailable> {
+        loop {
+            let is_due = || partition.is_retired() || partition.leader_to_follow().is_some();
+            partition.until(is_due).await;
+            if partition.is_retired() {
+                return Ok(());
+            }
+            Box::pin(self.follow(partition)).await?;
+        }
     }
 
     /// Opens the replica and puts it in its slot, unless it has moved meanwhile.

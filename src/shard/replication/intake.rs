@@ -11,6 +11,7 @@ use crate::partition::{CopyError, Feed, Partition};
 use crate::peer::{Marks, Progress, Stop, StreamId, ToLeader};
 use crate::runtime::{self, Signal};
 use crate::shard::Shard;
+use crate::storage::Unavailable;
 
 /// After a refusal. The pause doubles, up to the second value, while streams keep failing.
 const RETRY_PAUSE: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(500)];
@@ -43,8 +44,11 @@ pub(super) enum Outcome {
 }
 
 impl Shard {
-    /// Returns when the replica has no leader to follow.
-    pub(in crate::shard) async fn follow(self: &Rc<Self>, partition: &Rc<Partition>) {
+    /// Returns when the replica has no leader to follow, or its log turns out to be lost.
+    pub(in crate::shard) async fn follow(
+        self: &Rc<Self>,
+        partition: &Rc<Partition>,
+    ) -> Result<(), Unavailable> {
         let ([mut pause, longest], mut resume) = (RETRY_PAUSE, None);
         while let Some(leader) = partition.leader_to_follow() {
             let epoch = partition.metadata().leader_epoch;
@@ -66,6 +70,9 @@ impl Shard {
                 }
                 Outcome::Failed(cause) => Err(cause),
             };
+            if let Err(CopyError::Unavailable(cause @ Unavailable::Lost)) = mended {
+                return Err(cause);
+            }
             let is_outdated =
                 || partition.is_retired() || partition.metadata().leader_epoch != epoch;
             let mut wait = pause;
@@ -81,6 +88,7 @@ impl Shard {
                 None => longest.min(2 * pause),
             };
         }
+        Ok(())
     }
 
     fn open_stream(
