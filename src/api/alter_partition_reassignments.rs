@@ -23,7 +23,7 @@ pub async fn handle(
     if request.topics.is_empty() {
         return AlterPartitionReassignmentsResponse::default();
     }
-    let image = cluster.controller.image();
+    let image = cluster.fresh_image().await;
     let targets = request.topics.iter().flat_map(|topic| {
         topic.partitions.iter().map(|asked| {
             let id = find_partition(&image, &topic.name, asked.partition_index)?;

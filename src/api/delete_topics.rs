@@ -35,7 +35,7 @@ pub async fn handle(
     }
 
     let mut results = Vec::new();
-    let found = resolve(&cluster.controller.image(), targets, &mut results);
+    let found = resolve(&*cluster.fresh_image().await, targets, &mut results);
     let ids = found.keys().copied().collect();
     let outcomes = cluster.controller.delete_topics(ids).await;
     for (position, (id, name)) in found.into_iter().enumerate() {

@@ -1,4 +1,6 @@
 //! DescribeLogDirs, v1 to v5. Every core lists every data directory, with its own replicas only.
+//!
+//! As in Kafka, a replica's lag is that behind its own high watermark, which never passes its end.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -10,7 +12,10 @@ use kafka_protocol::messages::describe_log_dirs_response::{
 use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse, TopicName};
 
 use super::Context;
-use crate::shard::Usage;
+use crate::shard::{Held, Usage};
+
+/// Kafka's value for a lag that is not known.
+const UNKNOWN_LAG: i64 = -1;
 
 pub async fn handle(
     context: &Context,
@@ -38,10 +43,12 @@ fn result(path: &Path, usage: Option<Usage>) -> DescribeLogDirsResult {
         return result.with_error_code(ResponseError::KafkaStorageError.code());
     };
     let signed = |bytes: u64| i64::try_from(bytes).unwrap_or(i64::MAX);
-    let partition = |(index, size)| {
+    let partition = |held: Held| {
         DescribeLogDirsPartition::default()
-            .with_partition_index(index)
-            .with_partition_size(signed(size))
+            .with_partition_index(held.index)
+            .with_partition_size(signed(held.bytes))
+            .with_is_future_key(held.is_future)
+            .with_offset_lag(if held.is_future { UNKNOWN_LAG } else { 0 })
     };
     let topics = topics.into_iter().map(|(topic, sizes)| {
         DescribeLogDirsTopic::default()

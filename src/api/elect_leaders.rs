@@ -35,7 +35,7 @@ pub async fn handle(
             );
         }
     };
-    let image = cluster.controller.image();
+    let image = cluster.fresh_image().await;
     let for_all = request.topic_partitions.is_none();
     let asked = (request.topic_partitions).unwrap_or_else(|| in_need(&image, election));
 

@@ -21,7 +21,7 @@ pub use memory::{Memory, OpenFiles};
 pub use replication::Broken;
 use tokio::sync::{Semaphore, mpsc, watch};
 pub use topics::{LocalTopic, NotServed};
-pub use usage::Usage;
+pub use usage::{Held, Usage};
 
 use crate::config::{Config, LiveConfig};
 use crate::controller::ControllerHandle;

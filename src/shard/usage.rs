@@ -26,11 +26,16 @@ pub struct Census {
 pub struct Usage {
     pub space: Space,
     /// In the order of their names.
-    pub topics: Vec<(Arc<Topic>, Sizes)>,
+    pub topics: Vec<(Arc<Topic>, Vec<Held>)>,
 }
 
-/// The partition index and the bytes of each replica.
-type Sizes = Vec<(i32, u64)>;
+/// One partition's log in one directory.
+pub struct Held {
+    pub index: i32,
+    pub bytes: u64,
+    /// It is the copy that a move between directories is making.
+    pub is_future: bool,
+}
 
 impl Shard {
     /// Each data directory, under the path that clients know it by.
@@ -69,9 +74,13 @@ impl Census {
         wanted: impl Fn(&str, i32) -> bool,
     ) -> Vec<(Arc<DataDirectory>, Option<Usage>)> {
         let open: HashMap<_, _> = self.open.iter().copied().collect();
-        // Files under these names are still those of a deleted topic.
+        // The files in these places are still those of a deleted topic or an earlier replica.
         let removals = self.image.all_removals(self.node);
-        let uncleared: HashSet<&str> = removals.map(|removal| &*removal.name).collect();
+        let uncleared: HashSet<_> = removals
+            .flat_map(|removal| {
+                (removal.replicas.iter()).map(|r| (&*removal.name, r.index, r.directory))
+            })
+            .collect();
         let here = BrokerId::of(self.node, self.core);
 
         let usage = |id: DirectoryId, directory: &DataDirectory| {
@@ -79,17 +88,23 @@ impl Census {
             for topic in self.image.topics_by_name("") {
                 let mut sizes = Vec::new();
                 for (key, partition) in topic.partitions_with_ids() {
-                    let mut replicas = partition.replicas.iter();
-                    if replicas.any(|r| r.broker() == here && r.directory == id)
+                    let own = partition.replicas.iter().find(|r| r.broker() == here);
+                    let is_future = partition.directory_move(self.node) == Some(id);
+                    if own.is_some_and(|r| r.directory == id || is_future)
                         && wanted(&topic.name, key.index)
                     {
-                        let size = match open.get(&key) {
+                        let bytes = match open.get(&key).filter(|_| !is_future) {
                             Some(&size) => size,
-                            None if uncleared.contains(&*topic.name) => 0,
+                            None if uncleared.contains(&(&*topic.name, key.index, id)) => 0,
                             None => directory
                                 .settled_size(&partition_dir_name(&topic.name, key.index))?,
                         };
-                        sizes.push((key.index, size));
+                        let index = key.index;
+                        sizes.push(Held {
+                            index,
+                            bytes,
+                            is_future,
+                        });
                     }
                 }
                 if !sizes.is_empty() {
