@@ -6,7 +6,9 @@ use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
 use uuid::Uuid;
 
-use super::{Elections, Node, Partition, Record, Removal, Replica, Resource, Topic};
+use super::{
+    Elections, Node, Partition, Record, Removal, RemovedReplica, Replica, Resource, Topic,
+};
 use crate::config::{Config, LiveConfig, Overrides};
 use crate::model::{
     BrokerId, ClusterId, CoreIndex, Incarnation, NodeId, PartitionId, ProducerId, TopicId,
@@ -160,9 +162,14 @@ impl Image {
     pub fn removals(&self, node: NodeId) -> impl Iterator<Item = Removal> {
         let online = self.node(node).map_or(&[][..], |node| &node.directories);
         self.all_removals(node).filter_map(move |removal| {
-            let mut removal = Removal::clone(removal);
-            removal.replicas.retain(|r| online.contains(&r.directory));
-            (!removal.replicas.is_empty()).then_some(removal)
+            // A wiped disk's list stays for good, so it is not copied.
+            let is_online = |replica: &&RemovedReplica| online.contains(&replica.directory);
+            let replicas = Vec::from_iter(removal.replicas.iter().filter(is_online).copied());
+            (!replicas.is_empty()).then(|| Removal {
+                topic: removal.topic,
+                name: removal.name.clone(),
+                replicas,
+            })
         })
     }
 
