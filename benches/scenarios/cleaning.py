@@ -29,6 +29,9 @@ _EXPIRING_SEGMENT_BYTES = 16 << 20
 
 _POLL_S = 0.1
 
+# Even at idle priority, a poll can delay a request, and p99 rests on only about 60 of those.
+_RARE_POLL_S = 0.5
+
 
 @contextmanager
 def _dirty_topic(bench: Bench) -> Iterator[str]:
@@ -50,7 +53,7 @@ def _size(bench: Bench, topic: str) -> int:
     return reply.number("q")
 
 
-def _compact(bench: Bench, topic: str) -> int:
+def _compact(bench: Bench, topic: str, poll_s: float = _POLL_S) -> int:
     """Returns the most memory that the broker had meanwhile."""
     target = _size(bench, topic) * _COMPACTED_SHARE
     resident = []
@@ -60,7 +63,7 @@ def _compact(bench: Bench, topic: str) -> int:
         return _size(bench, topic) <= target
 
     bench.call(requests.alter_configs(topic, {"cleanup.policy": "compact"}))
-    wait_for(done, "compaction", _POLL_S)
+    wait_for(done, "compaction", poll_s)
     return max(resident)
 
 
@@ -115,13 +118,13 @@ def _give_way() -> None:
 
 
 def _clean_soon(bench: Bench, dirty: str, expiring: str) -> tuple[float, float]:
-    """Starts both when the measured time does, and returns when they began and ended."""
+    """Starts both with the measured time. Returns when they began, and their earliest end."""
     time.sleep(RAMP_S)
     began = time.time()
     bench.call(requests.incremental_alter_configs(expiring, {"retention.ms": "1"}))
-    _compact(bench, dirty)
-    wait_for(lambda: _size(bench, expiring) == 0, "retention", _POLL_S)
-    return began, time.time()
+    _compact(bench, dirty, _RARE_POLL_S)
+    wait_for(lambda: _size(bench, expiring) == 0, "retention", _RARE_POLL_S)
+    return began, time.time() - _RARE_POLL_S
 
 
 COMPACTION = Scenario(
