@@ -13,6 +13,9 @@ use crate::loggers;
 /// While this many log lines wait for standard error, more are dropped: a core never waits for it.
 const MAX_QUEUED_LOG_LINES: usize = 4096;
 
+/// `openraft` reports every failed call to a node that is down; the controller says what matters.
+const DEFAULT_LEVELS: &str = "warn,bobbin=info,openraft=off";
+
 #[derive(clap::Args)]
 pub struct Serve {
     /// A Java properties file, such as Kafka's server.properties
@@ -33,7 +36,7 @@ impl Serve {
         let levels = std::env::var("RUST_LOG")
             .ok()
             .filter(|text| !text.is_empty());
-        let levels = levels.as_deref().unwrap_or("warn,bobbin=info").parse();
+        let levels = levels.as_deref().unwrap_or(DEFAULT_LEVELS).parse();
         let levels = levels.context("RUST_LOG is not a list such as warn,bobbin::storage=debug")?;
         let lines = tracing_subscriber::fmt::layer()
             .with_writer(writer)

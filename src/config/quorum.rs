@@ -4,6 +4,8 @@ use std::fmt;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::ConfigError;
 use super::error::Shown;
 use super::kind::items;
@@ -32,7 +34,7 @@ pub struct Roles {
 }
 
 /// One entry of `controller.quorum.voters` or `controller.quorum.bootstrap.servers`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Seed {
     /// Only the list of voters has it.
     pub node: Option<NodeId>,

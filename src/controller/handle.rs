@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
 
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -12,12 +10,12 @@ use super::decide::{
     FeatureUpdate, Grown, Growth, InSyncProposal, NewTopic, ReassignError, RegisterError,
     Registration, UnknownTopic, UnregisterError,
 };
-use super::lease::Lease;
+use super::presence::Presence;
 use super::request::{Caller, Request, Response};
 use crate::config::Config;
-use crate::metadata::{Image, Node, NodeState, RemovedReplica};
+use crate::metadata::{Image, RemovedReplica};
 use crate::model::{
-    BrokerId, CoreIndex, DirectoryId, Incarnation, NodeId, PartitionId, PartitionVersion, TopicId,
+    BrokerId, DirectoryId, Incarnation, NodeId, PartitionId, PartitionVersion, TopicId,
 };
 
 /// The node is stopping, or no quorum answered in time. The change may or may not be stored.
@@ -41,9 +39,8 @@ macro_rules! ask {
 /// wait at the same time share one commit. Answers are in the order of what was asked.
 #[derive(Clone)]
 pub struct ControllerHandle {
-    config: Arc<Config>,
-    incarnation: Arc<AtomicU64>,
-    lease: Lease,
+    pub(super) config: Arc<Config>,
+    pub(super) presence: Presence,
     requests: mpsc::Sender<Asked>,
     images: watch::Receiver<Arc<Image>>,
 }
@@ -51,13 +48,13 @@ pub struct ControllerHandle {
 impl ControllerHandle {
     pub(super) fn new(
         config: Arc<Config>,
+        presence: Presence,
         requests: mpsc::Sender<Asked>,
         images: watch::Receiver<Arc<Image>>,
     ) -> Self {
         Self {
-            lease: Lease::new(config.cores.len()),
             config,
-            incarnation: Arc::default(),
+            presence,
             requests,
             images,
         }
@@ -73,49 +70,27 @@ impl ControllerHandle {
         self.images.clone()
     }
 
-    pub fn lease(&self) -> Lease {
-        self.lease.clone()
-    }
-
-    /// Each core calls it every 250 ms while it and its directories make progress. A node with a
-    /// core that has ceased to is fenced.
-    pub fn pulse(&self, core: CoreIndex, now: Instant) {
-        self.lease.pulse(core, now);
-    }
-
     /// This node, as it last registered through any clone of this handle.
     pub fn caller(&self) -> Caller {
         Caller {
             node: self.config.node_id,
-            incarnation: Incarnation(self.incarnation.load(Ordering::Relaxed)),
+            incarnation: self.presence.wish.borrow().incarnation.unwrap_or_default(),
         }
     }
 
-    /// Announces this node, which is fenced afterwards. Every start calls it before it appends.
+    /// Announces this node, which is fenced afterwards. Every start calls it before it appends,
+    /// and not again once it is answered.
     pub async fn register(
         &self,
         registration: Registration,
     ) -> Result<Result<Incarnation, RegisterError>, Unanswered> {
         let registered = ask!(self, Request::Register(registration), Registered)?;
-        Ok(registered.inspect(|given| self.incarnation.store(given.0, Ordering::Relaxed)))
-    }
-
-    pub async fn set_state(&self, state: NodeState) -> Result<(), Unanswered> {
-        ask!(self, Request::SetState(self.caller(), state), Done)
-    }
-
-    /// Registers this node as it is configured, with these directories, and makes it active.
-    pub async fn register_node(&self, directories: Vec<DirectoryId>) -> Result<(), Unanswered> {
-        let registration = Registration {
-            node: Node::configured(&self.config, directories),
-            stopped_cleanly: false,
+        let note = |&given: &_| {
+            self.presence
+                .wish
+                .send_modify(|wish| wish.incarnation = Some(given))
         };
-        let registered = self.register(registration).await?;
-        registered.map_err(|refusal| {
-            tracing::error!("{refusal}");
-            Unanswered
-        })?;
-        self.set_state(NodeState::Active).await
+        Ok(registered.inspect(note))
     }
 
     /// Takes the directory's replicas offline until the node registers again.

@@ -25,7 +25,7 @@ impl Lease {
     pub(super) fn new(cores: usize) -> Self {
         Self(Arc::new(Shared {
             origin: runtime::now(),
-            until: AtomicU64::new(u64::MAX),
+            until: AtomicU64::new(0),
             pulses: (0..cores).map(|_| AtomicU64::new(0)).collect(),
         }))
     }
@@ -34,6 +34,22 @@ impl Lease {
     pub fn holds(&self, now: Instant) -> bool {
         let until = self.0.until.load(Relaxed);
         until == u64::MAX || self.nanos(now) < until
+    }
+
+    /// `None` is for a sole voter, which no other controller can replace.
+    pub(super) fn set(&self, until: Option<Instant>) {
+        let until = until.map_or(u64::MAX, |until| self.nanos(until));
+        self.0.until.store(until, Relaxed);
+    }
+
+    pub(super) fn is_endless(&self) -> bool {
+        self.0.until.load(Relaxed) == u64::MAX
+    }
+
+    /// When the core that has been quiet for longest last pulsed. Only its changing tells anything.
+    pub(super) fn oldest_pulse(&self) -> Option<u64> {
+        let pulses = self.0.pulses.iter().map(|pulse| pulse.load(Relaxed));
+        pulses.filter(|&pulse| pulse > 0).min()
     }
 
     pub(super) fn pulse(&self, core: CoreIndex, now: Instant) {

@@ -2,12 +2,15 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread;
 
 use futures_lite::future::block_on;
 use futures_util::future::join_all;
 use tempfile::TempDir;
 
 use super::*;
+use crate::config::Config;
 use crate::metadata::{Image, Topic};
 use crate::model::{DirectoryId, LeaderEpoch, NodeId};
 
@@ -28,7 +31,7 @@ impl Disk {
         self.dir.path().join(METADATA_DIRECTORY).join(name)
     }
 
-    fn open_as(&self, node: &str) -> Result<Controller, StartError> {
+    fn open_as(&self, node: &str) -> Result<Controller, ControllerError> {
         let path = self.dir.path().to_str().unwrap();
         let config = Config::from_pairs([("log.dirs", path), ("node.id", node), ("cores", "0,0")]);
         Controller::start(&Arc::new(config.unwrap()))
@@ -80,7 +83,6 @@ fn wait_for_purge(disk: &Disk) {
 #[test]
 fn a_restart_finds_the_image_that_was_acknowledged() {
     let disk = Disk::new();
-    assert!(!Controller::is_formed(disk.dir.path()));
     let (controller, handle) = disk.start();
     create(&handle, NewTopic::named("kept")).unwrap();
     let gone = create(&handle, NewTopic::named("gone")).unwrap();
@@ -90,7 +92,6 @@ fn a_restart_finds_the_image_that_was_acknowledged() {
     assert_eq!(before.removals(NodeId(1)).count(), 1);
     controller.stop();
 
-    assert!(Controller::is_formed(disk.dir.path()));
     assert_eq!(disk.stored_image(), before);
 }
 
@@ -180,7 +181,6 @@ fn a_missing_file_stops_the_start_and_is_named() {
     controller.stop();
     for name in ["log", "snapshot"] {
         fs::rename(disk.file(name), disk.file("away")).unwrap();
-        assert!(Controller::is_formed(disk.dir.path()));
         let message = disk.refusal("1");
         assert!(
             message.contains(&format!("{name}\" is missing")),

@@ -7,7 +7,7 @@ use imbl::ordmap::DiffItem;
 use uuid::Uuid;
 
 use super::{
-    Elections, Node, Partition, Record, Removal, RemovedReplica, Replica, Resource, Topic,
+    Change, Elections, Node, Partition, Record, Removal, RemovedReplica, Replica, Resource, Topic,
 };
 use crate::config::{Config, LiveConfig, Overrides};
 use crate::model::{
@@ -241,6 +241,10 @@ impl Image {
     /// Whether [`Self::live_config`] is sure to be the same for both.
     pub fn has_node_settings_of(&self, other: &Image) -> bool {
         self.node_settings == other.node_settings
+    }
+
+    pub fn apply_change(&mut self, change: Change) -> Result<(), Misfit> {
+        (change.into_records().into_iter()).try_for_each(|record| self.apply(record))
     }
 
     /// The only way an image changes: live, at start-up and from a snapshot.

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use super::{METADATA_FORMAT, METADATA_FORMATS};
-use crate::config::{Config, Listener, LiveConfig, Overrides, TopicConfig};
+use crate::config::{Config, Listener, LiveConfig, Overrides, Seed, TopicConfig};
 use crate::model::{BrokerId, CoreIndex, DirectoryId, Incarnation, NodeId};
 
 /// Each feature, with the lowest and the highest level that this build supports.
@@ -44,10 +45,28 @@ pub enum NodeState {
 }
 
 /// Where clients reach one core.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Address {
     pub host: String,
     pub port: u16,
+}
+
+impl From<&Seed> for Address {
+    fn from(seed: &Seed) -> Self {
+        Self {
+            host: seed.host.clone(),
+            port: seed.port,
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.host.contains(':') {
+            true => write!(f, "[{}]:{}", self.host, self.port),
+            false => write!(f, "{}:{}", self.host, self.port),
+        }
+    }
 }
 
 impl Node {

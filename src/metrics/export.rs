@@ -10,6 +10,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::{Registry, Unit};
 
 use super::histogram::Totals;
+use super::quorum::{QuorumCollector, QuorumMetrics};
 use super::{COUNTERS, CoreMetrics, GAUGES};
 
 /// Dashboards and alerts expect these from the start. Other APIs appear with their first request.
@@ -28,6 +29,12 @@ impl Exporter {
         let mut registry = Registry::with_prefix("bobbin");
         registry.register_collector(Box::new(Cores(cores)));
         Self(registry)
+    }
+
+    pub fn with_quorum(mut self, metrics: Arc<QuorumMetrics>) -> Self {
+        self.0
+            .register_collector(Box::new(QuorumCollector(metrics)));
+        self
     }
 
     pub fn render(&self) -> String {

@@ -7,6 +7,7 @@ mod cell;
 mod export;
 mod histogram;
 mod lag;
+mod quorum;
 
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ pub use cell::{Counter, Gauge};
 pub use export::Exporter;
 use histogram::Histogram;
 pub use lag::{Lag, LagLabels};
+pub use quorum::QuorumMetrics;
 
 /// One counter or gauge, as the exporter finds it in every core.
 struct Series<T> {

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{anyhow, bail};
+use futures_util::future::join_all;
 
 use crate::config::Config;
-use crate::controller::Controller;
+use crate::controller::{Home, Site};
 use crate::metadata::Image;
+use crate::metrics::QuorumMetrics;
 use crate::model::{DirectoryId, PartitionId, Timestamp};
+use crate::runtime::unpinned;
 use crate::shard::Share;
 use crate::storage::{
     DataDirectory, Identity, JournalFile, Recovery, StorageError, journal_bytes_for,
@@ -16,47 +19,73 @@ use crate::storage::{
 
 /// The locks last as long as this does.
 pub struct Directories {
+    /// Without the broker role, the metadata's directory stands here, to carry the identity.
     data: Vec<(Arc<DataDirectory>, Option<Identity>)>,
-    _metadata: Option<DataDirectory>,
+    metadata: Arc<DataDirectory>,
 }
 
 impl Directories {
     pub fn lock(config: &Config) -> anyhow::Result<Self> {
-        let metadata_dir = &config.metadata_log_dir;
-        let own_dir =
-            (!config.log_dirs.contains(metadata_dir)).then(|| DataDirectory::lock(metadata_dir));
+        let metadata = Arc::new(DataDirectory::lock(&config.metadata_log_dir)?);
+        let paths = match config.quorum.roles.broker {
+            true => &config.log_dirs[..],
+            false => std::slice::from_ref(&config.metadata_log_dir),
+        };
         let mut data = Vec::new();
-        for path in &config.log_dirs {
-            let directory = DataDirectory::lock(path)?;
+        for path in paths {
+            let directory = match *path == config.metadata_log_dir {
+                true => metadata.clone(),
+                false => Arc::new(DataDirectory::lock(path)?),
+            };
             let identity = directory.identity()?;
-            ensure!(
-                identity.is_none() || Controller::is_formed(metadata_dir),
-                "{} holds a cluster's data, but its metadata is not in {}. Set metadata.log.dir, \
-                 or the first of log.dirs, to the directory that has it",
-                path.display(),
-                metadata_dir.display()
-            );
-            data.push((Arc::new(directory), identity));
+            // Checked before the node speaks to others under this id.
+            if let Some(owner) = identity
+                .map(|it| it.node)
+                .filter(|&it| it != config.node_id)
+            {
+                bail!(
+                    "{} belongs to node {owner}, and node.id is {}. Set node.id={owner}, or give \
+                     this node log.dirs of its own",
+                    path.display(),
+                    config.node_id
+                );
+            }
+            data.push((directory, identity));
         }
-        Ok(Self {
-            data,
-            _metadata: own_dir.transpose()?,
-        })
+        Ok(Self { data, metadata })
     }
 
-    /// Returns each core's shares.
-    pub fn recover(&self, config: &Config, image: &Image) -> anyhow::Result<Vec<Vec<Share>>> {
-        let ids = self.claim(config, image)?;
-        let journals: Vec<_> = std::thread::scope(|scope| {
-            let start = |(place, &id): (usize, &DirectoryId)| {
-                scope.spawn(move || recover_one(config, image, &self.data[place].0, id))
-            };
-            let threads: Vec<_> = ids.iter().enumerate().map(start).collect();
-            threads
-                .into_iter()
-                .map(|thread| thread.join().expect("a panic aborts"))
-                .collect()
-        });
+    pub fn home(&self) -> Home {
+        Home::new(self.metadata.fs.clone(), &self.metadata.root)
+    }
+
+    pub fn site(&self, config: &Arc<Config>, metrics: &Arc<QuorumMetrics>) -> Site {
+        let identities = || self.data.iter().filter_map(|(_, identity)| *identity);
+        Site {
+            config: config.clone(),
+            metrics: metrics.clone(),
+            home: self.home(),
+            cluster: identities().next().map(|identity| identity.cluster),
+            directories: identities().map(|identity| identity.directory).collect(),
+        }
+    }
+
+    /// Returns each core's shares. The image must hold all that the node's last run knew: records
+    /// of a partition that it lacks are dropped.
+    pub async fn recover(
+        &self,
+        config: &Arc<Config>,
+        image: Arc<Image>,
+    ) -> anyhow::Result<Vec<Vec<Share>>> {
+        let ids = self.claim(config, &image).await?;
+        if config.cores.is_empty() {
+            return Ok(Vec::new());
+        }
+        let start = |((directory, _), &id): (&(Arc<DataDirectory>, _), &DirectoryId)| {
+            let (config, image, directory) = (config.clone(), image.clone(), directory.clone());
+            unpinned::blocking(move || recover_one(&config, &image, &directory, id))
+        };
+        let journals = join_all(self.data.iter().zip(&ids).map(start)).await;
         let mut shares: Vec<Vec<Share>> = config.cores.iter().map(|_| Vec::new()).collect();
         for (((directory, _), id), journals) in self.data.iter().zip(ids).zip(journals) {
             for (of_core, journal) in shares.iter_mut().zip(journals?) {
@@ -71,7 +100,7 @@ impl Directories {
         Ok(shares)
     }
 
-    fn claim(&self, config: &Config, image: &Image) -> anyhow::Result<Vec<DirectoryId>> {
+    async fn claim(&self, config: &Config, image: &Image) -> anyhow::Result<Vec<DirectoryId>> {
         let (cluster, node) = (image.cluster_id(), config.node_id);
         let mut ids = Vec::new();
         for (directory, identity) in &self.data {
@@ -91,11 +120,13 @@ impl Directories {
                 Some(found) => found.directory,
                 None => {
                     let id = DirectoryId::random();
-                    directory.claim(Identity {
+                    let identity = Identity {
                         cluster,
                         node,
                         directory: id,
-                    })?;
+                    };
+                    let directory = directory.clone();
+                    unpinned::blocking(move || directory.claim(identity)).await?;
                     id
                 }
             };

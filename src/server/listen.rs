@@ -7,14 +7,31 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow};
 use socket2::{Domain, Socket, Type};
 
-use crate::config::{Config, Listener};
+use crate::config::Listener;
 use crate::model::CoreIndex;
 
 /// The ring of a process that was just killed holds its sockets for a moment.
 const RELEASE_PATIENCE: Duration = Duration::from_millis(500);
 
-/// One socket for each listener.
-pub fn bind_core(config: &Config, core: CoreIndex) -> anyhow::Result<Vec<TcpListener>> {
+/// A port that still refuses connections. So a mistake in the settings stops the start at once,
+/// and yet a client of a node that waits for its quorum turns to another without delay.
+pub struct Bound {
+    socket: Socket,
+    address: SocketAddr,
+    /// The setting that chose the address.
+    key: &'static str,
+}
+
+impl Bound {
+    pub fn listen(self, backlog: i32) -> anyhow::Result<TcpListener> {
+        let listening = self.socket.listen(backlog);
+        listening.map_err(|error| refusal(self.address, self.key, error))?;
+        Ok(self.socket.into())
+    }
+}
+
+/// One port for each listener.
+pub fn bind_all(listeners: &[Listener], core: CoreIndex) -> anyhow::Result<Vec<Bound>> {
     let bind_listener = |listener: &Listener| {
         let address = resolve(&listener.bind_host, listener.port_of(core))?;
         let key = if core.0 == 0 {
@@ -22,9 +39,9 @@ pub fn bind_core(config: &Config, core: CoreIndex) -> anyhow::Result<Vec<TcpList
         } else {
             "listeners or core.port.stride"
         };
-        bind(address, config.socket_listen_backlog_size, key)
+        bind(address, key)
     };
-    config.listeners.iter().map(bind_listener).collect()
+    listeners.iter().map(bind_listener).collect()
 }
 
 fn resolve(host: &str, port: u16) -> anyhow::Result<SocketAddr> {
@@ -46,29 +63,37 @@ fn resolve(host: &str, port: u16) -> anyhow::Result<SocketAddr> {
         .with_context(unknown)
 }
 
-/// `key` is the setting that chose the address.
-pub fn bind(address: SocketAddr, backlog: i32, key: &str) -> anyhow::Result<TcpListener> {
+pub fn bind(address: SocketAddr, key: &'static str) -> anyhow::Result<Bound> {
     let began = Instant::now();
     loop {
-        let error = match try_bind(address, backlog) {
-            Ok(listener) => return Ok(listener),
-            Err(error) => error,
-        };
-        let remedy = match error.kind() {
-            io::ErrorKind::AddrInUse if began.elapsed() < RELEASE_PATIENCE => {
-                std::thread::sleep(Duration::from_millis(5));
-                continue;
+        match try_bind(address) {
+            Ok(socket) => {
+                return Ok(Bound {
+                    socket,
+                    address,
+                    key,
+                });
             }
-            io::ErrorKind::AddrInUse => "Stop the program that uses the port, or change",
-            _ => "Name an address of this machine, and a port that this user may bind, in",
-        };
-        return Err(anyhow!(
-            "cannot listen on {address}: {error}. {remedy} {key}"
-        ));
+            Err(error)
+                if error.kind() == io::ErrorKind::AddrInUse
+                    && began.elapsed() < RELEASE_PATIENCE =>
+            {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            Err(error) => return Err(refusal(address, key, error)),
+        }
     }
 }
 
-fn try_bind(address: SocketAddr, backlog: i32) -> io::Result<TcpListener> {
+fn refusal(address: SocketAddr, key: &str, error: io::Error) -> anyhow::Error {
+    let remedy = match error.kind() {
+        io::ErrorKind::AddrInUse => "Stop the program that uses the port, or change",
+        _ => "Name an address of this machine, and a port that this user may bind, in",
+    };
+    anyhow!("cannot listen on {address}: {error}. {remedy} {key}")
+}
+
+fn try_bind(address: SocketAddr) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
     if address.is_ipv6() {
@@ -80,6 +105,5 @@ fn try_bind(address: SocketAddr, backlog: i32) -> io::Result<TcpListener> {
         let _ = socket.set_tcp_congestion(b"reno");
     }
     socket.bind(&address.into())?;
-    socket.listen(backlog)?;
-    Ok(socket.into())
+    Ok(socket)
 }

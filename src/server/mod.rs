@@ -4,8 +4,10 @@ mod connection;
 mod core;
 mod directories;
 pub mod http;
+mod life;
 mod listen;
 mod node;
 mod permits;
+mod readiness;
 
 pub use node::serve;

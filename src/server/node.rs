@@ -1,121 +1,157 @@
-//! The main thread: starts the node's parts in order, relays the cores' reports to the controller,
-//! runs the requests that cores hand it, and stops everything on a signal.
+//! A node as a process: its limits, ports, threads and signals. `life.rs` says what happens when.
+//!
+//! The main thread also runs the requests that cores hand it.
 
-use std::collections::HashSet;
 use std::net::TcpListener;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
+use std::thread::{self, JoinHandle};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::oneshot;
 
 use super::core::Core;
 use super::directories::Directories;
 use super::http::HttpServer;
-use super::{listen, permits};
-use crate::config::Config;
-use crate::controller::{Controller, ControllerHandle};
+use super::life::{Ended, Host, Launch, Life};
+use super::listen::{self, Bound};
+use crate::config::{Config, Listener};
+use crate::controller::{ControllerTask, ControllerThread};
 use crate::metrics::{CoreMetrics, Exporter};
 use crate::model::{BrokerId, CoreIndex};
-use crate::shard::{Commons, OpenFiles, Outfit, Report};
+use crate::shard::OpenFiles;
 use crate::{api, runtime};
 
 /// Runs a node until SIGTERM or SIGINT, or until it cannot go on.
 pub fn serve(config: Config) -> anyhow::Result<()> {
     let main = tokio::runtime::Builder::new_current_thread()
-        .enable_io()
+        .enable_all()
         .build()?;
     main.block_on(run(Arc::new(config)))
 }
 
 async fn run(config: Arc<Config>) -> anyhow::Result<()> {
-    // From here on a signal waits for the start to finish.
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let open_files = OpenFiles::divide(raise_open_files()?, &config)?;
-    runtime::probe()?;
-    let directories = Directories::lock(&config)?;
-    let cores = || (0..config.cores.len() as u16).map(CoreIndex);
-    let sockets: anyhow::Result<Vec<_>> = cores()
-        .map(|core| listen::bind_core(&config, core))
-        .collect();
-    let sockets = sockets?;
-    let metrics: Vec<_> = cores()
-        .map(|_| Arc::new(CoreMetrics::new(&api::names())))
-        .collect();
-    let ready = Arc::new(AtomicBool::new(false));
-    let _http = start_http(&config, &metrics, &ready)?;
-
-    let controller = Controller::start(&config)?;
-    let handle = controller.handle();
-    let shares = directories.recover(&config, &handle.image())?;
-    handle
-        .register_node(shares[0].iter().map(|share| share.id).collect())
-        .await?;
-    announce(&config, &sockets);
-
-    let (reports, inbox) = mpsc::unbounded_channel();
-    let (stop, stopping) = watch::channel(false);
-    let connection_permits =
-        permits::start(config.clone(), handle.images(), open_files.connections());
-    let commons = Commons::new(config.cores.len());
-    let (mut threads, mut all_started) = (Vec::new(), true);
-    for (((core, shares), sockets), metrics) in cores().zip(shares).zip(sockets).zip(metrics) {
-        let (started, start) = oneshot::channel();
-        let (config, images, reports) = (config.clone(), handle.images(), reports.clone());
-        let thread = thread::Builder::new().name(format!("core-{core}"));
-        let core = Core {
-            outfit: Outfit {
-                config,
-                core,
-                metrics,
-                images,
-                shares,
-                open_files,
-                commons: commons.clone(),
-                reports,
-            },
-            controller: handle.clone(),
-            off_core: api::OffCore(tokio::runtime::Handle::current()),
-            sockets,
-            connection_permits: connection_permits.clone(),
-            started,
-            stop: stopping.clone(),
-        };
-        threads.push(
-            thread
-                .spawn(|| core.run())
-                .context("cannot start a core's thread")?,
-        );
-        all_started &= start.await.is_ok();
+    if config.quorum.roles.broker {
+        runtime::probe()?;
     }
-
-    // A core that did not start gives its reason when it is joined.
-    let mut outcome = Ok(());
-    if all_started {
-        ready.store(true, Ordering::Relaxed);
-        tracing::info!(
-            "Node {} of cluster {} is ready",
-            config.node_id,
-            handle.image().cluster_id()
-        );
-        outcome = tokio::select! {
-            _ = terminate.recv() => Ok(()),
-            _ = interrupt.recv() => Ok(()),
-            failure = relay(&config, &handle, inbox) => failure,
-        };
-        tracing::info!("Stopping");
+    let new_metrics = |_| Arc::new(CoreMetrics::new(&api::names()));
+    let life = Life {
+        directories: Directories::lock(&config)?,
+        open_files,
+        metrics: config.cores.iter().map(new_metrics).collect(),
+        quorum_metrics: Arc::default(),
+        readiness: Default::default(),
+        config: config.clone(),
+    };
+    let mut process = Process::bind(&config)?;
+    let _http = start_http(&life)?;
+    if !config.inactive.is_empty() {
+        let inactive = config.inactive.join(", ");
+        tracing::info!("These settings are inactive: {inactive}");
     }
-    ready.store(false, Ordering::Relaxed);
-    stop.send_replace(true);
-    for thread in threads {
-        outcome = outcome.and(thread.join().expect("a panic aborts"));
+    let stop = async {
+        tokio::select! {
+            biased;
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    let outcome = life.live(&mut process, stop).await;
+    for core in process.cores {
+        core.join().expect("a panic aborts");
     }
-    controller.stop();
     outcome
+}
+
+struct Process {
+    config: Arc<Config>,
+    /// Each is taken when its thread starts.
+    controller_ports: Vec<Bound>,
+    core_ports: Vec<Vec<Bound>>,
+    controller: Option<ControllerThread>,
+    cores: Vec<JoinHandle<()>>,
+}
+
+impl Process {
+    fn bind(config: &Arc<Config>) -> anyhow::Result<Self> {
+        let cores = (0..config.cores.len() as u16).map(CoreIndex);
+        let core_ports = cores.map(|core| listen::bind_all(&config.listeners, core));
+        Ok(Self {
+            config: config.clone(),
+            core_ports: core_ports.collect::<Result<_, _>>()?,
+            controller_ports: listen::bind_all(&config.controller_listeners, CoreIndex(0))?,
+            controller: None,
+            cores: Vec::new(),
+        })
+    }
+
+    fn open(
+        &self,
+        ports: Vec<Bound>,
+        listeners: &[Listener],
+        user: &str,
+        core: CoreIndex,
+    ) -> anyhow::Result<Vec<TcpListener>> {
+        let open = |(port, listener): (Bound, &Listener)| {
+            let socket = port.listen(self.config.socket_listen_backlog_size)?;
+            tracing::info!(
+                "{user}; {} listens on {}, advertised as {}:{}",
+                listener.name,
+                socket.local_addr()?,
+                listener.advertised_host,
+                listener.advertised_port_of(core),
+            );
+            Ok(socket)
+        };
+        ports.into_iter().zip(listeners).map(open).collect()
+    }
+}
+
+impl Host for Process {
+    fn start_controller(&mut self, task: ControllerTask) -> anyhow::Result<Ended> {
+        let ports = std::mem::take(&mut self.controller_ports);
+        let user = format!("Node {} is a controller", self.config.node_id);
+        let sockets = self.open(
+            ports,
+            &self.config.controller_listeners,
+            &user,
+            CoreIndex(0),
+        )?;
+        let (report, ended) = oneshot::channel();
+        let report = |outcome: Result<_, _>| drop(report.send(outcome.map_err(Into::into)));
+        let thread = ControllerThread::spawn(task, sockets, report);
+        self.controller = Some(thread.context("cannot start the controller's thread")?);
+        Ok(ended)
+    }
+
+    fn start_core(&mut self, launch: Launch) -> anyhow::Result<Ended> {
+        let (config, index) = (&self.config, launch.outfit.core);
+        let ports = std::mem::take(&mut self.core_ports[usize::from(index.0)]);
+        let (broker, cpu) = (
+            BrokerId::of(config.node_id, index),
+            config.cores[usize::from(index.0)],
+        );
+        let user = format!("Broker {broker} runs on CPU {cpu}");
+        let core = Core {
+            outfit: launch.outfit,
+            controller: launch.controller,
+            off_core: api::OffCore(tokio::runtime::Handle::current()),
+            sockets: self.open(ports, &config.listeners, &user, index)?,
+            connection_permits: launch.connection_permits,
+            started: launch.started,
+            stop: launch.stop,
+        };
+        let (report, ended) = oneshot::channel();
+        let thread = thread::Builder::new().name(format!("core-{index}"));
+        let thread = thread.spawn(|| drop(report.send(core.run())));
+        self.cores
+            .push(thread.context("cannot start a core's thread")?);
+        Ok(ended)
+    }
 }
 
 /// Takes all the open files that the hard limit allows.
@@ -131,80 +167,16 @@ fn raise_open_files() -> anyhow::Result<usize> {
     Ok(maximum.context("Linux always limits open files")? as usize)
 }
 
-fn start_http(
-    config: &Config,
-    metrics: &[Arc<CoreMetrics>],
-    ready: &Arc<AtomicBool>,
-) -> anyhow::Result<Option<HttpServer>> {
-    let Some(address) = config.metrics_listener else {
+fn start_http(life: &Life) -> anyhow::Result<Option<HttpServer>> {
+    let Some(address) = life.config.metrics_listener else {
         return Ok(None);
     };
-    let socket = listen::bind(
-        address,
-        config.socket_listen_backlog_size,
-        "metrics.listener",
-    )?;
-    let ready = ready.clone();
-    let ready = move || match ready.load(Ordering::Relaxed) {
-        true => Ok(()),
-        false => Err("the node is starting or stopping".to_owned()),
-    };
-    Ok(Some(HttpServer::start(
-        socket,
-        Exporter::new(metrics.to_vec()),
-        ready,
-    )?))
-}
-
-fn announce(config: &Config, sockets: &[Vec<TcpListener>]) {
-    if !config.inactive.is_empty() {
-        tracing::info!(
-            "These settings are inactive: {}",
-            config.inactive.join(", ")
-        );
-    }
-    for ((core, cpu), sockets) in (0..).map(CoreIndex).zip(&config.cores).zip(sockets) {
-        for (listener, socket) in config.listeners.iter().zip(sockets) {
-            tracing::info!(
-                "Broker {} runs on CPU {cpu}; {} listens on {}, advertised as {}:{}",
-                BrokerId::of(config.node_id, core),
-                listener.name,
-                socket.local_addr().expect("bound"),
-                listener.advertised_host,
-                listener.advertised_port_of(core),
-            );
-        }
-    }
-    for listener in &config.controller_listeners {
-        let (name, port) = (&listener.name, listener.port);
-        tracing::info!("{name} keeps port {port} for the quorum; a single node does not open it");
-    }
-    if let Some(address) = config.metrics_listener {
-        tracing::info!("Metrics are at http://{address}/metrics");
-    }
-}
-
-/// Returns only when the node cannot go on.
-async fn relay(
-    config: &Config,
-    controller: &ControllerHandle,
-    mut reports: mpsc::UnboundedReceiver<Report>,
-) -> anyhow::Result<()> {
-    let mut images = controller.images();
-    let mut failed = HashSet::new();
-    loop {
-        let report = tokio::select! {
-            Some(report) = reports.recv() => report,
-            _ = images.wait_for(|_| false) => bail!("the metadata log failed; see the messages above"),
-        };
-        match report {
-            Report::DirectoryFailed(directory) if failed.insert(directory) => {
-                if failed.len() == config.log_dirs.len() {
-                    bail!("every data directory has failed; see the messages above");
-                }
-                controller.directory_failed(directory).await?;
-            }
-            Report::DirectoryFailed(_) => {}
-        }
-    }
+    let port = listen::bind(address, "metrics.listener")?;
+    let socket = port.listen(life.config.socket_listen_backlog_size)?;
+    tracing::info!("Metrics are at http://{address}/metrics");
+    let metrics = Exporter::new(life.metrics.clone()).with_quorum(life.quorum_metrics.clone());
+    let readiness = life.readiness.clone();
+    Ok(Some(HttpServer::start(socket, metrics, move || {
+        readiness.check()
+    })?))
 }

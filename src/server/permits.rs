@@ -6,6 +6,7 @@ use tokio::sync::{Semaphore, watch};
 
 use crate::config::Config;
 use crate::metadata::Image;
+use crate::runtime::unpinned;
 
 /// A permit for each connection that may be open, and at most `ceiling`. Called on the main thread.
 pub fn start(
@@ -18,7 +19,7 @@ pub fn start(
     let mut limit = limit_in(&seen);
     let permits = Arc::new(Semaphore::new(limit));
     let (shared, mut issued) = (permits.clone(), limit);
-    tokio::spawn(async move {
+    unpinned::spawn(async move {
         loop {
             if issued < limit {
                 permits.add_permits(limit - issued);
@@ -26,6 +27,7 @@ pub fn start(
             }
             issued -= permits.forget_permits(issued - limit);
             tokio::select! {
+                biased;
                 // Those that are in use are taken back as their connections end.
                 Ok(permit) = permits.acquire(), if issued > limit => {
                     permit.forget();

@@ -10,6 +10,7 @@ mod cores;
 mod groups;
 mod limits;
 mod node;
+mod quorum;
 mod restart;
 mod rig;
 mod start;

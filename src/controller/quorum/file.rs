@@ -4,14 +4,15 @@
 //! after the frames are flushed. That is what tells a torn tail (past the length: cut) from
 //! damage (before it: reported), even in the last frame. Every call here blocks.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use crate::runtime::{Access, File, FileSystem};
 
 const MAGIC: [u8; 8] = *b"BOBBINMD";
 const VERSION: u32 = 1;
@@ -56,40 +57,81 @@ impl FileError {
 
 /// An open file. Writing consumes it and a failure does not give it back: after a failed flush
 /// the kernel calls the pages clean, so a second flush would succeed and prove nothing.
-#[derive(Debug)]
 pub struct FrameFile {
-    file: File,
-    path: PathBuf,
+    file: Arc<dyn File>,
     length: u64,
 }
 
-impl FrameFile {
-    /// Puts a file with these frames at `path`. A crash leaves the old file or the new one.
-    pub fn replace<T: Serialize>(path: &Path, frames: &[T]) -> Result<Self, FileError> {
+/// Where a file is.
+#[derive(Clone)]
+pub struct Place {
+    pub fs: Arc<dyn FileSystem>,
+    pub path: PathBuf,
+}
+
+impl Place {
+    pub fn exists(&self) -> Result<bool, FileError> {
+        match self.fs.open(&self.path, Access::Read) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            opened => opened.map(|_| true).map_err(FileError::io(&self.path)),
+        }
+    }
+
+    /// Creates a directory here, so that it survives a power loss.
+    pub fn create_directory(&self) -> Result<(), FileError> {
+        let created = self.fs.create_dir(&self.path);
+        (created.and_then(|()| self.flush_name())).map_err(FileError::io(&self.path))
+    }
+
+    pub fn join(&self, name: &str) -> Self {
+        Self {
+            fs: self.fs.clone(),
+            path: self.path.join(name),
+        }
+    }
+
+    /// Puts a file with these bytes here. A crash leaves the old file or the new one.
+    pub fn replace(&self, bytes: &[u8]) -> Result<Arc<dyn File>, FileError> {
         let replace = || {
-            let body = encode(frames)?;
-            let length = (HEADER_BYTES + body.len()) as u64;
-            let temporary = path.with_extension("tmp");
-            let file = File::create(&temporary)?;
-            file.write_all_at(&header(length), 0)?;
-            file.write_all_at(&body, HEADER_BYTES as u64)?;
-            file.sync_all()?;
-            fs::rename(&temporary, path)?;
-            flush_parent(path)?;
-            let path = path.to_owned();
-            Ok(Self { file, path, length })
+            let temporary = self.path.with_extension("tmp");
+            let file = self.fs.open(&temporary, Access::Write)?;
+            file.set_size(0)?;
+            file.write_all_at(bytes, 0)?;
+            file.flush()?;
+            self.fs.rename(&temporary, &self.path)?;
+            self.flush_name()?;
+            Ok(file)
         };
-        replace().map_err(FileError::io(path))
+        replace().map_err(FileError::io(&self.path))
+    }
+
+    fn flush_name(&self) -> io::Result<()> {
+        self.fs.flush_dir(self.path.parent().unwrap_or(&self.path))
+    }
+}
+
+impl FrameFile {
+    /// Puts a file with these frames at `place`. A crash leaves the old file or the new one.
+    pub fn replace<T: Serialize>(place: &Place, frames: &[T]) -> Result<Self, FileError> {
+        let body = encode(frames).map_err(FileError::io(&place.path))?;
+        let length = (HEADER_BYTES + body.len()) as u64;
+        let file = place.replace(&[header(length), body].concat())?;
+        Ok(Self { file, length })
     }
 
     /// Reads the acknowledged frames and cuts what follows them. `None` if there is no file.
-    pub fn open<T: DeserializeOwned>(path: &Path) -> Result<Option<(Self, Vec<T>)>, FileError> {
-        let mut file = match File::options().read(true).write(true).open(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            opened => opened.map_err(FileError::io(path))?,
+    pub fn open<T: DeserializeOwned>(place: &Place) -> Result<Option<(Self, Vec<T>)>, FileError> {
+        if !place.exists()? {
+            return Ok(None);
+        }
+        let path = &place.path;
+        let read = || {
+            let file = place.fs.open(path, Access::Write)?;
+            let mut bytes = vec![0; file.size()? as usize];
+            file.read_exact_at(&mut bytes, 0)?;
+            Ok((file, bytes))
         };
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).map_err(FileError::io(path))?;
+        let (file, bytes) = read().map_err(FileError::io(path))?;
         let length = acknowledged_length(path, &bytes)?;
         let frames = decode(path, &bytes[..length])?;
         if length < bytes.len() {
@@ -99,52 +141,27 @@ impl FrameFile {
 
         // Readable is not durable: the last process may have died before its flush.
         let length = length as u64;
-        (file.set_len(length))
-            .and_then(|()| file.sync_all())
-            .and_then(|()| flush_parent(path))
+        (file.set_size(length))
+            .and_then(|()| file.flush())
+            .and_then(|()| place.flush_name())
             .map_err(FileError::io(path))?;
-        let path = path.to_owned();
-        Ok(Some((Self { file, path, length }, frames)))
+        Ok(Some((Self { file, length }, frames)))
     }
 
     /// Adds all of the frames durably, or none.
-    pub fn append<T: Serialize>(mut self, frames: &[T]) -> Result<Self, FileError> {
-        let append = || {
-            let body = encode(frames)?;
-            let length = self.length + body.len() as u64;
-            self.file.write_all_at(&body, self.length)?;
-            self.file.sync_data()?;
-            self.file.write_all_at(&header(length), 0)?;
-            self.file.sync_data()?;
-            Ok(length)
-        };
-        self.length = append().map_err(FileError::io(&self.path))?;
+    pub fn append<T: Serialize>(mut self, frames: &[T]) -> io::Result<Self> {
+        let body = encode(frames)?;
+        self.file.write_all_at(&body, self.length)?;
+        self.file.flush()?;
+        self.length += body.len() as u64;
+        self.file.write_all_at(&header(self.length), 0)?;
+        self.file.flush()?;
         Ok(self)
     }
 
     pub fn length(&self) -> u64 {
         self.length
     }
-
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-}
-
-/// Creates the directory and those above it, so that they survive a power loss.
-pub fn create_directory(path: &Path) -> Result<(), FileError> {
-    let create = || {
-        let path = std::path::absolute(path)?;
-        let missing = path.ancestors().take_while(|dir| !dir.exists()).count();
-        fs::create_dir_all(&path)?;
-        // At least its own entry: the last process may have created it and died.
-        (path.ancestors().take(missing.max(1))).try_for_each(flush_parent)
-    };
-    create().map_err(FileError::io(path))
-}
-
-fn flush_parent(path: &Path) -> io::Result<()> {
-    File::open(path.parent().unwrap_or(path))?.sync_all()
 }
 
 fn checksum(bytes: &[u8]) -> u32 {
@@ -218,19 +235,22 @@ fn decode<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<Vec<T>, File
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use tempfile::TempDir;
 
+    use super::super::tests::place;
     use super::*;
 
     fn read(path: &Path) -> Result<Vec<String>, FileError> {
-        Ok(FrameFile::open(path)?.expect("the file exists").1)
+        Ok(FrameFile::open(&place(path))?.expect("the file exists").1)
     }
 
     /// A file's path, and its bytes before and after its last append.
     fn small_file() -> (TempDir, PathBuf, Vec<u8>, Vec<u8>) {
         let dir = TempDir::new().unwrap();
         let path = dir.path().join("log");
-        let file = FrameFile::replace(&path, &["one"]).unwrap();
+        let file = FrameFile::replace(&place(&path), &["one"]).unwrap();
         let file = file.append(&["two"]).unwrap();
         let before = fs::read(&path).unwrap();
         file.append(&["three", "four"]).unwrap();
@@ -261,7 +281,7 @@ mod tests {
             for filler in [0, after.len() - end] {
                 let torn = [&before, &after[before.len()..end], &vec![0; filler]].concat();
                 fs::write(&path, torn).unwrap();
-                let (file, _) = FrameFile::open::<String>(&path).unwrap().unwrap();
+                let (file, _) = FrameFile::open::<String>(&place(&path)).unwrap().unwrap();
                 assert_eq!(fs::read(&path).unwrap(), before);
                 file.append(&["next"]).unwrap();
                 assert_eq!(read(&path).unwrap(), ["one", "two", "next"]);
@@ -305,7 +325,7 @@ mod tests {
         let (_dir, path, ..) = small_file();
         fs::write(path.with_extension("tmp"), [7; 500]).unwrap();
         assert_eq!(read(&path).unwrap().len(), 4);
-        FrameFile::replace(&path, &["new"]).unwrap();
+        FrameFile::replace(&place(&path), &["new"]).unwrap();
         assert_eq!(read(&path).unwrap(), ["new"]);
     }
 }

@@ -1,22 +1,25 @@
 //! Raft's log and vote: one file, and a copy in memory that serves every read.
 //!
-//! Lives on the controller's thread; writes run on its blocking pool, one at a time.
+//! Lives on the controller's thread; writes run on its blocking pool, one at a time. An append
+//! does not wait for its write, so a slow disk holds up commits but not heartbeats.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::io;
-use std::ops::RangeBounds;
-use std::path::Path;
+use std::ops::{Range, RangeBounds};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
-use openraft::{LogIdOptionExt, LogState, RaftLogReader};
+use openraft::{EntryPayload, LogIdOptionExt, LogState, RaftLogReader};
 use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, oneshot};
 
-use super::file::{FileError, FrameFile};
+use super::file::{FileError, FrameFile, Place};
 use super::{Types, off_thread};
+use crate::metadata::Change;
 use crate::model::NodeId;
+use crate::runtime::unpinned;
 
 /// Whose log this is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,7 +30,7 @@ pub struct Owner {
 }
 
 /// One frame of the file. Variants are numbered by position: add at the end.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Item {
     Owner(Owner),
     Vote(VoteOf<Types>),
@@ -88,62 +91,120 @@ impl LogReader {
     pub fn file_bytes(&self) -> u64 {
         self.contents().file_bytes
     }
+
+    pub fn vote(&self) -> Option<VoteOf<Types>> {
+        self.contents().vote
+    }
+
+    /// Whether it never held an entry.
+    pub fn is_empty(&self) -> bool {
+        let contents = self.contents();
+        contents.purged.is_none() && contents.entries.is_empty()
+    }
+
+    /// The changes at these indexes, unless some are only in the snapshot.
+    pub fn changes(&self, indexes: Range<u64>) -> Option<Vec<Change>> {
+        let contents = self.contents();
+        let is_held = contents.purged.next_index() <= indexes.start;
+        let changes =
+            (contents.entries.range(indexes)).filter_map(|(_, entry)| match &entry.payload {
+                EntryPayload::Normal(change) => Some(change.clone()),
+                _ => None,
+            });
+        is_held.then(|| changes.collect())
+    }
+}
+
+struct Write {
+    items: Vec<Item>,
+    /// The items are the whole new file.
+    replaces: bool,
+    done: Box<dyn FnOnce(io::Result<()>) + Send>,
 }
 
 pub struct Log {
-    /// Gone for good once a write has failed.
-    file: Option<FrameFile>,
+    /// Closed for good once a write has failed. What waits here is also in the reader's memory.
+    writes: mpsc::UnboundedSender<Write>,
     reader: LogReader,
 }
 
-impl Log {
-    /// Opens the log, or starts one for `owner` if there is none.
-    pub fn open(path: &Path, owner: Owner) -> Result<Self, FileError> {
-        let (file, items) = match FrameFile::open(path)? {
+/// A log that was read, and cannot be written yet.
+pub struct OpenedLog {
+    place: Place,
+    file: FrameFile,
+    pub reader: LogReader,
+}
+
+impl OpenedLog {
+    /// Reads the log, or begins one for `owner` if there is none. Blocks.
+    pub fn read(place: Place, owner: Owner) -> Result<Self, FileError> {
+        let (file, items) = match FrameFile::open(&place)? {
             Some(found) => found,
             None => {
                 let items = vec![Item::Owner(owner)];
-                (FrameFile::replace(path, &items)?, items)
+                (FrameFile::replace(&place, &items)?, items)
             }
         };
-        let mut log = Self {
-            file: None,
-            reader: LogReader::default(),
-        };
-        log.written(file, items);
-        Ok(log)
-    }
-
-    pub fn reader(&self) -> &LogReader {
-        &self.reader
-    }
-
-    fn take_file(&mut self) -> io::Result<FrameFile> {
-        let failed = || io::Error::other("an earlier write to the metadata log failed");
-        self.file.take().ok_or_else(failed)
-    }
-
-    fn written(&mut self, file: FrameFile, items: Vec<Item>) {
-        let mut contents = self.reader.contents();
+        let mut contents = Contents::default();
         items.into_iter().for_each(|item| contents.apply(item));
         contents.file_bytes = file.length();
-        self.file = Some(file);
+        let reader = LogReader(Arc::new(Mutex::new(contents)));
+        Ok(Self {
+            place,
+            file,
+            reader,
+        })
     }
 
-    async fn append_items(&mut self, items: Vec<Item>) -> io::Result<()> {
-        let file = self.take_file()?;
-        let (file, items) = off_thread(move || Ok((file.append(&items)?, items))).await?;
-        self.written(file, items);
-        Ok(())
+    pub fn start(self) -> Log {
+        let (writes, queue) = mpsc::unbounded_channel();
+        let reader = self.reader.clone();
+        unpinned::spawn(self.write(queue));
+        Log { writes, reader }
+    }
+
+    async fn write(mut self, mut queue: mpsc::UnboundedReceiver<Write>) {
+        while let Some(Write {
+            items,
+            replaces,
+            done,
+        }) = queue.recv().await
+        {
+            let (place, file) = (self.place.clone(), self.file);
+            let written = off_thread(move || match replaces {
+                true => FrameFile::replace(&place, &items),
+                false => file.append(&items).map_err(FileError::io(&place.path)),
+            });
+            self.file = match written.await {
+                Ok(file) => file,
+                Err(error) => return done(Err(error)),
+            };
+            self.reader.contents().file_bytes = self.file.length();
+            done(Ok(()));
+        }
+    }
+}
+
+fn failed_earlier() -> io::Error {
+    io::Error::other("an earlier write to the metadata log failed")
+}
+
+impl Log {
+    async fn write(&self, items: Vec<Item>, replaces: bool) -> io::Result<()> {
+        let (report, outcome) = oneshot::channel();
+        let done = Box::new(|outcome| drop(report.send(outcome)));
+        drop(self.writes.send(Write {
+            items,
+            replaces,
+            done,
+        }));
+        outcome.await.map_err(|_| failed_earlier())?
     }
 
     /// Replaces the file with what is in memory.
-    async fn rewrite(&mut self) -> io::Result<()> {
-        let old = self.take_file()?;
+    async fn rewrite(&self) -> io::Result<()> {
         let items = self.reader.contents().to_items();
-        let file = off_thread(move || FrameFile::replace(old.path(), &items)).await?;
-        self.written(file, Vec::new());
-        Ok(())
+        self.write(items, true).await
     }
 }
 
@@ -179,7 +240,9 @@ impl RaftLogStorage<Types> for Log {
     }
 
     async fn save_vote(&mut self, vote: &VoteOf<Types>) -> io::Result<()> {
-        self.append_items(vec![Item::Vote(*vote)]).await
+        self.write(vec![Item::Vote(*vote)], false).await?;
+        self.reader.contents().apply(Item::Vote(*vote));
+        Ok(())
     }
 
     async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>
@@ -187,10 +250,15 @@ impl RaftLogStorage<Types> for Log {
         I: IntoIterator<Item = EntryOf<Types>> + Send,
         I::IntoIter: Send,
     {
-        let items = entries.into_iter().map(Item::Entry).collect();
-        self.append_items(items).await?;
-        flushed.io_completed(Ok(()));
-        Ok(())
+        let items: Vec<_> = entries.into_iter().map(Item::Entry).collect();
+        let mut contents = self.reader.contents();
+        items.iter().for_each(|item| contents.apply(item.clone()));
+        let write = Write {
+            items,
+            replaces: false,
+            done: Box::new(|outcome| flushed.io_completed(outcome)),
+        };
+        self.writes.send(write).map_err(|_| failed_earlier())
     }
 
     async fn truncate_after(&mut self, last: Option<LogIdOf<Types>>) -> io::Result<()> {

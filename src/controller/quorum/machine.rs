@@ -4,18 +4,18 @@
 //! Lives on the controller's thread; snapshots are encoded and written on its blocking pool.
 
 use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
-use openraft::{EntryPayload, RaftSnapshotBuilder, StoredMembership};
+use openraft::{EntryPayload, LogIdOptionExt, RaftSnapshotBuilder, StoredMembership};
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Mutex, watch};
+use tokio::sync::Mutex;
 
-use super::file::{FileError, FrameFile};
+use super::file::{FileError, FrameFile, Place};
 use super::{Types, off_thread};
+use crate::controller::feed::Feed;
 use crate::metadata::{Change, Image, Misfit};
 
 /// An image and the place in the log that it reflects.
@@ -36,12 +36,11 @@ struct Stored {
 
 impl State {
     fn apply(&mut self, change: Change) -> Result<(), Misfit> {
-        let image = Arc::make_mut(&mut self.image);
-        (change.into_records().into_iter()).try_for_each(|record| image.apply(record))
+        Arc::make_mut(&mut self.image).apply_change(change)
     }
 
-    fn read(path: &Path) -> Result<Option<Self>, FileError> {
-        let frames = FrameFile::open::<Stored>(path)?;
+    fn read(place: &Place) -> Result<Option<Self>, FileError> {
+        let frames = FrameFile::open::<Stored>(place)?;
         let Some(stored) = frames.and_then(|(_, mut frames)| frames.pop()) else {
             return Ok(None);
         };
@@ -53,20 +52,20 @@ impl State {
         state
             .apply(stored.records)
             .map_err(|_| FileError::Damaged {
-                path: path.to_owned(),
+                path: place.path.clone(),
                 position: 0,
                 what: "its records contradict each other",
             })?;
         Ok(Some(state))
     }
 
-    fn write(self, path: &Path) -> Result<(), FileError> {
+    fn write(self, place: &Place) -> Result<(), FileError> {
         let stored = Stored {
             applied: self.applied,
             membership: self.membership,
             records: Change::new(self.image.to_records()),
         };
-        FrameFile::replace(path, &[stored]).map(drop)
+        FrameFile::replace(place, &[stored]).map(drop)
     }
 
     fn into_snapshot(self) -> SnapshotOf<Types, Arc<Image>> {
@@ -84,35 +83,33 @@ impl State {
 #[derive(Clone)]
 pub struct Machine {
     state: State,
-    images: watch::Sender<Arc<Image>>,
-    path: PathBuf,
+    feed: Feed,
+    place: Place,
     /// What the snapshot file holds. Locked while the file is replaced.
     saved: Arc<Mutex<Option<State>>>,
 }
 
 impl Machine {
-    /// Starts from the snapshot at `path`, if there is one.
-    pub fn open(path: PathBuf) -> Result<Self, FileError> {
-        let saved = State::read(&path)?;
-        let state = saved.clone().unwrap_or_default();
-        Ok(Self {
-            images: watch::Sender::new(state.image.clone()),
-            state,
-            path,
+    /// Starts from the snapshot at `place`, if there is one. Blocks.
+    pub fn open(place: Place, feed: Feed) -> Result<Self, FileError> {
+        let saved = State::read(&place)?;
+        let machine = Self {
+            state: saved.clone().unwrap_or_default(),
+            feed,
+            place,
             saved: Arc::new(Mutex::new(saved)),
-        })
+        };
+        machine.publish();
+        Ok(machine)
     }
 
     pub fn applied(&self) -> Option<LogIdOf<Types>> {
         self.state.applied
     }
 
-    pub fn images(&self) -> watch::Receiver<Arc<Image>> {
-        self.images.subscribe()
-    }
-
     fn publish(&self) {
-        self.images.send_replace(self.state.image.clone());
+        self.feed
+            .publish(&self.state.image, self.state.applied.next_index());
     }
 
     async fn save(&self) -> io::Result<()> {
@@ -124,8 +121,8 @@ impl Machine {
         {
             return Ok(());
         }
-        let (state, path) = (self.state.clone(), self.path.clone());
-        off_thread(move || state.write(&path)).await?;
+        let (state, place) = (self.state.clone(), self.place.clone());
+        off_thread(move || state.write(&place)).await?;
         *saved = Some(self.state.clone());
         Ok(())
     }

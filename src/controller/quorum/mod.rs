@@ -1,27 +1,38 @@
 //! The metadata log on `openraft`, which no other module names. Lives on the controller's thread.
 
+mod election;
 mod file;
+mod leading;
 mod log;
 mod machine;
 mod network;
+mod standing;
 #[cfg(test)]
 pub(super) mod tests;
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Raft, SnapshotPolicy};
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-pub use self::file::FileError;
-use self::log::{Log, LogReader, Owner};
+use self::election::{Contact, Pace};
+pub use self::file::{FileError, FrameFile, Place};
+pub use self::leading::{Edit, NotCommitted};
+use self::log::{LogReader, OpenedLog, Owner};
 use self::machine::Machine;
-use crate::metadata::{Address, Change, Image, Record};
+use self::network::Network;
+pub use self::network::{RaftAnswer, RaftCall};
+pub use self::standing::{Member, RaftId, Standing};
+use super::feed::Feed;
+use super::net::Greeter;
+use crate::config::Config;
+use crate::metadata::Change;
 use crate::model::NodeId;
+use crate::runtime::unpinned;
 
 /// Below `metadata.log.dir`. No partition's directory has this name: theirs end in a number.
 pub const DIRECTORY: &str = "__cluster_metadata";
@@ -31,15 +42,12 @@ const SNAPSHOT_FILE: &str = "snapshot";
 /// Above this size a snapshot replaces the log's entries, in the file and in memory.
 const MAX_LOG_BYTES: u64 = 1 << 20;
 
+#[cfg(not(test))]
 openraft::declare_raft_types!(pub Types: D = Change, R = (), Node = Member);
-
-/// What the quorum knows of one of its members.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Member {
-    node: NodeId,
-    /// Where the others reach it; a sole member has none.
-    address: Option<Address>,
-}
+#[cfg(test)]
+openraft::declare_raft_types!(
+    pub Types: D = Change, R = (), Node = Member, AsyncRuntime = crate::sim::world::raft::Runtime
+);
 
 #[derive(Debug, thiserror::Error)]
 pub enum QuorumError {
@@ -54,7 +62,7 @@ pub enum QuorumError {
         owner: NodeId,
         configured: NodeId,
     },
-    #[error("the metadata quorum failed: {0}")]
+    #[error("the metadata log failed: {0}")]
     Raft(Box<dyn std::error::Error + Send + Sync>),
 }
 
@@ -62,98 +70,123 @@ fn failed(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> QuorumE
     QuorumError::Raft(cause.into())
 }
 
+/// This node's member of the quorum. It does nothing of its own accord unless [`Self::run`] runs.
+#[derive(Clone)]
 pub struct Quorum {
+    pub id: RaftId,
+    config: Arc<Config>,
     raft: Raft<Types, Machine>,
     log: LogReader,
-    images: watch::Receiver<Arc<Image>>,
+    feed: Feed,
+    standing: watch::Sender<Standing>,
+    contact: Contact,
+    pace: Pace,
 }
 
 impl Quorum {
-    /// Whether a quorum was ever started under this `metadata.log.dir`.
-    pub fn exists(parent: &Path) -> bool {
-        let directory = parent.join(DIRECTORY);
-        directory.join(LOG_FILE).exists() || directory.join(SNAPSHOT_FILE).exists()
-    }
-
-    /// Returns once this node leads and its image holds the whole log.
-    pub async fn start(parent: &Path, node: NodeId) -> Result<Self, QuorumError> {
-        let (log, machine) = open(&parent.join(DIRECTORY), node)?;
-        let (reader, images) = (log.reader().clone(), machine.images());
+    /// `directory` is the one named [`DIRECTORY`].
+    pub async fn open(
+        config: &Arc<Config>,
+        directory: Place,
+        feed: &Feed,
+        greeter: &Greeter,
+    ) -> Result<Self, QuorumError> {
+        let (node, raft_id, published) = (config.node_id, fastrand::u64(..), feed.clone());
+        let read = move || read(&directory, Owner { node, raft_id }, published);
+        let (log, machine) = unpinned::blocking(read).await?;
+        let (reader, pace) = (log.reader.clone(), Pace::of(config));
         let id = reader.owner().raft_id;
-        let raft = Raft::new(id, settings(), network::NoPeers, log, machine);
-        let raft = raft.await.map_err(failed)?;
-        if !raft.is_initialized().await.map_err(failed)? {
-            let address = None;
-            let members = BTreeMap::from([(id, Member { node, address })]);
-            raft.initialize(members).await.map_err(failed)?;
-        }
-        // A sole voter has no leader to hear from, so it need not wait out an election timeout.
-        raft.trigger().elect(false).await.map_err(failed)?;
-
-        let quorum = Self {
-            raft,
-            log: reader,
-            images,
+        let (standing, contact) = (watch::Sender::default(), Contact::new());
+        let network = Network {
+            greeter: greeter.clone(),
+            standing: standing.subscribe(),
+            contact: contact.clone(),
+            pace,
         };
-        let wait = quorum.raft.wait(None);
-        let caught_up = wait.metrics(
-            |now| {
-                let applied = now.last_applied.map(|id| id.leader_id.term);
-                now.state.is_leader() && applied == Some(now.current_term)
-            },
-            "an entry of this leader's term is applied",
-        );
-        tokio::select! {
-            Ok(_) = caught_up => {}
-            cause = quorum.failure() => return Err(cause),
-        }
+        let raft = Raft::new(id, settings(pace), network, log.start(), machine);
+        let quorum = Self {
+            id,
+            config: config.clone(),
+            raft: raft.await.map_err(failed)?,
+            log: reader,
+            feed: feed.clone(),
+            standing,
+            contact,
+            pace,
+        };
+        // Raft reports its state before it handles its first request.
+        quorum.raft.is_initialized().await.map_err(failed)?;
+        quorum.update_standing();
         Ok(quorum)
     }
 
-    /// Closes once the quorum and the runtime under it are gone.
-    pub fn images(&self) -> &watch::Receiver<Arc<Image>> {
-        &self.images
+    pub fn is_empty(&self) -> bool {
+        self.log.is_empty() && self.feed.applied() == 0
     }
 
-    /// Returns once the records are durable, as one entry, and an image with them is published.
-    pub async fn commit(&self, records: Vec<Record>) -> Result<(), QuorumError> {
-        let written = self.raft.client_write(Change::new(records)).await;
-        written.map_err(failed)?;
-        if self.log.file_bytes() > MAX_LOG_BYTES {
-            self.raft.trigger().snapshot().await.map_err(failed)?;
+    /// Begins the log with these voters, and stands for election.
+    pub async fn found(&self, voters: BTreeMap<RaftId, Member>) -> Result<(), QuorumError> {
+        self.raft.initialize(voters).await.map_err(failed)
+    }
+
+    /// Returns when Raft has stopped by itself, as it does after any failed write.
+    pub async fn run(&self) -> QuorumError {
+        tokio::select! {
+            biased;
+            cause = self.watch() => cause,
+            never = self.campaign() => match never {},
         }
-        Ok(())
     }
 
-    /// Waits until Raft has stopped by itself, as it does after any failed write.
-    pub async fn failure(&self) -> QuorumError {
+    async fn watch(&self) -> QuorumError {
         let mut metrics = self.raft.metrics();
+        let mut examined = 0;
         loop {
-            let closed = metrics.changed().await.is_err();
-            match &metrics.borrow_watched().running_state {
-                Err(cause) => return failed(cause.clone()),
-                Ok(()) if closed => return failed("its task ended"),
-                Ok(()) => {}
+            if let Err(cause) = &metrics.borrow_watched().running_state {
+                return failed(cause.clone());
+            }
+            self.update_standing();
+            if self.log.file_bytes() > MAX_LOG_BYTES && self.feed.applied() > examined {
+                examined = self.feed.applied();
+                drop(self.raft.trigger().snapshot().await);
+            }
+            if metrics.changed().await.is_err() {
+                let last = metrics.borrow_watched().running_state.clone();
+                return last.err().map_or_else(|| failed("its task ended"), failed);
             }
         }
     }
 
-    pub async fn stop(self) {
+    /// The committed changes that follow `applied` entries, if the log still has them.
+    pub fn changes_since(&self, applied: u64) -> Option<(u64, Vec<Change>)> {
+        let end = self.feed.applied().max(applied);
+        Some((end, self.log.changes(applied..end)?))
+    }
+
+    pub async fn stop(&self) {
         if let Err(cause) = self.raft.try_shutdown().await {
             tracing::error!("the metadata quorum did not stop cleanly: {cause}");
         }
     }
 }
 
-fn settings() -> Arc<openraft::Config> {
+fn settings(pace: Pace) -> Arc<openraft::Config> {
+    let lease = pace.lease.as_millis() as u64;
     Arc::new(openraft::Config {
         cluster_name: "bobbin".to_owned(),
-        heartbeat_interval: 100,
-        election_timeout_min: 500,
-        election_timeout_max: 1000,
-        // Without followers, the heartbeat timer would only wake the thread.
-        enable_tick: false,
+        heartbeat_interval: pace.heartbeat.as_millis() as u64,
+        // The upper one is also the library's lease. `election.rs` has the timer.
+        election_timeout_min: lease - 1,
+        election_timeout_max: lease,
+        enable_elect: false,
         enable_pre_vote: Some(true),
+        // It would campaign without a pre-vote, and so depose its successor.
+        enable_leader_restore: Some(false),
+        // Turned on while there are followers; without them it would only wake the thread.
+        enable_tick: false,
+        // The connection gives up by itself when it makes no progress.
+        install_snapshot_timeout: 3_600_000,
+        backoff: Some("20ms 40ms 80ms ...200ms".to_owned()),
         // The library counts entries, and one entry can be megabytes: see `MAX_LOG_BYTES`.
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: 0,
@@ -161,25 +194,26 @@ fn settings() -> Arc<openraft::Config> {
     })
 }
 
-fn open(directory: &Path, node: NodeId) -> Result<(Log, Machine), QuorumError> {
-    file::create_directory(directory)?;
-    let (log_path, snapshot_path) = (directory.join(LOG_FILE), directory.join(SNAPSHOT_FILE));
-    let machine = Machine::open(snapshot_path.clone())?;
-    if machine.applied().is_some() && !log_path.exists() {
-        return Err(FileError::Missing { path: log_path }.into());
+/// `fresh` becomes the owner if there is no log yet. Blocks.
+fn read(directory: &Place, fresh: Owner, feed: Feed) -> Result<(OpenedLog, Machine), QuorumError> {
+    directory.create_directory()?;
+    let (log_file, snapshot) = (directory.join(LOG_FILE), directory.join(SNAPSHOT_FILE));
+    let machine = Machine::open(snapshot.clone(), feed)?;
+    if machine.applied().is_some() && !log_file.exists()? {
+        let path = log_file.path;
+        return Err(FileError::Missing { path }.into());
     }
-    let raft_id = fastrand::u64(..);
-    let log = Log::open(&log_path, Owner { node, raft_id })?;
-    let owner = log.reader().owner().node;
-    if owner != node {
+    let log = OpenedLog::read(log_file, fresh)?;
+    let owner = log.reader.owner().node;
+    if owner != fresh.node {
         return Err(QuorumError::OtherNode {
-            directory: directory.to_owned(),
+            directory: directory.path.clone(),
             owner,
-            configured: node,
+            configured: fresh.node,
         });
     }
-    if machine.applied() < log.reader().purged() {
-        let path = snapshot_path;
+    if machine.applied() < log.reader.purged() {
+        let path = snapshot.path;
         return Err(FileError::Missing { path }.into());
     }
     Ok((log, machine))
@@ -189,5 +223,5 @@ fn open(directory: &Path, node: NodeId) -> Result<(Log, Machine), QuorumError> {
 async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, FileError> + Send + 'static,
 ) -> io::Result<T> {
-    (tokio::task::spawn_blocking(work).await?).map_err(io::Error::other)
+    unpinned::blocking(work).await.map_err(io::Error::other)
 }

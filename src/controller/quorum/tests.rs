@@ -1,5 +1,7 @@
 //! The stores against Raft's contract, and the bytes that they must go on reading.
 
+use std::path::Path;
+
 use openraft::StorageError;
 use openraft::storage::RaftLogStorage;
 use openraft::testing::log::{StoreBuilder, Suite};
@@ -7,19 +9,28 @@ use tempfile::TempDir;
 use uuid::Uuid;
 
 use super::file::FrameFile;
-use super::log::Item;
+use super::log::{Item, Log};
 use super::*;
+use crate::controller::Controller;
+use crate::metadata::{Address, Image, Record};
 use crate::metadata::{Node, Partition, Removal, RemovedReplica, Replica, Topic};
 use crate::model::{
     ClusterId, CoreIndex, DirectoryId, LeaderEpoch, PartitionId, ProducerId, TopicId,
 };
+use crate::runtime::RealFileSystem;
+
+pub fn place(path: &Path) -> Place {
+    let fs = Arc::new(RealFileSystem::new(path.parent().unwrap()).unwrap());
+    let path = path.to_owned();
+    Place { fs, path }
+}
 
 pub fn frames(path: &Path) -> Vec<Item> {
-    FrameFile::open(path).unwrap().unwrap().1
+    FrameFile::open(&place(path)).unwrap().unwrap().1
 }
 
 pub fn write_frames(path: &Path, frames: &[Item]) {
-    FrameFile::replace(path, frames).unwrap();
+    FrameFile::replace(&place(path), frames).unwrap();
 }
 
 struct Stores;
@@ -27,8 +38,8 @@ struct Stores;
 impl StoreBuilder<Types, Log, Machine, TempDir> for Stores {
     async fn build(&self) -> Result<(TempDir, Log, Machine), StorageError<Types>> {
         let dir = TempDir::new().unwrap();
-        let (log, machine) = open(dir.path(), NodeId(1)).unwrap();
-        Ok((dir, log, machine))
+        let (log, machine) = read(&place(dir.path()), Owner::default(), Feed::default()).unwrap();
+        Ok((dir, log.start(), machine))
     }
 }
 
@@ -114,8 +125,8 @@ fn sample_records() -> Vec<Record> {
 }
 
 /// The files hold the library's types as well as ours, so its next release could break this too.
-#[tokio::test]
-async fn files_of_version_1_are_still_read() {
+#[test]
+fn files_of_version_1_are_still_read() {
     let mut expected = Image::default();
     for record in sample_records() {
         expected.apply(record).unwrap();
@@ -132,8 +143,8 @@ async fn files_of_version_1_are_still_read() {
         for (name, bytes) in files {
             std::fs::write(directory.join(name), bytes).unwrap();
         }
-        let quorum = Quorum::start(dir.path(), NodeId(1)).await.unwrap();
-        assert_eq!(**quorum.images().borrow(), expected);
-        quorum.stop().await;
+        let config = Config::from_pairs([("log.dirs", dir.path().to_str().unwrap())]).unwrap();
+        let controller = Controller::start(&Arc::new(config)).unwrap();
+        assert_eq!(*controller.handle().image(), expected);
     }
 }

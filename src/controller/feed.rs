@@ -1,0 +1,54 @@
+//! Where a node's images are published, whether Raft applies them or they are fetched.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use crate::metadata::Image;
+use crate::metrics::QuorumMetrics;
+
+#[derive(Clone, Default)]
+pub struct Feed {
+    images: watch::Sender<Arc<Image>>,
+    /// How many entries of the metadata log the image holds.
+    applied: watch::Sender<u64>,
+    pub metrics: Arc<QuorumMetrics>,
+}
+
+impl Feed {
+    pub fn new(metrics: Arc<QuorumMetrics>) -> Self {
+        Self {
+            metrics,
+            ..Self::default()
+        }
+    }
+
+    pub fn publish(&self, image: &Arc<Image>, applied: u64) {
+        self.images.send_if_modified(|last| {
+            let is_new = !Arc::ptr_eq(last, image);
+            *last = image.clone();
+            is_new
+        });
+        self.applied.send_replace(applied);
+        self.metrics.applied.set(applied);
+    }
+
+    pub fn image(&self) -> Arc<Image> {
+        self.images.borrow().clone()
+    }
+
+    /// Closes when the last clone of the feed is dropped.
+    pub fn images(&self) -> watch::Receiver<Arc<Image>> {
+        self.images.subscribe()
+    }
+
+    pub fn applied(&self) -> u64 {
+        *self.applied.borrow()
+    }
+
+    /// Waits until the image holds this many entries.
+    pub async fn reach(&self, wanted: u64) {
+        let mut applied = self.applied.subscribe();
+        drop(applied.wait_for(|&applied| applied >= wanted).await);
+    }
+}

@@ -1,0 +1,116 @@
+//! The answering end: accepts connections and hands each call to whom it is for.
+
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+
+use super::link::MAX_IDLE;
+use super::message::{Answer, Call, Hello};
+use super::wire::{LinkError, MAX_MESSAGE_BYTES, Wire};
+use crate::controller::hub::Hub;
+use crate::model::BrokerId;
+use crate::runtime::now;
+use crate::runtime::unpinned::{self, Listener, Stream};
+
+/// Further connections are closed at once. A node needs at most eight.
+const MAX_CONNECTIONS: usize = 4096;
+/// A connection that has not greeted by then is closed.
+const GREETING_PATIENCE: Duration = Duration::from_secs(5);
+/// `accept` fails at once for as long as the machine is out of descriptors or memory.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// Whoever is refused tries again and again. The log says so at most this often.
+const WARNING_PAUSE: Duration = Duration::from_secs(10);
+
+/// Who calls, and on what.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub hello: Hello,
+    pub connection: u64,
+}
+
+/// Never returns.
+pub async fn serve(hub: &Hub, listener: &Listener) {
+    let mut open = FuturesUnordered::new();
+    let mut warned: Option<Instant> = None;
+    loop {
+        tokio::select! {
+            biased;
+            Some(ended) = open.next() => {
+                if let Err((peer, error)) = ended
+                    && warned.is_none_or(|warned| now() > warned + WARNING_PAUSE)
+                {
+                    warned = Some(now());
+                    tracing::warn!("Refused {peer} on the controller listener: {error}");
+                }
+            }
+            accepted = listener.accept() => match accepted {
+                Ok((stream, peer)) if open.len() < MAX_CONNECTIONS => {
+                    open.push(connection(hub, stream, peer));
+                }
+                Ok(_) => {}
+                Err(_) => unpinned::sleep(ACCEPT_PAUSE).await,
+            },
+        }
+    }
+}
+
+/// Fails only for what an operator should hear of.
+async fn connection(
+    hub: &Hub,
+    stream: Stream,
+    peer: SocketAddr,
+) -> Result<(), (SocketAddr, LinkError)> {
+    let end = match hub.greeter.greet(stream, GREETING_PATIENCE).await {
+        Ok((_, hello)) if !(0..BrokerId::CORE_STRIDE).contains(&hello.node.0) => LinkError::Garbled,
+        Ok((wire, hello)) => {
+            let connection = fastrand::u64(..);
+            let origin = Origin { hello, connection };
+            let Err(end) = converse(hub, wire, origin).await;
+            if let Some(office) = hub.office() {
+                office.closed(origin);
+            }
+            end
+        }
+        Err(end) => end,
+    };
+    match end {
+        LinkError::Io(_) | LinkError::Silent | LinkError::Closed => Ok(()),
+        end => Err((peer, end)),
+    }
+}
+
+async fn converse(
+    hub: &Hub,
+    mut wire: Wire,
+    origin: Origin,
+) -> Result<std::convert::Infallible, LinkError> {
+    loop {
+        let call = wire.receive(MAX_MESSAGE_BYTES, MAX_IDLE).await?;
+        wire.send(&answer(hub, origin, call).await, MAX_IDLE)
+            .await?;
+    }
+}
+
+/// A node that leads the quorum makes its own calls here too.
+pub async fn answer(hub: &Hub, origin: Origin, call: Call) -> Answer {
+    let Some(quorum) = &hub.quorum else {
+        return Answer::NotLeader;
+    };
+    match (call, hub.office()) {
+        (Call::Status, _) => Answer::Status(hub.status(quorum)),
+        (Call::Raft(to, call), _) => {
+            let answer = quorum.answer(to, call).await;
+            answer.map_or(Answer::Unknown, Answer::Raft)
+        }
+        (_, None) => Answer::NotLeader,
+        (Call::Beat(beat), Some(office)) => office.beat(origin, beat),
+        (Call::Decide(serial, requests), Some(office)) => {
+            office.decide(origin, serial, requests).await
+        }
+        (Call::Follow(applied), Some(office)) => office.follow(applied).await,
+        (Call::DescribeQuorum, Some(office)) => office.describe(),
+        (Call::ChangeVoters(change), Some(office)) => office.change_voters(change).await,
+    }
+}
