@@ -23,6 +23,7 @@ class Entry:
     offset: int
     leader_epoch: int
     value: bytes
+    producer_epoch: int = -1
     is_control: bool = False
 
 
@@ -56,12 +57,14 @@ def _records(base: int, body: Reply) -> Iterator[Entry]:
     attributes = body.number("h")
     if attributes & _CODEC_MASK:
         raise ValueError(f"the batch at {base} is compressed")
-    body.skip("iqqqhi")
+    body.skip("iqqq")
+    producer_epoch = body.number("h")
+    body.skip("i")
     for record in body.array(lambda: Reply(field(body))):
         record.skip("bV")
         offset = base + (record.varint() >> 1)
         _key, value = field(record), field(record)
-        yield Entry(offset, epoch, value, bool(attributes & _CONTROL))
+        yield Entry(offset, epoch, value, producer_epoch, bool(attributes & _CONTROL))
 
 
 def _crc32c(data: bytes) -> int:

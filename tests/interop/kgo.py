@@ -34,9 +34,13 @@ def _source_directory() -> str:
     return subprocess.check_output(command, cwd=module, text=True).strip()
 
 
-def run_test(name: str, address: str) -> str:
+def run_test(name: str, address: str, replicas: int = 1) -> str:
     """Runs one test with its subtests, and returns the output."""
-    settings = {"KGO_SEEDS": address, "KGO_TEST_RF": "1", "KGO_TEST_RECORDS": str(_RECORDS)}
+    settings = {
+        "KGO_SEEDS": address,
+        "KGO_TEST_RF": str(replicas),
+        "KGO_TEST_RECORDS": str(_RECORDS),
+    }
     flags = [
         "-test.v",
         f"-test.run=^({_WITH_EARLIER_TEST.get(name, name)})$",

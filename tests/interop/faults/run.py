@@ -1,0 +1,83 @@
+"""One run: clients at work, faults one after another, healing, and the history of it all."""
+
+import sys
+from collections.abc import Iterable
+
+from tests.harness import Cluster
+from tests.harness.protocol import wait_for
+
+from .. import history
+from ..history import History
+from ..steady import Workload, now_ms
+from .kinds import KINDS, Fault
+
+_TOPIC = "faults"
+_PARTITIONS = range(6)
+
+RACKS = ("a", "b", "c")
+
+SETTINGS = {
+    "replica.selector.class": "org.apache.kafka.common.replica.RackAwareReplicaSelector",
+    "group.initial.rebalance.delay.ms": "0",
+    "offsets.topic.num.partitions": "4",
+    # So that a cut between two nodes, which fences neither, also changes in-sync sets.
+    "replica.lag.time.max.ms": "2000",
+}
+
+# A producer gives up on a silent node within a fault, and so retries batches that may be stored.
+_IMPATIENT = {
+    "request.timeout.ms": "1500",
+    "delivery.timeout.ms": "600000",
+    "reconnect.backoff.max.ms": "200",
+    "retry.backoff.max.ms": "200",
+}
+_PRODUCERS = {
+    "java": {"metadata.max.age.ms": "1000"},
+    "librdkafka": {"socket.timeout.ms": "2000", "topic.metadata.refresh.interval.ms": "1000"},
+}
+
+# The first reads from the leaders, the second from the replicas in one rack.
+_CONSUMERS = {
+    "java": {"group.protocol": "consumer"},
+    "librdkafka": {"client.rack": RACKS[0]},
+}
+
+
+def run(cluster: Cluster, faults: Iterable[Fault], *, acks: str = "all") -> History:
+    """The cluster is running, on a `Network`. It is left stopped."""
+    assert cluster.network
+    cluster.create_topic(_TOPIC, len(_PARTITIONS))
+    safety = {"acks": acks, "enable.idempotence": str(acks == "all").lower()}
+    with Workload(cluster.directory, cluster.bootstrap, _TOPIC) as workload:
+        for library, settings in _PRODUCERS.items():
+            workload.produce(library, _PARTITIONS, _IMPATIENT | settings | safety)
+        for library, settings in _CONSUMERS.items():
+            workload.consume(library, {"reconnect.backoff.max.ms": "200", **settings})
+        for consumer in workload.consumers:
+            consumer.wait_until_read(dict.fromkeys(_PARTITIONS, 0))
+
+        for number, fault in enumerate(faults, 1):
+            if KINDS[fault.kind].is_fatal_on_top:
+                _heal(cluster, workload)
+            what = f"{fault.kind} {' '.join(map(str, fault.nodes))} for {fault.seconds:.1f} s"
+            print(f"{now_ms()} fault {number}: {what}", file=sys.stderr)
+            fault.inject(cluster, cluster.network)
+            cluster.check_running()
+            if fault.heals:
+                _heal(cluster, workload)
+        _heal(cluster, workload)
+        recorded = history.finish(cluster, workload)
+    return history.with_replicas(recorded, cluster, _TOPIC)
+
+
+def _heal(cluster: Cluster, workload: Workload) -> None:
+    """Raises unless writes resume, and every replica and voter catches up."""
+    workload.wait_for_acks()
+    cluster.wait_until_whole()
+    committed = cluster.quorum().high_watermark
+
+    def voters_caught_up() -> bool:
+        ends = cluster.quorum().voters
+        return all(ends.get(number, -1) >= committed for number in cluster.founders)
+
+    wait_for(voters_caught_up, "every voter to have the metadata")
