@@ -1,4 +1,4 @@
-"""Runs the same loads on Apache Kafka and on Bobbin, one core each, and prints their ratios."""
+"""Runs the same loads on Apache Kafka and on Bobbin, on the same cores, and prints their ratios."""
 
 import argparse
 import dataclasses
@@ -11,16 +11,22 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.harness import REPOSITORY, TARGET, BrokerError, kafka_classpath, kafka_version
+from tests.harness import REPOSITORY, TARGET, BrokerError, Network, kafka_classpath, kafka_version
 from tests.harness.protocol import RefusedError
 
 from . import machine, table
 from .client import ClientError
+from .cluster import CLUSTER_LOADS, SATURATED, measure_cluster
+from .cluster.rig import Setup
 from .loads import LOADS
 from .measure import MAX_RUN_BYTES, Figures, Plan, measure
 from .scenarios import SCENARIOS, measure_scenarios
 
-_LOADS = {**LOADS, **SCENARIOS}
+_LOADS = {**LOADS, **SCENARIOS, **CLUSTER_LOADS}
+_SETS = {
+    "node": [*LOADS, *SCENARIOS],
+    "cluster": [name for name in CLUSTER_LOADS if name != SATURATED.name],
+}
 _BROKERS = ["kafka", "bobbin"]
 
 # Rises when a field of the JSON goes away or changes its meaning.
@@ -38,11 +44,12 @@ def _parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
-    add("--loads", nargs="+", choices=_LOADS, default=list(_LOADS), help="what to run")
+    add("--loads", nargs="+", choices=[*_SETS, *_LOADS], default=["node"], help="what to run")
     add("--brokers", nargs="+", choices=_BROKERS, default=_BROKERS, help="on what, in this order")
     add("--runs", type=int, default=5, help="measured runs of each load")
     add("--warm-up-runs", type=int, default=4, help="discarded runs, tripled for the first load")
     add("--seconds", type=float, default=3, help="the measured length of a run")
+    add("--saturated-seconds", type=float, default=600, help="the length of `saturated`")
     add("--data-dir", type=Path, default=TARGET, help="the brokers' data goes in a folder in here")
     add("--binary", type=Path, help="use this bobbin instead of building one")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for Bobbin")
@@ -52,8 +59,11 @@ def _parse_arguments() -> argparse.Namespace:
     add("--json", type=Path, default=TARGET / "benchmark.json", help="where every figure goes")
     args = parser.parse_args()
 
-    if args.runs < 1 or not args.seconds > 0:
-        parser.error("--runs and --seconds must be above 0")
+    args.loads = [name for each in args.loads for name in _SETS.get(each, [each])]
+    if _faulty(args.loads) and (obstacle := Network.obstacle()):
+        parser.error(f"cannot run {', '.join(_faulty(args.loads))}: {obstacle}")
+    if args.runs < 1 or not args.seconds > 0 or not args.saturated_seconds > 0:
+        parser.error("--runs, --seconds and --saturated-seconds must be above 0")
     if args.warm_up_runs < 0 or args.warm_memory < 0:
         parser.error("--warm-up-runs and --warm-memory cannot be negative")
     if "kafka" not in args.brokers:
@@ -65,6 +75,10 @@ def _parse_arguments() -> argparse.Namespace:
     if not all("=" in setting for setting in args.set):
         parser.error("--set takes KEY=VALUE")
     return args
+
+
+def _faulty(names: list[str]) -> list[str]:
+    return [n for n in names if n in CLUSTER_LOADS and CLUSTER_LOADS[n].setup is Setup.FAULTY]
 
 
 def _build() -> Path:
@@ -82,25 +96,34 @@ def _compare(args: argparse.Namespace) -> None:
         binary=args.binary.resolve(strict=True) if args.binary else _build(),
         data_dir=args.data_dir.resolve(),
         broker_cpu=args.broker_cpu,
+        client_cpu=args.client_cpu,
+        cpus=sorted(os.sched_getaffinity(0)),
         runs=args.runs,
         warm_up_runs=args.warm_up_runs,
         seconds=args.seconds,
+        saturated_seconds=args.saturated_seconds,
         bobbin_settings=dict(setting.split("=", 1) for setting in args.set),
     )
-    if "kafka" in args.brokers:
+    if _faulty(args.loads):
+        # For the Java and librdkafka producers.
+        subprocess.run([REPOSITORY / "tests" / "interop" / "install"], check=True)
+    if "kafka" in args.brokers or _faulty(args.loads):
         kafka_classpath()
     os.sched_setaffinity(0, {args.client_cpu})
 
     loads = [_LOADS[name] for name in dict.fromkeys(args.loads)]
     plain = [load for load in loads if load.name in LOADS]
     scenarios = [SCENARIOS[load.name] for load in loads if load.name in SCENARIOS]
+    on_cluster = [CLUSTER_LOADS[load.name] for load in loads if load.name in CLUSTER_LOADS]
     runs: dict[str, dict[str, list[Figures]]] = {load.name: {} for load in loads}
     if args.warm_memory:
         print(f"touching {args.warm_memory} GiB of free memory", file=sys.stderr)
     with machine.warm_free_memory(args.warm_memory << 30):
         for broker in args.brokers:
             for load, figures in itertools.chain(
-                measure(plan, broker, plain), measure_scenarios(plan, broker, scenarios)
+                measure(plan, broker, plain),
+                measure_scenarios(plan, broker, scenarios),
+                measure_cluster(plan, broker, on_cluster),
             ):
                 runs[load.name].setdefault(broker, []).append(figures)
 

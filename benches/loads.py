@@ -11,6 +11,7 @@ class Figure:
     label: str
     min_ratio: float | None = None
     max_ratio: float | None = None
+    min_value: float | None = None
     max_value: float | None = None
 
 

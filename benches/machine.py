@@ -30,8 +30,18 @@ def busy_seconds() -> float:
 
 def age_seconds(pid: int) -> float:
     """The time since the process was started, too long by up to one clock tick."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - _stat_seconds(pid, 22)
+
+
+def process_seconds(pid: int) -> float:
+    """The CPU time of all the process's threads, in user and kernel mode."""
+    return _stat_seconds(pid, 14) + _stat_seconds(pid, 15)
+
+
+def _stat_seconds(pid: int, field: int) -> float:
+    """Fields have their numbers in proc(5). The second is the name, which may hold anything."""
     after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return time.clock_gettime(time.CLOCK_BOOTTIME) - int(after_name[19]) / _TICKS_PER_SECOND
+    return int(after_name[field - 3]) / _TICKS_PER_SECOND
 
 
 def resident_bytes(pid: int) -> int:

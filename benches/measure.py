@@ -27,7 +27,7 @@ _FETCHED_BYTES = 2 * 10**9
 _MAX_OVERHEAD_BYTES = 90
 
 # On one core, a new JVM gets faster for about half a minute, so the first load is warmed longer.
-_COLD_START_FACTOR = 3
+COLD_START_FACTOR = 3
 
 # Lets a run's new connections and files settle before the clock starts.
 RAMP_S = 0.5
@@ -37,7 +37,7 @@ _DELETION_TIMEOUT_S = 120
 _DELETION_POLL_S = 0.01
 
 # As Kafka is shipped, a deleted topic's files stay for a minute.
-_PROMPT_DELETION = {"log.segment.delete.delay.ms": "100", "log.initial.task.delay.ms": "100"}
+PROMPT_DELETION = {"log.segment.delete.delay.ms": "100", "log.initial.task.delay.ms": "100"}
 
 _topic_numbers = itertools.count()
 
@@ -47,17 +47,13 @@ class Plan:
     binary: Path
     data_dir: Path
     broker_cpu: int
+    client_cpu: int
+    cpus: Sequence[int]
     runs: int
     warm_up_runs: int
     seconds: float
+    saturated_seconds: float
     bobbin_settings: Mapping[str, str]
-
-
-class _PinnedBobbin(Bobbin):
-    """Bobbin pins only its cores; this keeps its other threads on the same CPU, as Kafka's are."""
-
-    def _prepare(self) -> list[str]:
-        return ["taskset", "-c", self.cores, *super()._prepare()]
 
 
 def measure(plan: Plan, name: str, loads: Sequence[Load]) -> Iterator[tuple[Load, Figures]]:
@@ -73,7 +69,7 @@ def measure(plan: Plan, name: str, loads: Sequence[Load]) -> Iterator[tuple[Load
         return
     with started(plan, name) as broker:
         for load in served:
-            warm_ups = plan.warm_up_runs * (_COLD_START_FACTOR if load is served[0] else 1)
+            warm_ups = plan.warm_up_runs * (COLD_START_FACTOR if load is served[0] else 1)
             for run in range(-warm_ups, plan.runs):
                 figures = _run_load(plan, broker, load)
                 log_run(name, load, "warm-up" if run < 0 else f"run {run + 1}", figures)
@@ -87,10 +83,12 @@ def started(plan: Plan, name: str, settings: Mapping[str, str] | None = None) ->
     with tempfile.TemporaryDirectory(prefix=f"{name}-", dir=plan.data_dir) as directory:
         broker: Broker
         if name == "kafka":
-            broker = Kafka(Path(directory), cpus=cpu, settings={**_PROMPT_DELETION, **settings})
+            broker = Kafka(Path(directory), cpus=cpu, settings={**PROMPT_DELETION, **settings})
         else:
             settings = {**settings, **plan.bobbin_settings}
-            broker = _PinnedBobbin(plan.binary, Path(directory), cores=cpu, settings=settings)
+            broker = Bobbin(plan.binary, Path(directory), cores=cpu, settings=settings)
+            # Bobbin pins only its cores; this keeps its other threads there too, as Kafka's are.
+            broker.wrapper = ["taskset", "-c", cpu]
         with broker:
             yield broker
 

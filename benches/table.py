@@ -63,6 +63,9 @@ def _verdict(
     if figure.max_ratio is not None:
         met = None if ratio is None else ratio <= figure.max_ratio
         return f"ratio ≤ {figure.max_ratio:.3g}", met
+    if figure.min_value is not None:
+        met = None if bobbin is None else bobbin >= figure.min_value
+        return f"≥ {figure.min_value:g}", met
     if figure.max_value is not None:
         met = None if bobbin is None else bobbin <= figure.max_value
         return f"≤ {figure.max_value:g}", met

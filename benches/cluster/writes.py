@@ -1,0 +1,118 @@
+"""Writes to three replicas: as fast as they go, at a steady rate, and for a long time."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+
+from ..loads import BATCHES, LATENCY, Figure, Load
+from ..measure import COLD_START_FACTOR, MAX_RUN_BYTES, RAMP_S, Figures, calm_disk
+from . import disk
+from .rig import ClusterLoad, Rig, Setup
+
+_PARTITIONS = 16
+_REPLICAS = 3
+_MAX_RECORDS = MAX_RUN_BYTES // _REPLICAS // BATCHES.record_size
+
+# Keeps a run of any length within about 5 GB, and a second's worth of writes.
+_SHORT_LIVED = {
+    "segment.bytes": str(32 << 20),
+    "retention.bytes": str(64 << 20),
+    "file.delete.delay.ms": "100",
+}
+_SAMPLE_INTERVAL_S = 1
+
+
+def _run(rig: Rig, load: Load, options: str = "") -> Figures:
+    topic = rig.create(_PARTITIONS)
+    timed = f"--duration {rig.plan.seconds} --warm-up {RAMP_S} --records {_MAX_RECORDS}"
+    figures = rig.client(topic, f"produce {load.produce} {timed} {options}").figures()
+    rig.delete(topic)
+    return figures
+
+
+def _warm_up(rig: Rig) -> None:
+    """With the heaviest load, which gives a JIT compiler most to go on."""
+    if "writes" not in rig.warmed:
+        for _ in range(rig.plan.warm_up_runs * COLD_START_FACTOR):
+            _run(rig, BATCHES, "--no-verify")
+        rig.warmed.add("writes")
+
+
+def _throughput(rig: Rig) -> Iterator[Figures]:
+    _warm_up(rig)
+    flushed = disk.flushed_megabytes_per_second(rig.cluster.directory)
+    calm_disk()
+    for _ in range(rig.plan.runs):
+        figures = _run(rig, BATCHES)
+        share = 100 * _REPLICAS * figures["mb_per_s"] / flushed
+        yield figures | {"disk_mb_per_s": flushed, "disk_percent": share}
+
+
+def _latency(rig: Rig) -> Iterator[Figures]:
+    _warm_up(rig)
+    if rig.plan.warm_up_runs:
+        _run(rig, LATENCY)
+    for _ in range(rig.plan.runs):
+        yield _run(rig, LATENCY)
+
+
+def _saturated(rig: Rig) -> Iterator[Figures]:
+    _warm_up(rig)
+    cluster, topic = rig.cluster, rig.create(_PARTITIONS, _SHORT_LIVED)
+
+    def epochs() -> tuple[int, int]:
+        partitions = cluster.topology().partitions()
+        return cluster.quorum().epoch, sum(each.leader_epoch for each in partitions)
+
+    before, began, degraded = epochs(), time.monotonic(), 0
+    load = f"produce {BATCHES.produce} --duration {rig.plan.saturated_seconds} --no-verify"
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(rig.client, topic, load)
+        while wait([running], _SAMPLE_INTERVAL_S).not_done:
+            degraded += not all(each.is_whole for each in cluster.topology().partitions())
+    after = epochs()
+    figures = running.result().figures() | {
+        "minutes": (time.monotonic() - began) / 60,
+        "quorum_elections": after[0] - before[0],
+        "partition_elections": after[1] - before[1],
+        "degraded_s": degraded * _SAMPLE_INTERVAL_S,
+    }
+    rig.delete(topic)
+    yield figures
+
+
+REPLICATED = ClusterLoad(
+    "replicated",
+    "3 replicas, 1 KB records in 16 KB batches",
+    (
+        Figure("cpu_s_per_gb", "CPU s/GB, all nodes", max_ratio=0.5),
+        Figure("mb_per_s", "MB/s", min_ratio=2),
+        Figure("disk_percent", "or: 3 times that, % of what the disk flushes", min_value=85),
+        Figure("disk_mb_per_s", "the disk flushes, MB/s"),
+        Figure("client_cpu_percent", "client's CPU, %"),
+    ),
+    setup=Setup.BUSY,
+    run=_throughput,
+)
+
+REPLICATED_LATENCY = ClusterLoad(
+    "replicated-latency",
+    f"3 replicas, {LATENCY.title}",
+    LATENCY.figures,
+    setup=Setup.BUSY,
+    run=_latency,
+)
+
+SATURATED = ClusterLoad(
+    "saturated",
+    "3 replicas, saturated",
+    (
+        Figure("minutes", "minutes"),
+        Figure("mb_per_s", "MB/s"),
+        Figure("quorum_elections", "elections in the quorum", max_value=0),
+        Figure("partition_elections", "new leader epochs of partitions", max_value=0),
+        Figure("degraded_s", "with a replica out of sync, s"),
+    ),
+    setup=Setup.BUSY,
+    run=_saturated,
+)
