@@ -111,7 +111,6 @@ impl Cluster {
 }
 
 #[test]
-#[ignore]
 fn a_throttled_reassignment_is_listed_can_be_cancelled_and_ends_without_the_throttle() {
     let cluster = Cluster::started(&[1, 1, 2], &[]);
     cluster.create_on(
@@ -151,7 +150,6 @@ fn a_throttled_reassignment_is_listed_can_be_cancelled_and_ends_without_the_thro
 }
 
 #[test]
-#[ignore]
 fn replicas_change_their_cores_at_once() {
     let cluster = Cluster::started(&[2, 2], &[]);
     cluster.create_on("t", &[&[1, 2]], &[("min.insync.replicas", "2")]);
@@ -204,7 +202,6 @@ fn a_replica_moves_to_another_directory_once_its_node_has_it() {
 }
 
 #[test]
-#[ignore]
 fn the_preferred_replica_is_elected_only_while_it_is_in_sync() {
     let mut cluster = Cluster::started(&[1; 3], &["auto.leader.rebalance.enable=false"]);
     cluster.create_on("t", &[&[2, 1]], &[]);
@@ -222,7 +219,6 @@ fn the_preferred_replica_is_elected_only_while_it_is_in_sync() {
 }
 
 #[test]
-#[ignore]
 fn a_replica_that_lacks_records_leads_only_after_an_unclean_election() {
     let mut cluster = Cluster::new(&[1], &[]);
     for _ in 0..2 {
@@ -258,7 +254,6 @@ fn a_replica_that_lacks_records_leads_only_after_an_unclean_election() {
 }
 
 #[test]
-#[ignore]
 fn what_a_cluster_cannot_do_is_refused_with_the_reason() {
     let cluster = Cluster::started(&[2, 1], &[]);
     cluster.create_on("t", &[&[1]], &[]);

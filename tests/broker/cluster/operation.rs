@@ -33,7 +33,6 @@ impl Cluster {
 }
 
 #[test]
-#[ignore]
 fn a_new_node_gets_its_share_but_nothing_that_an_operator_assigned() {
     let mut cluster = Cluster::started(&[1], &[]);
     cluster.create("t", 6, 1, &[]);

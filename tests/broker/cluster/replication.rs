@@ -16,7 +16,6 @@ use crate::rig::{Cluster, node_of};
 use crate::{eventually, until};
 
 #[test]
-#[ignore]
 fn each_leader_in_turn_dies_and_returns_and_no_record_is_lost() {
     let mut cluster = Cluster::started(&[1, 2, 1], &[]);
     cluster.create("t", 3, 3, &[]);
@@ -41,7 +40,6 @@ fn each_leader_in_turn_dies_and_returns_and_no_record_is_lost() {
 }
 
 #[test]
-#[ignore]
 fn below_the_minimum_producers_are_refused_and_consumers_keep_reading() {
     let mut cluster = Cluster::started(&[1; 3], &[]);
     cluster.create_on("t", &[&[1, 2]], &[("min.insync.replicas", "2")]);
@@ -58,7 +56,6 @@ fn below_the_minimum_producers_are_refused_and_consumers_keep_reading() {
 }
 
 #[test]
-#[ignore]
 fn committed_offsets_survive_their_coordinator() {
     let mut cluster = Cluster::started(&[1; 3], &[]);
     cluster.create("t", 1, 3, &[]);
@@ -86,7 +83,6 @@ fn committed_offsets_survive_their_coordinator() {
 }
 
 #[test]
-#[ignore]
 fn a_wiped_node_and_a_removed_partition_are_rebuilt_from_their_peers() {
     for lost in ["bobbin-data", "bobbin-data/t-0"] {
         let mut cluster = Cluster::started(&[1; 3], &[]);
@@ -104,7 +100,6 @@ fn a_wiped_node_and_a_removed_partition_are_rebuilt_from_their_peers() {
 }
 
 #[test]
-#[ignore]
 fn a_consumer_is_sent_to_the_follower_in_its_rack() {
     let selector =
         "replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector";
@@ -138,7 +133,6 @@ fn a_consumer_is_sent_to_the_follower_in_its_rack() {
 }
 
 #[test]
-#[ignore]
 fn deleted_records_stay_deleted_under_the_next_leader() {
     let mut cluster = Cluster::started(&[1; 3], &[]);
     cluster.create_on("t", &[&[1, 2, 3]], &[]);
@@ -169,7 +163,6 @@ fn deleted_records_stay_deleted_under_the_next_leader() {
 }
 
 #[test]
-#[ignore]
 fn the_load_generator_outlasts_a_leader_and_finds_all_that_was_acknowledged() {
     let mut cluster = Cluster::started(&[1; 3], &[]);
     let load = "bench e2e --partitions 3 --replication-factor 3 --connections 1 --batch-size 0 \
@@ -201,7 +194,6 @@ fn the_load_generator_outlasts_a_leader_and_finds_all_that_was_acknowledged() {
 }
 
 #[test]
-#[ignore]
 fn the_offsets_topic_of_a_single_node_gains_replicas_as_others_join() {
     let mut cluster = Cluster::started(&[1], &[]);
     cluster.call(&FindCoordinatorRequest::default().with_key(id("g").0), 3);
