@@ -15,7 +15,7 @@ use super::request::{Caller, Request, Response};
 use crate::config::Config;
 use crate::metadata::{Image, RemovedReplica};
 use crate::model::{
-    BrokerId, DirectoryId, Incarnation, NodeId, PartitionId, PartitionVersion, TopicId,
+    BrokerId, DirectoryId, Incarnation, LeaderEpoch, NodeId, PartitionId, PartitionVersion, TopicId,
 };
 
 /// The node is stopping, or no quorum answered in time. The change may or may not be stored.
@@ -105,10 +105,14 @@ impl ControllerHandle {
         ask!(self, Request::AlterInSync(self.caller(), proposals), Done)
     }
 
-    /// Says that this node's logs of these partitions are missing or damaged. Each may be begun
-    /// anew once its partition does not list the node as `lost`.
-    pub async fn replicas_lost(&self, partitions: Vec<PartitionId>) -> Result<(), Unanswered> {
-        ask!(self, Request::ReplicasLost(self.caller(), partitions), Done)
+    /// Says that this node's log is missing or damaged. It counts only in that epoch, so that a
+    /// late copy cannot take out the rebuilt replica.
+    pub async fn replica_lost(
+        &self,
+        id: PartitionId,
+        epoch: LeaderEpoch,
+    ) -> Result<(), Unanswered> {
+        ask!(self, Request::ReplicaLost(self.caller(), id, epoch), Done)
     }
 
     /// Says that these, of what [`Image::removals`] lists for this node, are durably removed.

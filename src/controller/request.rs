@@ -12,7 +12,7 @@ use super::decide::{
 };
 use crate::metadata::{NodeState, RemovedReplica};
 use crate::model::{
-    BrokerId, DirectoryId, Incarnation, NodeId, PartitionId, PartitionVersion, TopicId,
+    BrokerId, DirectoryId, Incarnation, LeaderEpoch, NodeId, PartitionId, PartitionVersion, TopicId,
 };
 
 /// The node that speaks of itself. It is ignored once that node has registered again.
@@ -29,7 +29,7 @@ pub enum Request {
     SetState(Caller, NodeState),
     DirectoryFailed(Caller, DirectoryId),
     AlterInSync(Caller, Vec<InSyncProposal>),
-    ReplicasLost(Caller, Vec<PartitionId>),
+    ReplicaLost(Caller, PartitionId, LeaderEpoch),
     ConfirmRemoval(Caller, Vec<(TopicId, RemovedReplica)>),
     FinishDirectoryMove(Caller, PartitionId, DirectoryId, PartitionVersion),
     AllocateProducerIds,

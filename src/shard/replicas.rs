@@ -4,6 +4,7 @@
 //! opened when it is first asked for, so one that nobody uses costs its core nothing.
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_lite::future::or;
@@ -11,7 +12,7 @@ use futures_lite::future::or;
 use super::commons::Claim;
 use super::topics::Slot;
 use super::{LocalTopic, Shard};
-use crate::metadata::{Image, Replica};
+use crate::metadata::{self, Image, Replica};
 use crate::model::{PartitionId, Timestamp};
 use crate::partition::{Partition, Settings};
 use crate::runtime;
@@ -176,17 +177,13 @@ impl Shard {
             runtime::timeout(REOPEN_AFTER, moved).await;
             return;
         }
-        let is_dispensable = |image: &Image| {
-            image.partition(id).is_some_and(|partition| {
-                let counts = [&partition.in_sync, &partition.eligible, &partition.lost];
-                partition.leader.is_some() && !counts.iter().any(|set| set.contains(&place.node))
-            })
-        };
         let claim = async {
-            while self.controller.replicas_lost(vec![id]).await.is_err() {
-                runtime::sleep(ASK_PAUSE).await;
-            }
-            self.until_image(is_dispensable).await;
+            self.report_loss(id).await;
+            self.until_image(|image| {
+                (image.partition(id))
+                    .is_some_and(|p| p.leader.is_some() && !p.lost.contains(&place.node))
+            })
+            .await;
             Some(self.commons.claim((place.directory, id)).await)
         };
         let moved = async {
@@ -198,6 +195,26 @@ impl Shard {
             tracing::warn!("Partition {name} is copied anew from its leader");
             // A failure takes the directory offline.
             let _ = store.set_aside(&name, id).await;
+        }
+    }
+
+    /// Returns once the partition no longer counts on this node's log.
+    async fn report_loss(&self, id: PartitionId) {
+        let partition = || self.controller.image().partition(id).cloned();
+        let is_counted = |partition: Arc<metadata::Partition>| {
+            let sets = [
+                &partition.in_sync,
+                &partition.eligible,
+                &partition.last_known,
+            ];
+            sets.iter().any(|set| set.contains(&self.config.node_id))
+        };
+        while let Some(epoch) = partition().map(|partition| partition.leader_epoch) {
+            let is_answered = self.controller.replica_lost(id, epoch).await.is_ok();
+            if is_answered && !partition().is_some_and(is_counted) {
+                return;
+            }
+            runtime::sleep(ASK_PAUSE).await;
         }
     }
 }

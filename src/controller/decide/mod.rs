@@ -87,7 +87,7 @@ impl Decider<'_> {
             Q::SetState(of, state) => self.set_state(of.node, of.incarnation, state).map(A::Done),
             Q::DirectoryFailed(caller, id) => self.fail_directory(caller, id).map(A::Done),
             Q::AlterInSync(caller, sets) => self.alter_in_sync(caller, &sets).map(A::Done),
-            Q::ReplicasLost(caller, ids) => self.replicas_lost(caller, &ids).map(A::Done),
+            Q::ReplicaLost(caller, id, epoch) => self.replica_lost(caller, id, epoch).map(A::Done),
             Q::ConfirmRemoval(caller, gone) => self.confirm_removal(caller, &gone).map(A::Done),
             Q::FinishDirectoryMove(caller, id, directory, version) => {
                 (self.finish_directory_move(caller, id, directory, version)).map(A::Done)

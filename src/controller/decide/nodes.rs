@@ -9,7 +9,7 @@ use super::settle::distrust;
 use super::{Decider, Decision};
 use crate::controller::Caller;
 use crate::metadata::{Node, NodeState, Partition, Record, Resource};
-use crate::model::{DirectoryId, Incarnation, NodeId, PartitionId, TopicId};
+use crate::model::{DirectoryId, Incarnation, LeaderEpoch, NodeId, PartitionId, TopicId};
 
 /// A node as it starts. The controller sets its incarnation and state.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -171,21 +171,19 @@ impl Decider<'_> {
         draft.finish(())
     }
 
-    pub fn replicas_lost(&self, caller: Caller, partitions: &[PartitionId]) -> Decision {
+    pub fn replica_lost(&self, caller: Caller, id: PartitionId, epoch: LeaderEpoch) -> Decision {
         let (mut draft, node) = (self.draft(), caller.node);
-        for &id in partitions {
-            let partition = self.current(caller).and(self.image.partition(id));
-            if partition.is_some_and(|partition| partition.replica_on(node).is_some()) {
-                draft.change(id, |_, next| {
-                    distrust(next, node);
-                    next.directory_moves.retain(|&(on, _)| on != node);
-                    if !next.lost.contains(&node) {
-                        next.lost.push(node);
-                        // The leader must forget how far this replica had come.
-                        next.leader_epoch.0 += 1;
-                    }
-                });
-            }
+        let partition = self.current(caller).and(self.image.partition(id));
+        if partition.is_some_and(|p| p.leader_epoch == epoch && p.replica_on(node).is_some()) {
+            draft.change(id, |_, next| {
+                distrust(next, node);
+                next.directory_moves.retain(|&(on, _)| on != node);
+                if !next.lost.contains(&node) {
+                    next.lost.push(node);
+                    // The leader must forget how far this replica had come.
+                    next.leader_epoch.0 += 1;
+                }
+            });
         }
         draft.finish(())
     }

@@ -138,15 +138,27 @@ fn a_former_incarnation_changes_nothing() {
     let former = cluster.caller(NodeId(2));
     cluster.restart(2);
     cluster.catch_up();
+    let epoch = cluster.image.partition(id).unwrap().leader_epoch;
     for request in [
         Request::SetState(former, NodeState::Fenced),
-        Request::ReplicasLost(former, vec![id]),
+        Request::ReplicaLost(former, id, epoch),
         Request::DirectoryFailed(former, disk(2, 0)),
     ] {
         let before = cluster.image.clone();
         cluster.run(|decider| decider.decide(request));
         assert_eq!(cluster.image, before);
     }
+}
+
+#[test]
+fn a_late_copy_of_a_loss_report_leaves_the_rebuilt_replica_in_sync() {
+    let (mut cluster, id) = Cluster::with_partition(2, &[1, 2]);
+    let epoch = cluster.image.partition(id).unwrap().leader_epoch;
+    cluster.lose(2, id);
+    cluster.catch_up();
+    let late = Request::ReplicaLost(cluster.caller(NodeId(2)), id, epoch);
+    cluster.run(|decider| decider.decide(late));
+    assert_eq!(cluster.sets(id).1, [1, 2]);
 }
 
 #[test]

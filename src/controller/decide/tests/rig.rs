@@ -145,7 +145,8 @@ impl Cluster {
 
     pub fn lose(&mut self, node: i32, id: PartitionId) {
         let caller = self.caller(NodeId(node));
-        self.run(|decider| decider.replicas_lost(caller, &[id]));
+        let epoch = self.image.partition(id).unwrap().leader_epoch;
+        self.run(|decider| decider.replica_lost(caller, id, epoch));
     }
 
     pub fn configure(&mut self, target: Target, key: &str, value: &str) {
