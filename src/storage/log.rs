@@ -1,6 +1,7 @@
 //! One partition's log as its core holds it. The [`Store`](super::Store) changes it.
 
 use std::cell::{Cell, Ref, RefCell};
+use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -39,6 +40,8 @@ pub struct Log {
     watermark: Watermark,
     /// How often it was cut back. An offset may name another record after each.
     cuts: Cell<u32>,
+    /// The numbers of the cuts that were asked for and have not ended. They run in that order.
+    pub(super) waiting_cuts: RefCell<Range<u32>>,
     /// While there are any, appends wait and compaction gives way.
     pub(super) holds: Cell<u32>,
     gone: Cell<Option<Unavailable>>,
@@ -164,6 +167,7 @@ impl Log {
             durable: Cell::new(end.offset),
             watermark: Watermark::new(stored, end.offset),
             cuts: Cell::new(0),
+            waiting_cuts: RefCell::default(),
             holds: Cell::new(0),
             gone: Cell::new(None),
             progress: Signal::default(),
@@ -323,8 +327,12 @@ impl Log {
         }
     }
 
-    /// Whether appends wait: for a [`Hold`](super::Hold), or for a cut, which may yet move the end.
-    pub fn is_held(&self) -> bool {
+    /// Whether a cut is under way, which may yet move the end.
+    pub fn is_being_cut(&self) -> bool {
+        !self.waiting_cuts.borrow().is_empty()
+    }
+
+    pub(super) fn is_held(&self) -> bool {
         self.holds.get() > 0
     }
 

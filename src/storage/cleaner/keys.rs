@@ -113,6 +113,14 @@ impl Keys {
         ((u64::from(hash as u32) * self.tables.len() as u64) >> 32) as usize
     }
 
+    /// Notes that the next record is not before `offset`. A gap at the beginning takes no room, or
+    /// a wide one would take many passes.
+    pub fn skip_to(&mut self, offset: Offset) {
+        if self.span == 0 {
+            self.first = self.first.max(offset);
+        }
+    }
+
     /// Offsets must rise. Those that are mapped already, or do not fit, are passed over.
     #[inline]
     pub fn add(&mut self, key: Option<&[u8]>, offset: Offset) {

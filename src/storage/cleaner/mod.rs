@@ -101,6 +101,7 @@ impl Pass {
             pace.count(bytes.len());
             if header.last_offset() >= self.keys.end() {
                 let keys = &mut self.keys;
+                keys.skip_to(header.base_offset());
                 let mapped = batch::verify(bytes).and_then(|_| {
                     batch::for_each_record(bytes, |record| keys.add(record.key, record.offset))
                 });

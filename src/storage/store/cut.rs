@@ -52,7 +52,7 @@ impl Store {
         offset: Offset,
         now: Timestamp,
     ) -> Result<(), Unavailable> {
-        if offset >= log.end_offset() && !log.is_held() {
+        if offset >= log.end_offset() && !log.is_being_cut() {
             return self.check().and(log.check());
         }
         self.cut(log, Cut::Truncate, offset, now).await
@@ -77,26 +77,40 @@ impl Store {
         now: Timestamp,
     ) -> Result<(), Unavailable> {
         assert!(offset >= Offset(0));
-        let hold = self.hold(log);
-        let log = log.clone();
+        let (log, hold) = (log.clone(), self.hold(log));
+        let turn = log.waiting_cuts.borrow().end;
+        log.waiting_cuts.borrow_mut().end += 1;
         let cut = self.detached(|store| async move {
             let _hold = hold;
-            let _cleaning = log.cleaning.lock().await;
-            let kind = match kind {
-                Cut::Truncate if offset >= log.end_offset() => {
-                    return store.check().and(log.check());
-                }
-                Cut::Truncate if offset < log.start_offset() => Cut::Restart,
-                kind => kind,
-            };
-            store.settle(&log).await?;
-            let border = match kind {
-                Cut::Truncate => store.find_border(&log, offset).await?,
-                Cut::Restart => Border::at(offset),
-            };
-            store.cut_at(&log, kind, border, now).await
+            let is_next = || log.waiting_cuts.borrow().start == turn;
+            log.progress.until(is_next).await;
+            let outcome = store.run_cut(&log, kind, offset, now).await;
+            log.waiting_cuts.borrow_mut().start += 1;
+            log.progress.notify();
+            outcome
         });
         cut.await
+    }
+
+    async fn run_cut(
+        &self,
+        log: &Rc<Log>,
+        kind: Cut,
+        offset: Offset,
+        now: Timestamp,
+    ) -> Result<(), Unavailable> {
+        let _cleaning = log.cleaning.lock().await;
+        let kind = match kind {
+            Cut::Truncate if offset >= log.end_offset() => return self.check().and(log.check()),
+            Cut::Truncate if offset < log.start_offset() => Cut::Restart,
+            kind => kind,
+        };
+        self.settle(log).await?;
+        let border = match kind {
+            Cut::Truncate => self.find_border(log, offset).await?,
+            Cut::Restart => Border::at(offset),
+        };
+        self.cut_at(log, kind, border, now).await
     }
 
     /// Puts all of a held log in its directory.

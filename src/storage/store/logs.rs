@@ -72,9 +72,10 @@ impl Store {
     }
 
     async fn let_go(&self, log: &Rc<Log>) -> Result<(), Failed> {
-        let _files = log.files.lock().await;
-        self.close_windows(log);
         {
+            // Not held while waiting for room: the checkpoint that makes it may want this lock.
+            let _files = log.files.lock().await;
+            self.close_windows(log);
             let inner = &mut *log.inner.borrow_mut();
             self.pin(log, inner, None);
             (inner.tail, inner.file) = Default::default();

@@ -141,8 +141,10 @@ impl Store {
         {
             (offset, latest) = (indexed, (time, last));
         }
+        // From an index entry it is not far, and damage beyond `end` must not be in the way.
+        let at_once = if offset > base { 0 } else { SEARCH_BYTES };
         while offset < end.min(log.committed_offset()) {
-            let (bytes, next) = self.read_bytes(log, offset, SEARCH_BYTES).await?;
+            let (bytes, next) = self.read_bytes(log, offset, at_once).await?;
             for stored in batch::split(&bytes) {
                 let stored = stored.map_err(|damage| StorageError::damaged(&log.dir, damage));
                 let (header, _) = Self::readable(log, stored)?;
@@ -166,7 +168,7 @@ impl Store {
         timestamp: Timestamp,
     ) -> Result<Option<(Offset, Timestamp)>, Unavailable> {
         let mut offset = offsets.start;
-        while offset < offsets.end.min(log.high_watermark()) {
+        while offset < offsets.end.min(log.committed_offset()) {
             let (bytes, next) = self.read_bytes(log, offset, SEARCH_BYTES).await?;
             for stored in batch::split(&bytes) {
                 let found =

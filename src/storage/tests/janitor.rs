@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::load::{Client, Load};
+use super::load::{Client, Load, despite_cuts};
 use super::node::{Node, path, wall_clock};
 use super::removals::{Record, records_of};
 use crate::batch::{self, Header};
@@ -37,10 +37,13 @@ impl Client {
     }
 
     pub async fn delete_before(&self, offset: Offset) -> Result<(), Unavailable> {
+        self.log.check()?;
+        let cuts = self.log.cuts();
         let raise = |bound: &mut Offset| *bound = offset.max(*bound);
-        raise(&mut self.partition.ledger.borrow_mut().cleaning.asked);
+        raise(&mut self.ledger().cleaning.asked);
         self.store.delete_before(&self.log, offset).await?;
-        raise(&mut self.partition.ledger.borrow_mut().cleaning.promised);
+        self.log.check().and(self.log.check_uncut(cuts))?;
+        raise(&mut self.ledger().cleaning.promised);
         Ok(())
     }
 
@@ -48,14 +51,15 @@ impl Client {
         let mut rng = self.executor.rng();
         for _ in 0..load.batches / 2 {
             self.pause(load.longest_pause * 4).await;
-            let (start, end) = (self.log.start_offset().0, self.log.committed_offset().0);
-            match rng.u8(..16) {
-                0 => self.delete_before(Offset(rng.i64(start..=end))).await?,
-                1 => self.delete_before(Offset(end.min(start + 2))).await?,
-                2 => self.delete_before(Offset(start)).await?,
-                3..8 => self.retain().await?,
-                _ => self.compact().await?,
-            }
+            let (start, end) = (self.log.start_offset().0, self.log.high_watermark().0);
+            let outcome = match rng.u8(..16) {
+                0 => self.delete_before(Offset(rng.i64(start..=end))).await,
+                1 => self.delete_before(Offset(end.min(start + 2))).await,
+                2 => self.delete_before(Offset(start)).await,
+                3..8 => self.retain().await,
+                _ => self.compact().await,
+            };
+            despite_cuts(outcome)?;
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::removals::{Cleaning, Record, records_of};
+use super::replica::Replica;
 use crate::batch::{self, Builder, Codec, Header, Producer};
 use crate::model::{LeaderEpoch, Offset, ProducerId, Timestamp};
 use crate::storage::{Durability, Log};
@@ -22,26 +23,31 @@ pub struct Batch {
     pub records: Vec<Record>,
     /// Its acknowledgement says that it is on stable storage.
     flushed: bool,
+    /// Its producer had five later ones before a cut.
+    pub forgotten: bool,
 }
 
 #[derive(Default)]
 pub struct Ledger {
     pub batches: Vec<Batch>,
+    /// Where the log ends without them.
+    pub origin: Offset,
     pub cleaning: Cleaning,
+    pub replica: Replica,
     /// This many batches were acknowledged or read, and survive a killed process.
-    shown: usize,
+    pub shown: usize,
     /// This many survive a power loss.
     safe: usize,
     /// Times from which on that many batches are safe.
     deadlines: Vec<(Duration, usize)>,
     unflushed_records: u64,
-    epoch: i32,
+    pub epoch: i32,
 }
 
 impl Ledger {
     pub fn end(&self) -> Offset {
         let last = self.batches.last();
-        last.map_or(Offset(0), |last| last.header.last_offset().next())
+        last.map_or(self.origin, |last| last.header.last_offset().next())
     }
 
     /// The number of batches that end before `offset`.
@@ -81,11 +87,14 @@ impl Ledger {
             bytes,
             records: Vec::new(),
             flushed: true,
+            forgotten: false,
         }
     }
 
-    pub fn append(&mut self, mut batch: Batch, durability: Durability) -> &Batch {
-        batch.header.stamp(self.end(), LeaderEpoch(self.epoch));
+    pub fn append(&mut self, mut batch: Batch, gap: i64, durability: Durability) -> &Batch {
+        batch
+            .header
+            .stamp(Offset(self.end().0 + gap), LeaderEpoch(self.epoch));
         let header = batch.header.as_bytes();
         batch.bytes[..header.len()].copy_from_slice(header);
         batch.records = records_of(&batch.bytes);
@@ -110,7 +119,7 @@ impl Ledger {
         }
     }
 
-    fn show(&mut self, count: usize, durability: Durability) {
+    pub fn show(&mut self, count: usize, durability: Durability) {
         self.shown = self.shown.max(count);
         if durability == Durability::Flush {
             self.safe = self.shown;
@@ -118,12 +127,7 @@ impl Ledger {
     }
 
     /// Checks that a read gave whole batches from the one at `offset` on, and returns them.
-    pub fn check_read(
-        &mut self,
-        offset: Offset,
-        mut bytes: &[u8],
-        durability: Durability,
-    ) -> Range<usize> {
+    pub fn check_read(&mut self, offset: Offset, mut bytes: &[u8]) -> Range<usize> {
         let first = self.count_before(offset);
         let mut end = first;
         if self.cleaning.compaction.is_some() {
@@ -142,9 +146,6 @@ impl Ledger {
             );
             bytes = rest.unwrap_or_else(|| panic!("the batch at offset {offset} is altered"));
             end += 1;
-        }
-        if end > first {
-            self.show(end, durability);
         }
         first..end
     }
@@ -167,34 +168,63 @@ impl Ledger {
         self.safe = self.shown;
     }
 
+    /// Drops all but the first `count` batches.
+    pub fn keep(&mut self, count: usize) {
+        self.batches.truncate(count);
+        (self.shown, self.safe) = (self.shown.min(count), self.safe.min(count));
+        self.deadlines.clear();
+    }
+
+    pub fn expect_all(&mut self) {
+        let count = self.batches.len();
+        (self.shown, self.safe, self.unflushed_records) = (count, count, 0);
+    }
+
     /// Checks a log that was just opened, and drops the batches that it lacks.
     pub fn reopen(&mut self, log: &Log) {
+        self.resolve_cut(log);
         let (count, shown) = (self.count_before(log.end_offset()), self.shown);
         assert!(count >= shown, "{count} batches are left of {shown}");
         self.check_start(log.start_offset());
-        self.batches.truncate(count);
+        let marks = log.start_offset()..=self.replicated().max(log.start_offset());
+        assert!(marks.contains(&log.high_watermark()), "outside {marks:?}");
+        self.replica.allowed = self.replicated().min(log.end_offset());
+        self.replica
+            .excused
+            .retain(|&offset| offset < log.end_offset());
+        self.keep(count);
         self.cleaning.asked = self.cleaning.asked.min(log.start_offset());
         assert_eq!(log.end_offset(), self.end(), "not a prefix of the appends");
         assert_eq!(log.committed_offset(), self.end());
-        (self.shown, self.safe, self.unflushed_records) = (count, count, 0);
+        self.expect_all();
         self.epoch += 1;
 
         let mut producers: BTreeMap<ProducerId, Vec<_>> = BTreeMap::new();
-        for Batch { header, .. } in &self.batches {
+        for Batch {
+            header, forgotten, ..
+        } in &self.batches
+        {
             let offset = header.base_offset();
             let epoch = (offset >= log.start_offset()).then_some(header.leader_epoch());
             assert_eq!(log.epochs().at(offset), epoch);
             let batches = producers.entry(header.producer_id()).or_default();
-            batches.push((header.base_sequence(), offset));
+            batches.push(((header.base_sequence(), offset), *forgotten));
         }
         let last = self.batches.last().map(|last| last.header.leader_epoch());
-        assert_eq!(log.epochs().latest(), last);
+        let emptied = log.start_offset() == log.end_offset() && log.epochs().latest().is_none();
+        assert!(log.epochs().latest() == last || emptied);
         for id in (0..PRODUCERS).map(ProducerId) {
             let known = log.producers();
             let known = known.get(id).into_iter().flat_map(|state| state.batches());
             let known: Vec<_> = known.map(|b| (b.first_sequence, b.base_offset)).collect();
             let all = producers.remove(&id).unwrap_or_default();
-            assert_eq!(known, all[all.len().saturating_sub(5)..]);
+            let (last, forgotten): (Vec<_>, Vec<bool>) =
+                all[all.len().saturating_sub(5)..].iter().copied().unzip();
+            let needed = forgotten.iter().filter(|&&forgotten| !forgotten).count();
+            assert!(
+                last.ends_with(&known) && known.len() >= needed,
+                "{known:?} of {all:?}"
+            );
         }
     }
 }

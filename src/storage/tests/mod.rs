@@ -5,17 +5,21 @@ mod ledger;
 mod load;
 mod node;
 mod removals;
+mod replica;
 
 mod checkpoints;
 mod commits;
 mod compaction;
+mod cuts;
 mod damage;
 mod formats;
 mod limits;
 mod locking;
+mod membership;
 mod random;
 mod recovery;
 mod retention;
+mod watermark;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

@@ -151,6 +151,41 @@ impl Node {
         Ok(partition.name.clone())
     }
 
+    /// Removes the replica of a client, whatever it is doing, and adds it again, empty.
+    pub fn remove_and_add(&mut self, client: usize) -> Result<(), NoStart> {
+        let old = self.clients[client].partition.clone();
+        self.delete(client)?;
+        let mut ledger = Ledger::default();
+        ledger.replica.has_peers = old.ledger.borrow().replica.has_peers;
+        self.partitions.push(Rc::new(Partition {
+            name: old.name.clone(),
+            ledger: ledger.into(),
+            ..*old
+        }));
+        self.serve(self.partitions.len() - 1)
+    }
+
+    /// Releases the log of a client, whatever it is doing, and serves it on any core.
+    pub fn move_to_any_core(&mut self, client: usize) -> Result<(), NoStart> {
+        let old = self.clients.remove(client);
+        let (store, log) = (old.store.clone(), old.log.clone());
+        let (cuts, mark) = (log.cuts(), log.high_watermark());
+        let released = self.run(async move { store.release(&log).await })?;
+        released.map_err(NoStart::Log)?;
+        let place = (self.partitions.iter()).position(|other| other.id == old.partition.id);
+        self.serve(place.unwrap())?;
+        let log = &self.clients.last().unwrap().log;
+        assert_eq!(log.end_offset(), old.log.end_offset());
+        assert!(log.high_watermark() >= mark || old.log.cuts() != cuts);
+        Ok(())
+    }
+
+    /// Gives every partition peers.
+    pub fn with_peers(self) -> Self {
+        self.each_ledger(|ledger| ledger.replica.has_peers = true);
+        self
+    }
+
     fn remove_deleted(&mut self) -> Result<(), NoStart> {
         let (store, names) = (self.stores[0].clone(), self.deleted.iter().cloned());
         let names = names.collect();
@@ -227,7 +262,9 @@ impl Node {
         let opened = self.run(async move {
             let now = wall_clock(&executor);
             let log = store.open(partition.id, &partition.name, now).await?;
-            log.bound_high_watermark(Offset::MAX);
+            if !partition.ledger.borrow().replica.has_peers {
+                log.bound_high_watermark(Offset::MAX);
+            }
             Ok(Client {
                 executor,
                 store,

@@ -43,6 +43,12 @@ enum Seen {
     Compacted,
     CleanedUnderDirect,
     TombstoneDated,
+    SkippedOffsets,
+    SkippedMoreThanAnIndexHolds,
+    HeldUnderDirect,
+    CutCompacted,
+    Moved,
+    AddedAgain,
     Recreated,
 }
 
@@ -92,10 +98,12 @@ fn random_cleaning(rng: &mut Rng) -> Cleaning {
 fn create(node: &mut Node, name: String) {
     let policy = random_policy(&mut node.rng);
     node.create(name, policy);
+    let mut ledger = node.partitions.last().unwrap().ledger.borrow_mut();
     if node.rng.u8(..3) > 0 {
-        let ledger = &node.partitions.last().unwrap().ledger;
-        ledger.borrow_mut().cleaning = random_cleaning(&mut node.rng);
+        ledger.cleaning = random_cleaning(&mut node.rng);
     }
+    ledger.replica.has_peers = node.rng.bool();
+    ledger.replica.gaps = ledger.replica.has_peers && node.rng.bool();
 }
 
 fn reconfigure(node: &mut Node) {
@@ -140,6 +148,15 @@ fn observe(node: &Node, seen: &mut BTreeSet<Seen>) {
     note(Seen::Compacted, first.cleanings > 1);
     note(Seen::CleanedUnderDirect, cleaning && log.direct.is_some());
     note(Seen::TombstoneDated, first.horizon.is_some());
+    note(Seen::SkippedOffsets, log.gaps);
+    let span = log.state.next_offset.0 - log.state.active().base.0;
+    note(Seen::SkippedMoreThanAnIndexHolds, span > 1 << 32);
+    note(
+        Seen::HeldUnderDirect,
+        client.log.is_held() && log.direct.is_some(),
+    );
+    let excused = !client.partition.ledger.borrow().replica.excused.is_empty();
+    note(Seen::CutCompacted, excused && first.is_cleaned());
     if let Some(pin) = log.pin {
         assert!(pin >= client.store.head(), "a needed frame was freed");
         note(Seen::Carried, pin > log.began);
@@ -184,14 +201,21 @@ fn start_through_faults(node: &mut Node, seen: &Sightings) {
     }
 }
 
-/// Deletes a partition under load, and creates another with its name.
-fn recreate(node: &mut Node) -> Result<(), NoStart> {
+/// Under load, moves a partition, adds it again, or creates another with its name.
+fn replace(node: &mut Node) -> Result<Seen, NoStart> {
     let pause = Duration::from_micros(node.rng.u64(..5000));
     node.run(node.executor.sleep(pause))?;
     let client = node.rng.usize(..node.clients.len());
-    let name = node.delete(client)?;
-    create(node, name);
-    node.serve(node.partitions.len() - 1)
+    match node.rng.u8(..4) {
+        0 | 1 => node.move_to_any_core(client).and(Ok(Seen::Moved)),
+        2 => node.remove_and_add(client).and(Ok(Seen::AddedAgain)),
+        _ => {
+            let name = node.delete(client)?;
+            create(node, name);
+            node.serve(node.partitions.len() - 1)
+                .and(Ok(Seen::Recreated))
+        }
+    }
 }
 
 fn live(node: &mut Node, seen: &Sightings) {
@@ -201,25 +225,32 @@ fn live(node: &mut Node, seen: &Sightings) {
         let load = Load {
             producers: pick(&mut node.rng, &[0, 1, 1, 2, 2, 3, 3]),
             janitors: node.rng.usize(..3),
+            replicator: true,
             consumers: node.rng.usize(..3),
             longest_pause: Duration::from_micros(pick(&mut node.rng, &[10, 1000, 30_000])),
             ..(node.rng.choice([Load::SMALL, Load::MIXED, Load::LARGE])).unwrap()
         };
         let traffic = node.traffic(&load);
-        if !node.clients.is_empty() && node.rng.u8(..6) == 0 {
-            let recreated = recreate(node);
+        while !node.clients.is_empty() && node.rng.u8(..3) == 0 {
+            let replaced = replace(node);
             if node.fs.struck().is_some() {
                 return;
             }
-            recreated.unwrap();
-            seen.borrow_mut().insert(Seen::Recreated);
+            seen.borrow_mut().insert(replaced.unwrap());
         }
         let refusals = node.run(traffic);
         if node.fs.struck().is_some() {
             return;
         }
         let mut refusals = refusals.unwrap();
-        refusals.retain(|why| ![Unavailable::Removed, Unavailable::StateTooLarge].contains(why));
+        refusals.retain(|why| {
+            ![
+                Unavailable::Removed,
+                Unavailable::Released,
+                Unavailable::StateTooLarge,
+            ]
+            .contains(why)
+        });
         assert_eq!(refusals, []);
         assert_eq!(node.metrics.compaction_failures.get(), failures);
         let laps = (node.metrics.journal_bytes.get() - journal_bytes) / node.journal_bytes;

@@ -55,14 +55,18 @@ impl Ledger {
             .take_while(move |record| record.offset < offsets.end)
     }
 
-    fn may_be_compacted(&self, record: &Record) -> bool {
+    pub fn may_be_compacted(&self, record: &Record) -> bool {
         let Some(policy) = self.cleaning.compaction else {
             return false;
         };
+        if self.replica.excused.contains(&record.offset) {
+            return true;
+        }
         // Records are dated up to 20 ms ahead.
         let age = self.cleaning.now.0 - (record.time.0 - 20);
-        let mut later = self.records(record.offset.next()..self.end());
-        (policy.min_lag_ms == 0 || age >= policy.min_lag_ms)
+        let mut later = self.records(record.offset.next()..self.replicated());
+        record.offset < self.replicated()
+            && (policy.min_lag_ms == 0 || age >= policy.min_lag_ms)
             && (later.any(|later| later.key == record.key)
                 || (record.value.is_none() && age >= policy.tombstone_ms))
     }
@@ -80,6 +84,10 @@ impl Ledger {
     pub fn check_start(&mut self, start: Offset) {
         let Cleaning { retention, now, .. } = self.cleaning;
         assert!(start >= self.cleaning.promised, "deleted records are back");
+        assert!(
+            start <= self.replicated().max(self.origin),
+            "{start} is not replicated"
+        );
         let left = self.batches[self.count_before(start)..].iter();
         let left: usize = left.map(|batch| batch.bytes.len()).sum();
         if retention.bytes.is_none_or(|bytes| (left as u64) < bytes) {
@@ -157,8 +165,11 @@ impl Ledger {
                 replayed.insert(&record.key, &record.value);
             }
         }
-        latest.retain(|_, value| value.is_some());
-        replayed.retain(|_, value| value.is_some());
+        let excused = self.records(self.origin..self.end());
+        let excused = excused.filter(|record| self.replica.excused.contains(&record.offset));
+        let excused: BTreeSet<_> = excused.map(|record| &record.key).collect();
+        latest.retain(|key, value| value.is_some() && !excused.contains(key));
+        replayed.retain(|key, value| value.is_some() && !excused.contains(key));
         assert!(latest == replayed, "a key has another value");
     }
 }
