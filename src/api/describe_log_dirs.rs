@@ -1,6 +1,7 @@
 //! DescribeLogDirs, v1 to v5. Every core lists every data directory, with its own replicas only.
 //!
 //! As in Kafka, a replica's lag is that behind its own high watermark, which never passes its end.
+//! That of a copy between directories is behind the replica's end.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -48,7 +49,7 @@ fn result(path: &Path, usage: Option<Usage>) -> DescribeLogDirsResult {
             .with_partition_index(held.index)
             .with_partition_size(signed(held.bytes))
             .with_is_future_key(held.is_future)
-            .with_offset_lag(if held.is_future { UNKNOWN_LAG } else { 0 })
+            .with_offset_lag(held.lag.unwrap_or(UNKNOWN_LAG))
     };
     let topics = topics.into_iter().map(|(topic, sizes)| {
         DescribeLogDirsTopic::default()

@@ -51,7 +51,11 @@ impl Partition {
             return Ok(());
         };
         // A replica that still had an older value would keep it for good without the tombstone.
-        policy.tombstones_before = self.cleaned_by_all.get();
+        // So would a copy that is being made in another directory.
+        policy.tombstones_before = match self.metadata().directory_move(self.place.node) {
+            Some(_) => Offset(0),
+            None => self.cleaned_by_all.get(),
+        };
         let cleaned = self.log.cleaned_offset();
         let compacted = self.store.compact(&self.log, &policy, memory, now).await;
         if self.log.cleaned_offset() != cleaned {

@@ -29,7 +29,7 @@ pub use settings::{Settings, compaction_policy, retention_policy};
 use crate::metadata::{self, Replica};
 use crate::model::{LeaderEpoch, Offset, PartitionId};
 use crate::runtime::{Piece, Signal};
-use crate::storage::{Found, Log, Store, Unavailable, Want};
+use crate::storage::{AppendPolicy, Found, Log, Store, Unavailable, Want};
 
 pub struct Partition {
     pub id: PartitionId,
@@ -84,6 +84,10 @@ impl Partition {
 
     pub fn configure(&self, settings: Settings) {
         self.settings.set(settings);
+    }
+
+    pub fn append_policy(&self) -> AppendPolicy {
+        self.settings.get().policy
     }
 
     pub fn log(&self) -> &Rc<Log> {

@@ -144,10 +144,11 @@ fn recover_one(
 ) -> anyhow::Result<Vec<JournalFile>> {
     let dir_name = |partition: PartitionId| {
         let topic = image.topic_by_id(partition.topic)?;
-        let replica = topic
-            .partition(partition.index)?
-            .replica_on(config.node_id)?;
-        (replica.directory == id).then(|| partition_dir_name(&topic.name, partition.index))
+        let (placed, node) = (topic.partition(partition.index)?, config.node_id);
+        // A copy may have become the replica since this image.
+        let is_here =
+            placed.replica_on(node)?.directory == id || placed.directory_move(node) == Some(id);
+        is_here.then(|| partition_dir_name(&topic.name, partition.index))
     };
     let salt = |_| uuid::Uuid::new_v4().as_u64_pair().1;
     let default_bytes = journal_bytes_for(

@@ -16,6 +16,7 @@ pub struct Commons {
     pub(super) lag_board: LagBoard,
     pub(super) leader_throttle: Arc<Throttle>,
     pub(super) follower_throttle: Arc<Throttle>,
+    pub(super) move_throttle: Arc<Throttle>,
     claimed: watch::Sender<BTreeSet<Place>>,
 }
 
@@ -32,6 +33,7 @@ impl Commons {
             lag_board: LagBoard::new(cores),
             leader_throttle: Arc::default(),
             follower_throttle: Arc::default(),
+            move_throttle: Arc::default(),
             claimed: watch::Sender::default(),
         }
     }

@@ -4,6 +4,7 @@ mod cleaning;
 mod commons;
 mod coordinators;
 mod memory;
+mod moves;
 mod removal;
 mod replicas;
 mod replication;
@@ -71,6 +72,7 @@ pub struct Shard {
     links: replication::Links,
     /// For opening and closing logs.
     loads: Semaphore,
+    moves: moves::Moves,
     images: RefCell<watch::Receiver<Arc<Image>>>,
     image: RefCell<Arc<Image>>,
     live: RefCell<LiveConfig>,
@@ -134,6 +136,7 @@ impl Shard {
             home,
             links: replication::Links::default(),
             loads: Semaphore::new(replicas::LOADS_AT_ONCE),
+            moves: moves::Moves::default(),
             coordinators: Coordinators::new(&config),
             live: RefCell::new(image.live_config(&config)),
             config,

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_lite::future::or;
+use futures_lite::future::{or, zip};
 
 use super::commons::Claim;
 use super::topics::Slot;
@@ -53,6 +53,11 @@ impl Shard {
         })
     }
 
+    /// Whether a replica has work even if no client asks for it.
+    pub(super) fn opens_at_once(&self, partition: &metadata::Partition) -> bool {
+        partition.replicas.len() > 1 || partition.directory_move(self.config.node_id).is_some()
+    }
+
     /// Does nothing if the replica has its task.
     pub(super) fn start_replica(&self, topic: &Rc<LocalTopic>, index: i32) {
         if topic.slot(index).is_none() {
@@ -69,8 +74,12 @@ impl Shard {
             // The rest is boxed, so that the task of a quiet replica is small.
             let outcome = match Box::pin(self.load(&topic, index, here)).await {
                 Ok(Some((partition, _claim))) => {
-                    let served = self.serve(&partition).await;
-                    partition.retire();
+                    let served = async {
+                        let served = self.serve(&partition).await;
+                        partition.retire();
+                        served
+                    };
+                    let (served, ()) = zip(served, self.follow_moves(&topic, &partition)).await;
                     topic.set_slot(index, Some(Slot::Busy));
                     Box::pin(self.let_go(&topic, &partition)).await;
                     served
@@ -83,9 +92,8 @@ impl Shard {
                 topic.set_slot(index, Some(Slot::Busy));
             }
             let image = self.image();
-            place = self
-                .place_of(id, &image)
-                .filter(|_| is_replicated(id, &image));
+            let is_needed = (image.partition(id)).is_some_and(|p| self.opens_at_once(p));
+            place = self.place_of(id, &image).filter(|_| is_needed);
         }
         topic.set_slot(index, None);
     }
@@ -159,10 +167,12 @@ impl Shard {
             replica.is_some_and(|replica| replica.directory == place.directory)
                 && !self.is_obstructed(topic, id.index, place, &image)
         };
-        // If it cannot be settled, the directory is offline for all cores.
-        if !is_kept {
-            store.discard(partition.log()).await;
-        } else if store.release(partition.log()).await.is_err() {
+        let outcome = match is_kept {
+            true => store.release(partition.log()).await,
+            false => store.discard(partition.log()).await,
+        };
+        // If that failed, the directory is offline for all cores.
+        if outcome.is_err() {
             self.until_image(|image| !image.is_online(&place)).await;
         }
         runtime::yield_if_due().await;

@@ -232,7 +232,7 @@ impl Shard {
     async fn start_replicated(&self, metadata: &Topic, older: Option<&Arc<Topic>>) {
         for (id, partition) in metadata.partitions_with_ids() {
             let before = older.and_then(|topic| topic.partition(id.index));
-            if partition.replicas.len() > 1
+            if self.opens_at_once(partition)
                 && before.is_none_or(|before| !Arc::ptr_eq(before, partition))
                 && self.place_of(id, &self.image()).is_some()
                 && let Ok(topic) = self.topic(TopicRef::Id(id.topic))

@@ -21,6 +21,8 @@ pub struct Census {
     /// Each with whether it is online.
     directories: Vec<(DirectoryId, Arc<DataDirectory>, bool)>,
     open: Vec<(PartitionId, u64)>,
+    /// The copies that moves are making, each with its size and its lag.
+    copies: HashMap<PartitionId, (u64, i64)>,
 }
 
 pub struct Usage {
@@ -35,6 +37,8 @@ pub struct Held {
     pub bytes: u64,
     /// It is the copy that a move between directories is making.
     pub is_future: bool,
+    /// How many offsets a copy that is being made has yet to take.
+    pub lag: Option<i64>,
 }
 
 impl Shard {
@@ -46,11 +50,15 @@ impl Shard {
 
     pub async fn census(&self) -> Census {
         let image = self.image().clone();
-        let mut open = Vec::new();
+        let (mut open, mut copies) = (Vec::new(), HashMap::default());
         let topics = self.topics.borrow().all();
         for topic in topics {
             for partition in topic.open_partitions() {
                 open.push((partition.id, partition.log().size()));
+                if let Some(copy) = self.moves.copy_of(partition.id) {
+                    let lag = partition.log().end_offset().0 - copy.end_offset().0;
+                    copies.insert(partition.id, (copy.size(), lag.max(0)));
+                }
                 yield_if_due().await;
             }
         }
@@ -62,6 +70,7 @@ impl Shard {
             core: self.core,
             directories: directories.collect(),
             open,
+            copies,
         }
     }
 }
@@ -93,8 +102,12 @@ impl Census {
                     if own.is_some_and(|r| r.directory == id || is_future)
                         && wanted(&topic.name, key.index)
                     {
-                        let bytes = match open.get(&key).filter(|_| !is_future) {
-                            Some(&size) => size,
+                        let (size, lag) = match is_future {
+                            true => self.copies.get(&key).copied().unzip(),
+                            false => (open.get(&key).copied(), Some(0)),
+                        };
+                        let bytes = match size {
+                            Some(size) => size,
                             None if uncleared.contains(&(&*topic.name, key.index, id)) => 0,
                             None => directory
                                 .settled_size(&partition_dir_name(&topic.name, key.index))?,
@@ -104,6 +117,7 @@ impl Census {
                             index,
                             bytes,
                             is_future,
+                            lag,
                         });
                     }
                 }

@@ -7,6 +7,7 @@ mod cluster;
 #[path = "../common/connection.rs"]
 mod connection;
 mod cores;
+mod directories;
 mod groups;
 mod limits;
 mod node;

@@ -14,7 +14,7 @@ use crate::storage::log::Log;
 use crate::storage::rest::StateFile;
 use crate::storage::state::LogState;
 
-/// Makes a log's appends wait, and its compaction give way, until dropped.
+/// Makes a log's appends and deletions of records wait, and its compaction give way, until dropped.
 pub struct Hold {
     store: Rc<Store>,
     log: Rc<Log>,

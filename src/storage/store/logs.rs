@@ -59,16 +59,15 @@ impl Store {
     }
 
     /// Ends all use of a log that is to be removed or set aside. What only the journal had of it
-    /// is gone.
-    pub async fn discard(self: &Rc<Self>, log: &Rc<Log>) {
+    /// is gone. After an error the journal may still have it, so no store may remove its files.
+    pub async fn discard(self: &Rc<Self>, log: &Rc<Log>) -> Result<(), Unavailable> {
         log.abandon(Unavailable::Removed);
         let log = log.clone();
         let discarded = self.detached(|store| async move {
             let _cleaning = log.cleaning.lock().await;
             store.let_go(&log).await
         });
-        // A directory that has failed removes nothing.
-        drop(discarded.await);
+        Ok(discarded.await?)
     }
 
     async fn let_go(&self, log: &Rc<Log>) -> Result<(), Failed> {

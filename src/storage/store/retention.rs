@@ -25,7 +25,7 @@ impl Store {
     }
 
     /// Durably moves the log's start up to `offset`, which is committed. The next
-    /// [`Self::retain`] deletes the segments.
+    /// [`Self::retain`] deletes the segments. Like an append, this waits while the log is held.
     pub async fn delete_before(
         self: &Rc<Self>,
         log: &Rc<Log>,
@@ -34,6 +34,9 @@ impl Store {
         self.check()?;
         log.check()?;
         assert!(offset <= log.committed_offset());
+        let cuts = log.cuts();
+        self.wait(&self.progress, || !log.is_held()).await?;
+        log.check().and(log.check_uncut(cuts))?;
         log.advance_start(offset);
         if log.inner.borrow().durable_start >= log.start_offset() {
             return Ok(());

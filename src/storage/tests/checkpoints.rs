@@ -52,7 +52,7 @@ fn rule_5_the_head_never_passes_a_frame_that_a_log_joins_during_a_checkpoint() {
     let turn = async move {
         // A frame is staged that no log pins.
         poll_once(gone.produce(100)).await;
-        gone.store.discard(&gone.log).await;
+        gone.store.discard(&gone.log).await.unwrap();
         zip(gone.store.advance_head(), joining.produce(100)).await.1
     };
     node.run(turn).unwrap().unwrap();

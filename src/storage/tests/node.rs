@@ -146,7 +146,8 @@ impl Node {
         } = self.clients.remove(client);
         self.partitions.retain(|other| other.id != partition.id);
         self.deleted.insert(partition.name.clone());
-        self.run(async move { store.discard(&log).await })?;
+        let discarded = self.run(async move { store.discard(&log).await })?;
+        discarded.map_err(NoStart::Log)?;
         self.remove_deleted()?;
         Ok(partition.name.clone())
     }
