@@ -1,13 +1,16 @@
-//! ApiVersions, versions 0 to 5. No feature levels are announced.
+//! ApiVersions, versions 0 to 5. From version 3 it also tells the feature levels.
 
 use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::api_versions_response::{
+    ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
+};
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 
 use super::Context;
 use super::table::APIS;
+use crate::peer::version::FEATURES;
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=5;
 
@@ -19,13 +22,35 @@ pub(super) async fn handle(
     version: i16,
 ) -> ApiVersionsResponse {
     match check(context, &request, version) {
-        Ok(()) => ApiVersionsResponse::default().with_api_keys(
+        Ok(()) => features(context).with_api_keys(
             APIS.iter()
                 .map(|api| range(api.key, &api.versions))
                 .collect(),
         ),
         Err(error) => ApiVersionsResponse::default().with_error_code(error.code()),
     }
+}
+
+fn features(context: &Context) -> ApiVersionsResponse {
+    let supported = FEATURES.map(|(name, (lowest, highest))| {
+        SupportedFeatureKey::default()
+            .with_name(name.into())
+            .with_min_version(lowest)
+            .with_max_version(highest)
+    });
+    // Clients keep the levels with the highest epoch, so it must not be newer than the image.
+    let controller = &context.cluster.controller;
+    let (epoch, image) = (controller.applied(), controller.image());
+    let finalized = image.features().map(|(name, level)| {
+        FinalizedFeatureKey::default()
+            .with_name(name.to_owned().into())
+            .with_min_version_level(level)
+            .with_max_version_level(level)
+    });
+    ApiVersionsResponse::default()
+        .with_supported_features(supported.into())
+        .with_finalized_features_epoch(epoch as i64)
+        .with_finalized_features(finalized.collect())
 }
 
 /// Sent in the layout of version 0, so that the client can try again with a version that is known.

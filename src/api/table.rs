@@ -9,10 +9,10 @@ use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
 use super::{
     Context, Reply, alter_configs, alter_partition_reassignments, alter_replica_log_dirs,
     api_versions, create_partitions, create_topics, delete_records, delete_topics,
-    describe_cluster, describe_configs, describe_log_dirs, describe_producers,
+    describe_cluster, describe_configs, describe_log_dirs, describe_producers, describe_quorum,
     describe_topic_partitions, elect_leaders, fetch, find_coordinator, groups, init_producer_id,
     list_config_resources, list_offsets, list_partition_reassignments, metadata,
-    offset_for_leader_epoch, unregister_broker,
+    offset_for_leader_epoch, raft_voters, unregister_broker, update_features,
 };
 use crate::group::{Client, MAX_NAME_BYTES, Name};
 use crate::protocol::{Malformed, ProduceRequest, RequestHeader, decode_request, encode_response};
@@ -150,6 +150,8 @@ pub(super) const APIS: &[Api] = &[
     off_core!(AlterPartitionReassignments, 0..=1, alter_partition_reassignments::handle),
     off_core!(ListPartitionReassignments, 0..=0, list_partition_reassignments::handle),
     api!(OffsetDelete, 0..=0, groups::offset_delete::handle, shard),
+    off_core!(DescribeQuorum, 0..=2, describe_quorum::handle),
+    off_core!(UpdateFeatures, 0..=2, update_features::handle),
     api!(DescribeCluster, 0..=2, describe_cluster::handle, cluster),
     yielding!(DescribeProducers, 0..=0, describe_producers::handle),
     api!(UnregisterBroker, 0..=0, unregister_broker::handle, cluster),
@@ -157,6 +159,8 @@ pub(super) const APIS: &[Api] = &[
     yielding!(ConsumerGroupDescribe, 0..=1, groups::consumer_group_describe::handle),
     off_core!(ListConfigResources, 0..=1, list_config_resources::handle),
     off_core!(DescribeTopicPartitions, 0..=0, describe_topic_partitions::handle),
+    off_core!(AddRaftVoter, 0..=1, raft_voters::add),
+    off_core!(RemoveRaftVoter, 0..=0, raft_voters::remove),
 ];
 
 fn client(header: &RequestHeader, host: &Name) -> Client {

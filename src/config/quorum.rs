@@ -51,6 +51,8 @@ pub struct QuorumConfig {
     pub seeds: Vec<Seed>,
     /// Whether this node takes a vote without an operator's request.
     pub wants_vote: bool,
+    /// The first of `controller.listener.names`, or empty.
+    pub listener_name: String,
     pub heartbeat_interval: Duration,
     /// A voter that hears no leader for this long stands for election.
     pub fetch_timeout: Duration,
@@ -150,6 +152,8 @@ impl QuorumConfig {
             roles,
             seeds,
             wants_vote: is_listed || values.get("controller.quorum.auto.join.enable"),
+            listener_name: (items(values.text("controller.listener.names")).next())
+                .map_or_else(String::new, str::to_uppercase),
             heartbeat_interval: session(values)?.1,
             fetch_timeout: Duration::from_millis(values.get("controller.quorum.fetch.timeout.ms")),
         })

@@ -46,9 +46,12 @@ impl Feed {
         *self.applied.borrow()
     }
 
+    pub fn counts(&self) -> watch::Receiver<u64> {
+        self.applied.subscribe()
+    }
+
     /// Waits until the image holds this many entries.
     pub async fn reach(&self, wanted: u64) {
-        let mut applied = self.applied.subscribe();
-        drop(applied.wait_for(|&applied| applied >= wanted).await);
+        drop(self.counts().wait_for(|&applied| applied >= wanted).await);
     }
 }

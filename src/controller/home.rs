@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::quorum::{DIRECTORY, FileError, FrameFile, Place};
-use crate::model::Incarnation;
+use crate::model::{ClusterId, DirectoryId, Incarnation, NodeId};
 use crate::runtime::FileSystem;
 
 const STOPPED_FILE: &str = "stopped";
@@ -21,6 +21,23 @@ impl Home {
 
     pub(super) fn directory(&self) -> Place {
         self.0.join(DIRECTORY)
+    }
+
+    /// Kafka's `add-controller` reads the voter's directory id from this file. Bobbin never does.
+    pub(super) fn write_meta_properties(
+        &self,
+        cluster: ClusterId,
+        node: NodeId,
+        directory: DirectoryId,
+    ) -> Result<(), FileError> {
+        let text = format!(
+            "# Written by Bobbin, for kafka-metadata-quorum add-controller.\n\
+             version=1\ncluster.id={cluster}\nnode.id={node}\ndirectory.id={directory}\n"
+        );
+        self.0
+            .join("meta.properties")
+            .replace(text.as_bytes())
+            .map(drop)
     }
 
     /// Notes that this incarnation has flushed everything. The next has another number, so the

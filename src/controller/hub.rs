@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use super::feed::Feed;
+use super::home::Home;
 use super::leader::Office;
 use super::lease::Lease;
 use super::member::{Progress, Route, Wish};
@@ -19,6 +20,7 @@ use crate::model::DirectoryId;
 pub struct Hub {
     pub config: Arc<Config>,
     pub metrics: Arc<QuorumMetrics>,
+    pub home: Home,
     pub feed: Feed,
     pub greeter: Greeter,
     /// Absent without the controller role.

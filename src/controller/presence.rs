@@ -17,6 +17,7 @@ pub(super) struct Presence {
     pub lease: Lease,
     pub wish: watch::Sender<Wish>,
     pub progress: watch::Receiver<Progress>,
+    pub applied: watch::Receiver<u64>,
     pub route: watch::Receiver<Option<Route>>,
     pub errands: mpsc::Sender<Errand>,
 }
@@ -60,6 +61,11 @@ impl ControllerHandle {
         {
             std::future::pending().await
         }
+    }
+
+    /// How many entries of the metadata log the latest image holds.
+    pub fn applied(&self) -> u64 {
+        *self.presence.applied.borrow()
     }
 
     pub fn lease(&self) -> Lease {

@@ -47,7 +47,6 @@ pub struct Site {
 
 pub struct ControllerTask {
     hub: Hub,
-    home: Home,
     requests: mpsc::Receiver<Asked>,
     errands: mpsc::Receiver<Errand>,
     stop: oneshot::Receiver<()>,
@@ -66,6 +65,7 @@ impl ControllerTask {
             lease: Lease::new(config.cores.len()),
             wish: watch::Sender::default(),
             progress: progress.subscribe(),
+            applied: feed.counts(),
             route: route.subscribe(),
             errands,
         };
@@ -73,6 +73,7 @@ impl ControllerTask {
             config: config.clone(),
             metrics: site.metrics,
             greeter: Greeter::new(config.node_id, site.cluster, feed.images()),
+            home: site.home,
             quorum: None,
             directories: site.directories,
             lease: presence.lease.clone(),
@@ -86,7 +87,6 @@ impl ControllerTask {
         let handle = ControllerHandle::new(config, presence, requests, hub.feed.images());
         let task = Self {
             hub,
-            home: site.home,
             requests: request_inbox,
             errands: errand_inbox,
             stop,
@@ -104,7 +104,7 @@ impl ControllerTask {
                 ..
             } = &self.hub;
             self.hub.quorum =
-                Some(Quorum::open(config, self.home.directory(), feed, greeter).await?);
+                Some(Quorum::open(config, self.hub.home.directory(), feed, greeter).await?);
         }
         let hub = &self.hub;
         let stop = async {

@@ -69,7 +69,8 @@ impl DataDirectory {
             path: path.into(),
             cause,
         };
-        if path.join("meta.properties").exists() {
+        // A controller writes that file too, for Kafka's tools.
+        if path.join("meta.properties").exists() && !path.join(".writes").exists() {
             return Err(DirectoryError::Kafka(path.into()));
         }
         let root = create_durably(path).map_err(unwritable)?;

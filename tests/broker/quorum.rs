@@ -2,7 +2,16 @@
 
 use std::fs;
 
-use crate::client::batch_of;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_quorum_request::{PartitionData, TopicData};
+use kafka_protocol::messages::describe_quorum_response::PartitionData as Described;
+use kafka_protocol::messages::update_features_request::FeatureUpdateKey;
+use kafka_protocol::messages::{
+    AddRaftVoterRequest, ApiVersionsRequest, DescribeQuorumRequest, RemoveRaftVoterRequest,
+    UpdateFeaturesRequest,
+};
+
+use crate::client::{batch_of, name};
 use crate::node::{CONTROLLER_PORT, Node};
 use crate::rig::Cluster;
 use crate::{eventually, until};
@@ -164,4 +173,69 @@ fn the_last_node_stops_cleanly_without_a_quorum() {
     }
     assert!(cluster[3].log().contains("without handing over"));
     cluster.start();
+}
+
+fn describe(cluster: &Cluster) -> Described {
+    let log = TopicData::default()
+        .with_topic_name(name("__cluster_metadata"))
+        .with_partitions(vec![PartitionData::default()]);
+    let request = DescribeQuorumRequest::default().with_topics(vec![log]);
+    until("the quorum answers", || {
+        cluster.call(&request, 2).topics.pop()?.partitions.pop()
+    })
+}
+
+#[test]
+fn a_voter_is_added_and_the_founder_removed_while_the_cluster_runs() {
+    let mut cluster = Cluster::new(&[1, 1], &["controller.quorum.voters="]);
+    let servers = format!(
+        "controller.quorum.bootstrap.servers={}",
+        address(&cluster[1])
+    );
+    (1..=2).for_each(|id| _ = cluster[id].set(&servers));
+    let before = describe(cluster.start());
+    let ([founder], [joiner]) = (&before.current_voters[..], &before.observers[..]) else {
+        panic!("{before:?}");
+    };
+    let add = AddRaftVoterRequest::default()
+        .with_cluster_id(None)
+        .with_voter_id(2)
+        .with_voter_directory_id(joiner.replica_directory_id);
+    assert_eq!(cluster.call(&add, 1).error_code, 0);
+    let remove = RemoveRaftVoterRequest::default()
+        .with_cluster_id(None)
+        .with_voter_id(1)
+        .with_voter_directory_id(founder.replica_directory_id);
+    assert_eq!(cluster.call(&remove, 0).error_code, 0);
+
+    cluster[1].kill();
+    cluster[2].stop().start();
+    let after = describe(&cluster);
+    assert_eq!((after.leader_id.0, after.current_voters.len()), (2, 1));
+}
+
+#[test]
+fn a_feature_level_that_a_node_lacks_is_refused() {
+    let node = Node::started(1);
+    let request = ApiVersionsRequest::default()
+        .with_client_software_name("test".into())
+        .with_client_software_version("1".into());
+    let versions = node.client(0).call(&request, 4);
+    let (supported, finalized) = (
+        &versions.supported_features[0],
+        &versions.finalized_features[0],
+    );
+    assert_eq!(finalized.max_version_level, supported.max_version);
+    let update = |level| {
+        let key = FeatureUpdateKey::default()
+            .with_feature(supported.name.clone())
+            .with_max_version_level(level);
+        let request = UpdateFeaturesRequest::default().with_feature_updates(vec![key]);
+        node.client(0).call(&request, 2).error_code
+    };
+    assert_eq!(update(supported.max_version), 0);
+    assert_eq!(
+        update(supported.max_version + 1),
+        ResponseError::InvalidUpdateVersion.code()
+    );
 }

@@ -5,8 +5,6 @@
 
 mod driver;
 mod sessions;
-#[cfg(test)]
-mod tests;
 mod view;
 mod voters;
 mod watchdog;

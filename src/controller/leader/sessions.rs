@@ -39,6 +39,10 @@ pub struct Holder {
     serial: u64,
     pub beat: Beat,
     pub heard: Instant,
+    /// The controller's own count of entries then.
+    offered: u64,
+    /// The last time at which the controller had nothing that the node is not known to have.
+    pub caught_up: Option<Instant>,
 }
 
 impl Session {
@@ -111,6 +115,11 @@ impl Sessions {
                 return Err(Refusal::Taken(node));
             }
         }
+        let caught_up = match known {
+            _ if beat.applied >= applied => Some(now),
+            Some(held) if beat.applied >= held.offered => Some(held.heard),
+            _ => known.and_then(|held| held.caught_up),
+        };
         session.deadline = Some(now + self.timeout);
         session.holder = Some(Holder {
             process,
@@ -118,6 +127,8 @@ impl Sessions {
             serial: serial.unwrap_or(0),
             beat,
             heard: now,
+            offered: applied,
+            caught_up,
         });
         Ok(if self.fencing.contains(&node) {
             u64::MAX

@@ -1,9 +1,10 @@
 //! The quorum as an operator is told it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::sessions::Holder;
 use super::{Office, directory_of};
 use crate::controller::net::message::Answer;
 use crate::metadata::Address;
@@ -30,6 +31,8 @@ pub struct ReplicaView {
     pub log_end: u64,
     /// How long ago this controller last heard it, if it has.
     pub silence: Option<Duration>,
+    /// How long ago it last had all that was committed.
+    pub behind: Option<Duration>,
 }
 
 impl Office {
@@ -43,10 +46,12 @@ impl Office {
             self.quorum.log_ends(),
         );
         let (leader, high_watermark) = (self.config.node_id, self.feed.applied());
-        let silence = |node| match node == leader {
+        let ago = |node, time: fn(&Holder) -> Option<Instant>| match node == leader {
             true => Some(Duration::ZERO),
-            false => Some(now() - sessions.get(node)?.holder.as_ref()?.heard),
+            false => Some(now() - time(sessions.get(node)?.holder.as_ref()?)?),
         };
+        let silence = |node| ago(node, |holder| Some(holder.heard));
+        let behind = |node| ago(node, |holder| holder.caught_up);
         let members = standing.members.iter().map(|(&id, member)| ReplicaView {
             node: member.node,
             is_voter: standing.voters.contains(&id),
@@ -54,6 +59,7 @@ impl Office {
             address: standing.addresses.get(&id).cloned(),
             log_end: ends.get(&id).copied().unwrap_or(0),
             silence: silence(member.node),
+            behind: behind(member.node),
         });
         let brokers = sessions.lasting().filter_map(|(node, session)| {
             let beat = session.live_beat().filter(|beat| beat.seat.is_none())?;
@@ -64,6 +70,7 @@ impl Office {
                 address: None,
                 log_end: beat.applied,
                 silence: silence(node),
+                behind: behind(node),
             })
         });
         let mut replicas: Vec<_> = members.chain(brokers).collect();

@@ -18,8 +18,8 @@ use crate::runtime::unpinned;
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct VoterChange {
     pub node: NodeId,
-    /// If given, it must be that of the node's metadata log.
-    pub directory: Option<DirectoryId>,
+    /// That of the node's metadata log.
+    pub directory: DirectoryId,
     pub add: bool,
 }
 
@@ -209,10 +209,7 @@ pub(super) fn plan(
             id
         }
     };
-    if change
-        .directory
-        .is_some_and(|named| named != directory_of(id))
-    {
+    if change.directory != directory_of(id) {
         return Err(VoterError::Directory(node, directory_of(id)));
     }
     let alive = (voters.iter()).filter(|&&id| is_running(id, standing, sessions));

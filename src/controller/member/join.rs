@@ -16,9 +16,10 @@ use super::search::status;
 use crate::config::Seed;
 use crate::controller::ControllerError;
 use crate::controller::hub::Hub;
+use crate::controller::leader::directory_of;
 use crate::controller::net::message::{Call, Status};
 use crate::controller::net::{Link, LinkError};
-use crate::controller::quorum::{Member, RaftId};
+use crate::controller::quorum::{Member, QuorumError, RaftId};
 use crate::metadata::Address;
 use crate::runtime::unpinned;
 
@@ -56,6 +57,17 @@ pub async fn run(hub: &Hub) -> Result<(), ControllerError> {
     // Until then, stopping another voter could cost the quorum.
     hub.waits_for("its place in the quorum".into());
     drop(hub.is_seated.subscribe().wait_for(|&is| is).await);
+    let config = &hub.config;
+    if let Some(quorum) = &hub.quorum
+        && !config.quorum.wants_vote
+        && !config.controller_listeners.is_empty()
+    {
+        let (home, cluster) = (hub.home.clone(), hub.feed.image().cluster_id());
+        let (node, directory) = (config.node_id, directory_of(quorum.id));
+        let written =
+            unpinned::blocking(move || home.write_meta_properties(cluster, node, directory));
+        written.await.map_err(QuorumError::File)?;
+    }
     hub.progress.send_replace(Progress::Joined);
     Ok(())
 }

@@ -5,7 +5,7 @@ use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 use crate::rig::{Aliases, Normalise, compare, frame, text, versions};
 
 /// Kafka's other APIs are left out of the comparison.
-pub const SERVED: [ApiKey; 19] = [
+pub const SERVED: [ApiKey; 23] = [
     ApiKey::Produce,
     ApiKey::Fetch,
     ApiKey::ListOffsets,
@@ -25,6 +25,10 @@ pub const SERVED: [ApiKey; 19] = [
     ApiKey::DescribeProducers,
     ApiKey::ListConfigResources,
     ApiKey::DescribeTopicPartitions,
+    ApiKey::DescribeQuorum,
+    ApiKey::UpdateFeatures,
+    ApiKey::AddRaftVoter,
+    ApiKey::RemoveRaftVoter,
 ];
 
 impl Normalise for ApiVersionsResponse {

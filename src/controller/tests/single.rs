@@ -9,8 +9,8 @@ use futures_lite::future::block_on;
 use futures_util::future::join_all;
 use tempfile::TempDir;
 
-use super::*;
 use crate::config::Config;
+use crate::controller::*;
 use crate::metadata::{Image, Topic};
 use crate::model::{DirectoryId, LeaderEpoch, NodeId};
 
