@@ -50,6 +50,10 @@ fn read(key: &FeatureUpdateKey) -> Result<FeatureUpdate, Refusal> {
             return Err(Refusal::new(ResponseError::InvalidUpdateVersion, message));
         }
     };
+    if key.max_version_level < 1 && !allow_downgrade {
+        let message = "A level below 1 turns a feature off, which takes a downgrade.";
+        return Err(Refusal::new(ResponseError::InvalidUpdateVersion, message));
+    }
     Ok(FeatureUpdate {
         name: key.feature.to_string(),
         level: key.max_version_level,

@@ -36,7 +36,7 @@ fn two_empty_voters_never_found_a_second_cluster() {
         let list = voters(&[1, 2, 3]);
         let mut rig = Rig::of_three(list.clone()).await;
         (1..=3).for_each(|host| rig.kill(host));
-        (1..=2).for_each(|host| rig.add(host, &[list.clone()]).start(host));
+        (1..=2).for_each(|host| rig.add(host, std::slice::from_ref(&list)).start(host));
         sleep(10 * SECOND).await;
         rig.start(3);
         sleep(10 * SECOND).await;
@@ -65,7 +65,7 @@ fn a_wiped_voter_and_a_new_broker_get_a_snapshot_and_the_voter_its_vote() {
         }
         let [leader, second, third] = rig.by_rank().await;
         rig.kill(leader);
-        rig.add(leader, &[list.clone()]).start(leader);
+        rig.add(leader, std::slice::from_ref(&list)).start(leader);
         rig.add_broker(4, list).start(4);
         rig.await_ready().await;
         assert_eq!(rig.run(4).handle.image().topics().len(), 36);

@@ -95,7 +95,7 @@ impl Rig {
     /// Hosts 1 to 3 with this setting of the quorum, all ready.
     pub async fn of_three(quorum: (&'static str, String)) -> Self {
         let mut rig = Self::default();
-        (1..=3).for_each(|host| rig.add(host, &[quorum.clone()]).start(host));
+        (1..=3).for_each(|host| rig.add(host, std::slice::from_ref(&quorum)).start(host));
         rig.await_ready().await;
         rig
     }

@@ -13,7 +13,7 @@ impl Normalise for UpdateFeaturesResponse {
 }
 
 #[test]
-fn an_unknown_feature_can_only_be_off() {
+fn an_unknown_feature_cannot_be_upgraded() {
     compare("update-features", |s| {
         let key = FeatureUpdateKey::default().with_feature(text("no.such.feature"));
         let request = |key| UpdateFeaturesRequest::default().with_feature_updates(vec![key]);
