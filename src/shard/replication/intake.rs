@@ -79,8 +79,11 @@ impl Shard {
             if let Err(cause) = mended
                 && !is_outdated()
             {
-                let name = self.name_of(partition.id);
-                tracing::warn!("Cannot copy {name} from broker {leader}: {cause}");
+                // A directory that fails is logged once, and one that closes is no news.
+                if !matches!(cause, CopyError::Unavailable(Unavailable::Offline)) {
+                    let name = self.name_of(partition.id);
+                    tracing::warn!("Cannot copy {name} from broker {leader}: {cause}");
+                }
                 wait = FAULT_PAUSE;
             }
             pause = match runtime::timeout(wait, partition.until(is_outdated)).await {
