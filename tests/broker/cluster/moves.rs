@@ -163,7 +163,6 @@ fn replicas_change_their_cores_at_once() {
 }
 
 #[test]
-#[ignore]
 fn a_replica_moves_to_another_directory_once_its_node_has_it() {
     let mut cluster = Cluster::started(&[1, 1], &["log.dirs=a,b"]);
     cluster.create_on("t", &[&[1]], &[]);

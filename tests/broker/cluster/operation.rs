@@ -58,7 +58,6 @@ fn a_new_node_gets_its_share_but_nothing_that_an_operator_assigned() {
 }
 
 #[test]
-#[ignore]
 fn a_drain_can_be_interrupted_cancelled_and_resumed_and_its_node_unregistered() {
     let mut cluster = Cluster::new(&[1, 1], &["auto.replica.balance.enable=false"]);
     cluster.add(2);
@@ -96,7 +95,6 @@ fn a_drain_can_be_interrupted_cancelled_and_resumed_and_its_node_unregistered() 
 }
 
 #[test]
-#[ignore]
 fn a_node_that_cannot_be_emptied_is_named_with_the_reason() {
     let mut cluster = Cluster::new(&[1], &[]);
     cluster.add(1);
@@ -115,7 +113,6 @@ fn a_node_that_cannot_be_emptied_is_named_with_the_reason() {
 }
 
 #[test]
-#[ignore]
 fn the_status_says_which_nodes_are_safe_to_stop() {
     let mut cluster = Cluster::started(&[2, 1, 1], &[]);
     cluster.create_on("t", &[&[10_001, 2, 3]], &[]);
