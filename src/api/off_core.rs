@@ -13,6 +13,10 @@ impl OffCore {
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> T {
+        #[cfg(test)]
+        if crate::sim::world::is_running() {
+            return work.await;
+        }
         let mut task = JoinSet::new();
         task.spawn_on(work, &self.0);
         outcome(task).await
@@ -23,6 +27,10 @@ impl OffCore {
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> T {
+        #[cfg(test)]
+        if crate::sim::world::is_running() {
+            return crate::runtime::offload(work).await;
+        }
         let mut task = JoinSet::new();
         task.spawn_blocking_on(work, &self.0);
         outcome(task).await

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use crate::metadata::Image;
 use crate::metrics::QuorumMetrics;
@@ -12,6 +12,8 @@ pub struct Feed {
     images: watch::Sender<Arc<Image>>,
     /// How many entries of the metadata log the image holds.
     applied: watch::Sender<u64>,
+    /// Unlike a `watch`, this wakes in a fixed order, so a simulated run can be repeated.
+    advanced: Arc<Notify>,
     pub metrics: Arc<QuorumMetrics>,
 }
 
@@ -24,12 +26,15 @@ impl Feed {
     }
 
     pub fn publish(&self, image: &Arc<Image>, applied: u64) {
+        #[cfg(test)]
+        crate::sim::observer::applied(applied, image);
         self.images.send_if_modified(|last| {
             let is_new = !Arc::ptr_eq(last, image);
             *last = image.clone();
             is_new
         });
         self.applied.send_replace(applied);
+        self.advanced.notify_waiters();
         self.metrics.applied.set(applied);
     }
 
@@ -52,6 +57,12 @@ impl Feed {
 
     /// Waits until the image holds this many entries.
     pub async fn reach(&self, wanted: u64) {
-        drop(self.counts().wait_for(|&applied| applied >= wanted).await);
+        loop {
+            let advanced = self.advanced.notified();
+            if self.applied() >= wanted {
+                return;
+            }
+            advanced.await;
+        }
     }
 }

@@ -1,8 +1,12 @@
 //! The kinds of number that the broker handles, each with a type of its own.
 
+mod guard;
+mod hashing;
 mod ids;
 mod positions;
 
+pub use guard::Guard;
+pub use hashing::{HashMap, HashSet};
 pub use ids::{
     BrokerId, ClusterId, CoreIndex, DirectoryId, Incarnation, NodeId, PartitionId, ProducerId,
     TopicId, random_uuid,

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
 
 use super::{Partition, Term};
-use crate::model::Offset;
+use crate::model::{Guard, Offset};
 use crate::runtime;
 use crate::storage::{Ticket, Unavailable};
 
@@ -62,7 +62,7 @@ impl Partition {
     }
 
     fn holds_lease(&self) -> bool {
-        self.home.lease.holds(runtime::now())
+        self.home.lease.holds(runtime::now()) || !Guard::Lease.holds()
     }
 
     /// Ready with `Ok` once the append may be acknowledged.

@@ -1,7 +1,7 @@
 //! Removing a partition's records: on request, by retention and by compaction.
 
 use super::{Declined, Partition};
-use crate::model::{Offset, Timestamp};
+use crate::model::{Guard, Offset, Timestamp};
 use crate::storage::{KeyMemory, Unavailable};
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -53,12 +53,15 @@ impl Partition {
         // A replica that still had an older value would keep it for good without the tombstone.
         // So would a copy that is being made in another directory.
         policy.tombstones_before = match self.metadata().directory_move(self.place.node) {
+            _ if !Guard::TombstonesWait.holds() => Offset::MAX,
             Some(_) => Offset(0),
             None => self.cleaned_by_all.get(),
         };
         let cleaned = self.log.cleaned_offset();
         let compacted = self.store.compact(&self.log, &policy, memory, now).await;
         if self.log.cleaned_offset() != cleaned {
+            #[cfg(test)]
+            crate::sim::observer::count("compactions");
             self.announce();
         }
         compacted

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::Partition;
 use super::role::{Feed, Role};
 use crate::batch::{self, Damage, HEADER_BYTES};
-use crate::model::{BrokerId, LeaderEpoch, Offset, Timestamp};
+use crate::model::{BrokerId, Guard, LeaderEpoch, Offset, Timestamp};
 use crate::peer::{Marks, Position, Stop};
 use crate::storage::Unavailable;
 
@@ -90,11 +90,17 @@ impl Partition {
             Stop::Diverged(shared, leaders_end) => {
                 // The shared epoch may end sooner here, or be missing. Then the next round goes on.
                 let own_end = log.epochs().around(shared).1.unwrap_or(end);
-                store.truncate(log, own_end.min(leaders_end), now).await
+                let kept = match Guard::CutByEpoch.holds() {
+                    true => own_end.min(leaders_end),
+                    false => log.high_watermark(),
+                };
+                store.truncate(log, kept, now).await
             }
         };
         if log.end_offset() < end {
             self.home.metrics.truncations.add(1);
+            #[cfg(test)]
+            crate::sim::observer::count("truncations");
         }
         if !self.is_retired() {
             self.become_a(Role::Follower(None));

@@ -8,7 +8,7 @@ use super::followers::{Facts, Followers};
 use super::role::{Feed, Role};
 use crate::controller::InSyncProposal;
 use crate::metadata::{self, Image, NodeState};
-use crate::model::{BrokerId, Incarnation, NodeId, Offset};
+use crate::model::{BrokerId, Guard, Incarnation, NodeId, Offset};
 use crate::peer::{Marks, Position, Progress, Stop};
 use crate::runtime::{self, Charge};
 
@@ -58,7 +58,7 @@ impl Leader {
     /// Below `min.insync.replicas` nothing is committed, so that the replicas that have left the
     /// set since stay fit to be elected.
     fn bound(&self) -> Offset {
-        match self.has_too_few {
+        match self.has_too_few && Guard::StillWatermark.holds() {
             true => Offset(0),
             false => self.followers.replicated(),
         }
@@ -109,10 +109,13 @@ impl Partition {
         feed: Rc<dyn Feed>,
     ) -> Result<(), Stop> {
         let is_follower = self.leading(|leader| leader.followers.has(node)) == Some(true);
-        if !is_follower || position.leader_epoch != self.epoch.get() {
+        let is_current = position.leader_epoch == self.epoch.get();
+        if !is_follower || (!is_current && Guard::FencedFetchers.holds()) {
             return Err(Stop::NotNow);
         }
-        self.check_prefix(position)?;
+        if is_current && Guard::DivergenceCheck.holds() {
+            self.check_prefix(position)?;
+        }
         self.revise(|leader| {
             if let Some(older) = leader.take_feed(node) {
                 older.end();
@@ -130,7 +133,7 @@ impl Partition {
             let (shared, next_begins) = self.log.epochs().around(last_epoch);
             let shared = shared.ok_or(Stop::StartOver(start))?;
             let ends = next_begins.unwrap_or(end);
-            if shared < last_epoch || ends < position.end {
+            if (shared < last_epoch && Guard::MissingEpochs.holds()) || ends < position.end {
                 return Err(Stop::Diverged(shared, ends));
             }
         }

@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::controller::Lease;
 use crate::metadata;
 use crate::metrics::CoreMetrics;
-use crate::model::{LeaderEpoch, NodeId, Offset};
+use crate::model::{Guard, LeaderEpoch, NodeId, Offset};
 use crate::runtime::{Meter, Signal};
 
 /// What the partitions of one core share.
@@ -87,7 +87,7 @@ impl Partition {
         }
         let metadata = self.metadata();
         let epoch = metadata.leader_epoch;
-        if self.epoch.replace(epoch) != epoch {
+        if self.epoch.replace(epoch) != epoch || !Guard::NewEpochAtRestart.holds() {
             let leads = metadata.leader == Some(self.place.node);
             let term_start = self.leading(|leader| leader.followers.term_start());
             self.become_a(match leads {

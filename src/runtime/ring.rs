@@ -94,6 +94,10 @@ pub(super) fn install(cpu: usize, doorbell: RawFd) -> io::Result<()> {
 /// A killed process's ring goes on with its writes for a moment, and lets go of registered files
 /// only after them. A core calls this once.
 pub fn hold_until_drained(files: &[BorrowedFd<'_>]) -> io::Result<()> {
+    #[cfg(test)]
+    if world::is_running() {
+        return Ok(());
+    }
     let files: Vec<RawFd> = files.iter().map(AsRawFd::as_raw_fd).collect();
     with_ring(|ring| ring.ring.submitter().register_files(&files))
 }

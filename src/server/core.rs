@@ -1,10 +1,9 @@
 //! What a core's thread does: start its shard, accept connections, and close when told.
 
 use std::cell::RefCell;
-use std::net::TcpListener;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Context as _;
 use futures_lite::future::or;
@@ -15,7 +14,7 @@ use super::connection::{Connection, End};
 use crate::api::cluster::Cluster;
 use crate::api::{Context, OffCore, Sessions};
 use crate::controller::ControllerHandle;
-use crate::runtime::{self, Listener};
+use crate::runtime::{self, Listener, Port};
 use crate::shard::{Outfit, Shard};
 
 /// `accept` fails at once for as long as the machine is out of descriptors or memory.
@@ -29,7 +28,7 @@ pub struct Core {
     pub controller: ControllerHandle,
     pub off_core: OffCore,
     /// One for each of the configured listeners.
-    pub sockets: Vec<TcpListener>,
+    pub sockets: Vec<Port>,
     /// The node's `max.connections`. Without a permit, a client waits to be served.
     pub connection_permits: Arc<Semaphore>,
     pub started: oneshot::Sender<()>,
@@ -45,7 +44,7 @@ impl Core {
         runtime::run(cpu, self.serve())?
     }
 
-    async fn serve(mut self) -> anyhow::Result<()> {
+    pub(super) async fn serve(mut self) -> anyhow::Result<()> {
         let shard = Shard::start(self.outfit, self.controller.clone())
             .context("cannot register files with io_uring")?;
         let config = &shard.config;
@@ -135,7 +134,7 @@ async fn accept(
 async fn check_patience(all: Connections) {
     loop {
         runtime::sleep(PATIENCE_CHECK).await;
-        let now = Instant::now();
+        let now = runtime::now();
         all.borrow()
             .iter()
             .for_each(|(_, connection)| connection.check_patience(now));

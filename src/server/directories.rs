@@ -9,7 +9,7 @@ use crate::config::Config;
 use crate::controller::{Home, Site};
 use crate::metadata::Image;
 use crate::metrics::QuorumMetrics;
-use crate::model::{DirectoryId, PartitionId, Timestamp};
+use crate::model::{DirectoryId, PartitionId, Timestamp, random_uuid};
 use crate::runtime::unpinned;
 use crate::shard::Share;
 use crate::storage::{
@@ -150,7 +150,7 @@ fn recover_one(
             placed.replica_on(node)?.directory == id || placed.directory_move(node) == Some(id);
         is_here.then(|| partition_dir_name(&topic.name, partition.index))
     };
-    let salt = |_| uuid::Uuid::new_v4().as_u64_pair().1;
+    let salt = |_| random_uuid().as_u64_pair().1;
     let default_bytes = journal_bytes_for(
         directory.space()?,
         config.cores.len() * config.log_dirs.len(),

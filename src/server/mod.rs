@@ -9,5 +9,9 @@ mod listen;
 mod node;
 mod permits;
 mod readiness;
+#[cfg(test)]
+mod simulated;
 
 pub use node::serve;
+#[cfg(test)]
+pub use simulated::simulate;

@@ -136,11 +136,12 @@ impl Host for Process {
             config.cores[usize::from(index.0)],
         );
         let user = format!("Broker {broker} runs on CPU {cpu}");
+        let sockets = self.open(ports, &config.listeners, &user, index)?;
         let core = Core {
             outfit: launch.outfit,
             controller: launch.controller,
             off_core: api::OffCore(tokio::runtime::Handle::current()),
-            sockets: self.open(ports, &config.listeners, &user, index)?,
+            sockets: sockets.into_iter().map(Into::into).collect(),
             connection_permits: launch.connection_permits,
             started: launch.started,
             stop: launch.stop,

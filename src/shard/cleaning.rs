@@ -3,14 +3,14 @@
 //! A partition that is not open has its outline read once, and is opened only when that shows work.
 
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::{LocalTopic, Shard};
 use crate::config::TopicConfig;
-use crate::model::{PartitionId, Timestamp, TopicId};
+use crate::model::{PartitionId, Timestamp, TopicId, random_uuid};
 use crate::partition::{Partition, compaction_policy, retention_policy};
 use crate::protocol::TopicRef;
-use crate::runtime::{sleep, yield_if_due};
+use crate::runtime::{now, sleep, yield_if_due};
 use crate::storage::{KeyMemory, Outline, partition_dir_name};
 
 /// The first check of retention comes no later than this, as in Kafka.
@@ -56,12 +56,12 @@ impl Shard {
 
     pub(super) async fn run_cleaner(self: Rc<Self>) {
         loop {
-            let began = Instant::now();
+            let began = now();
             let backoff = || Duration::from_millis(self.live().log_cleaner_backoff_ms);
             loop {
-                let left = backoff().saturating_sub(began.elapsed());
+                let left = backoff().saturating_sub(now() - began);
                 sleep(left.clamp(LEAST_BACKOFF, 10 * LEAST_BACKOFF)).await;
-                if began.elapsed() >= backoff() {
+                if now() - began >= backoff() {
                     break;
                 }
             }
@@ -131,7 +131,7 @@ impl Shard {
         let share = self.live().log_cleaner_dedupe_buffer_size / self.config.cores.len();
         KeyMemory {
             bytes: share.max(LEAST_KEY_BYTES),
-            secret: uuid::Uuid::new_v4().into_bytes(),
+            secret: random_uuid().into_bytes(),
         }
     }
 }

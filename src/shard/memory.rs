@@ -79,6 +79,10 @@ impl Memory {
         let (cores, dirs) = (config.cores.len(), config.log_dirs.len());
         let sixteenth = config.memory_bytes as usize / cores / 16;
         let open_files = (files.written_segments() / cores / dirs).max(1);
+        // The remaining sixteenths are for the journals' frames.
+        let store_limits = Limits::new(8 * sixteenth / dirs, open_files, cores * dirs);
+        #[cfg(test)]
+        let store_limits = crate::sim::squeeze(store_limits);
         let pool = Pool::new((4 * sixteenth).min(MAX_SPARE_BYTES));
         Self {
             requests: FrameMemory {
@@ -96,8 +100,7 @@ impl Memory {
             replies: Budget::new(2 * sixteenth),
             reply_files: Meter::default(),
             max_reply_files: files.read_segments() / cores,
-            // The remaining sixteenths are for the journals' frames.
-            store_limits: Limits::new(8 * sixteenth / dirs, open_files, cores * dirs),
+            store_limits,
         }
     }
 }

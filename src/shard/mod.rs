@@ -99,7 +99,7 @@ impl Shard {
         } = outfit;
         let locks: Vec<_> = shares
             .iter()
-            .map(|share| share.directory.write_lock())
+            .filter_map(|share| share.directory.write_lock())
             .collect();
         runtime::hold_until_drained(&locks)?;
         let memory = Memory::new(&config, open_files);

@@ -203,6 +203,8 @@ impl Shard {
         if let (Some(_claim), Ok(store)) = (or(moved, claim).await, self.store(place.directory)) {
             let name = partition_dir_name(&topic.name, index);
             tracing::warn!("Partition {name} is copied anew from its leader");
+            #[cfg(test)]
+            crate::sim::observer::count("rebuilt replicas");
             // A failure takes the directory offline.
             let _ = store.set_aside(&name, id).await;
         }

@@ -5,12 +5,10 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
 use super::Shard;
 use crate::config::TopicConfig;
 use crate::metadata::{Image, Topic};
-use crate::model::{PartitionId, TopicId};
+use crate::model::{HashMap, PartitionId, TopicId};
 use crate::partition::{Partition, Settings};
 use crate::protocol::{CurrentLeader, TopicRef};
 use crate::runtime::{Signal, offload, yield_if_due};

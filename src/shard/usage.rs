@@ -5,11 +5,9 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
 use super::Shard;
 use crate::metadata::{Image, Topic};
-use crate::model::{BrokerId, CoreIndex, DirectoryId, NodeId, PartitionId};
+use crate::model::{BrokerId, CoreIndex, DirectoryId, HashMap, NodeId, PartitionId};
 use crate::runtime::{Space, yield_if_due};
 use crate::storage::{DataDirectory, StorageError, partition_dir_name};
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::error::{Context, StorageError};
 use super::format::Format;
 use crate::model::{ClusterId, DirectoryId, NodeId};
-use crate::runtime::{FileSystem, RealFileSystem};
+use crate::runtime::{Access, FileSystem, RealFileSystem};
 
 /// A process that was just killed may hold its lock this long.
 const EXIT_PATIENCE: Duration = Duration::from_millis(500);
@@ -58,13 +58,21 @@ impl Format for Identity {
 pub struct DataDirectory {
     pub root: Arc<Path>,
     pub fs: Arc<dyn FileSystem>,
-    _process_lock: File,
-    write_lock: File,
+    /// That of the process, and that of its writes. A simulated directory has none.
+    locks: Option<[File; 2]>,
 }
 
 impl DataDirectory {
     /// Creates the directory if need be, locks it, and waits out the last process's writes.
     pub fn lock(path: &Path) -> Result<Self, DirectoryError> {
+        #[cfg(test)]
+        if crate::sim::world::is_running() {
+            return Ok(Self {
+                root: path.into(),
+                fs: Arc::new(crate::sim::world::Host::current().disk_at(path)),
+                locks: None,
+            });
+        }
         let unwritable = |cause| DirectoryError::Unwritable {
             path: path.into(),
             cause,
@@ -94,14 +102,13 @@ impl DataDirectory {
         Ok(Self {
             fs: Arc::new(RealFileSystem::new(&root.join(".lock")).map_err(unwritable)?),
             root: root.into(),
-            _process_lock: process_lock,
-            write_lock,
+            locks: Some([process_lock, write_lock]),
         })
     }
 
     /// Every core that writes here must pass this to [`crate::runtime::hold_until_drained`].
-    pub fn write_lock(&self) -> BorrowedFd<'_> {
-        self.write_lock.as_fd()
+    pub fn write_lock(&self) -> Option<BorrowedFd<'_>> {
+        self.locks.as_ref().map(|[_, writes]| writes.as_fd())
     }
 
     fn identity_path(&self) -> PathBuf {
@@ -111,7 +118,8 @@ impl DataDirectory {
     /// `None` for a directory that no cluster has used.
     pub fn identity(&self) -> Result<Option<Identity>, StorageError> {
         let identity = Identity::load(&*self.fs, &self.identity_path())?;
-        if identity.is_none() && self.root.join(super::recovery::JOURNAL_COUNT).exists() {
+        let journals = self.root.join(super::recovery::JOURNAL_COUNT);
+        if identity.is_none() && self.fs.open(&journals, Access::Read).is_ok() {
             return Err(StorageError::damaged(
                 &self.identity_path(),
                 "it is missing",

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use super::error::{Context, Result};
 use super::format::{draft_path, publish_draft};
 use super::rest::StateFile;
+use crate::model::Guard;
 use crate::runtime::{Access, FileSystem};
 
 /// No partition's directory has this name: theirs end in a dash and a number.
@@ -82,7 +83,7 @@ pub(super) fn prepare(fs: &dyn FileSystem, root: &Path) -> Result<()> {
 }
 
 pub(super) fn has(fs: &dyn FileSystem, dir: &Path) -> Result<bool> {
-    exists(fs, &entry(dir))
+    Ok(exists(fs, &entry(dir))? && Guard::MissingLogs.holds())
 }
 
 /// Durably adds the logs in `dirs`, whose state files are durable.

@@ -5,7 +5,7 @@ mod sessions;
 
 use std::future::poll_fn;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_lite::future::or;
 use kafka_protocol::ResponseError;
@@ -15,7 +15,7 @@ pub use sessions::Sessions;
 use super::errors::for_old_client;
 use super::{Context, Reply};
 use crate::protocol::FetchReply;
-use crate::runtime::{Slice, sleep_until};
+use crate::runtime::{self, Slice, sleep_until};
 use crate::storage::Piece;
 use read::{Limits, Pass};
 
@@ -34,7 +34,7 @@ pub(super) async fn handle(
         frame
     };
     let mut gaps = Vec::new();
-    let began = Instant::now();
+    let began = runtime::now();
     let mut fetch = match context.sessions.begin(&request, version, began) {
         Ok(fetch) => fetch,
         Err(error) => return Reply::Bytes(encode(refusal(error), &mut gaps)),

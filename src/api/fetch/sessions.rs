@@ -4,13 +4,12 @@
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{FetchRequest, TopicName};
 use uuid::Uuid;
 
-use crate::model::{LeaderEpoch, Offset, TopicId};
+use crate::model::{HashMap, LeaderEpoch, Offset, TopicId};
 use crate::protocol::{FetchedPartition, OwnedTopic, TopicKey};
 
 const FIRST_VERSION_WITH_IDS: i16 = 13;

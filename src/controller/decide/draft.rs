@@ -11,7 +11,7 @@ use crate::config::{Config, LiveConfig, Overrides, TopicConfig};
 use crate::metadata::{
     Elections, Image, Node, Partition, Record, Removal, RemovedReplica, Replica, Resource,
 };
-use crate::model::{NodeId, PartitionId, TopicId};
+use crate::model::{Guard, NodeId, PartitionId, TopicId};
 
 pub(super) struct Draft<'a> {
     /// With the records so far, except removals.
@@ -97,7 +97,10 @@ impl Draft<'_> {
             return;
         }
         next.version.0 = old.version.0.wrapping_add(1);
-        if next.leader != old.leader || old.replicas.iter().any(|r| !next.replicas.contains(r)) {
+        let is_restart = next.leader.is_none() || next.leader == old.last_leader;
+        let has_new_leader =
+            next.leader != old.leader && (Guard::NewEpochAtRestart.holds() || !is_restart);
+        if has_new_leader || old.replicas.iter().any(|r| !next.replicas.contains(r)) {
             next.leader_epoch.0 = old.leader_epoch.0 + 1;
         }
         for copy in copies(&old) {

@@ -6,7 +6,7 @@ use super::settle::{is_serving, keep_in_sync};
 use super::{Decider, Decision};
 use crate::controller::Caller;
 use crate::metadata::Partition;
-use crate::model::{Incarnation, LeaderEpoch, NodeId, PartitionId, PartitionVersion};
+use crate::model::{Guard, Incarnation, LeaderEpoch, NodeId, PartitionId, PartitionVersion};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct InSyncProposal {
@@ -44,7 +44,8 @@ impl Decider<'_> {
     fn is_acceptable(&self, partition: &Partition, members: &[(NodeId, Incarnation)]) -> bool {
         let may_be_member = |&(node, incarnation): &(NodeId, Incarnation)| {
             partition.in_sync.contains(&node)
-                || (self.current(Caller { node, incarnation }).is_some()
+                || ((self.current(Caller { node, incarnation }).is_some()
+                    || !Guard::Incarnations.holds())
                     && is_serving(self.image, partition, node))
         };
         let has_leader = members.iter().any(|m| Some(m.0) == partition.leader);

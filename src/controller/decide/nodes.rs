@@ -9,7 +9,7 @@ use super::settle::distrust;
 use super::{Decider, Decision};
 use crate::controller::Caller;
 use crate::metadata::{Node, NodeState, Partition, Record, Resource};
-use crate::model::{DirectoryId, Incarnation, LeaderEpoch, NodeId, PartitionId, TopicId};
+use crate::model::{DirectoryId, Guard, Incarnation, LeaderEpoch, NodeId, PartitionId, TopicId};
 
 /// A node as it starts. The controller sets its incarnation and state.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -78,6 +78,9 @@ impl Decider<'_> {
                 let replica = next.replicas.iter_mut().find(|r| r.node == node.id);
                 let replica = replica.expect("the partition is on the node");
                 replica.core = cores.get(&id).copied().unwrap_or(replica.core);
+                if !Guard::DirectoryIds.holds() {
+                    replica.directory = node.directories[0];
+                }
                 let is_there = node.directories.contains(&replica.directory);
                 // A damaged log may have been repaired. If not, it is reported again.
                 next.lost.retain(|&lost| lost != node.id);

@@ -4,7 +4,7 @@
 use super::draft::Draft;
 use crate::config::TopicConfig;
 use crate::metadata::{Image, NodeState, Partition, Topic};
-use crate::model::{NodeId, PartitionId};
+use crate::model::{Guard, NodeId, PartitionId};
 
 /// As in Kafka, a setting above the number of replicas counts as that number.
 pub(super) fn min_in_sync(settings: &TopicConfig, replicas: usize) -> u16 {
@@ -129,7 +129,7 @@ impl Draft<'_> {
         if next.replicas.len() == 1 {
             return self.first_serving(next, |_| true);
         }
-        if !next.eligible.is_empty() {
+        if !next.eligible.is_empty() && Guard::EligibleFirst.holds() {
             return None;
         }
         // The last leader most likely has the longest log.

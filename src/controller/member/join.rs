@@ -21,6 +21,7 @@ use crate::controller::net::message::{Call, Status};
 use crate::controller::net::{Link, LinkError};
 use crate::controller::quorum::{Member, QuorumError, RaftId};
 use crate::metadata::Address;
+use crate::model::Guard;
 use crate::runtime::unpinned;
 
 /// The pause between two surveys grows from the one to the other.
@@ -162,7 +163,7 @@ fn founders(own: &Status, survey: &Survey) -> Result<BTreeMap<RaftId, Member>, S
         };
         return Err(format!("the founders to agree: {seed} {fault}"));
     }
-    if answers().count() < survey.len() {
+    if answers().count() < survey.len() && Guard::AllFounders.holds() {
         return Err(format!(
             "every founder of a new cluster to answer{}",
             troubles(survey)

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::message::{Answer, Call, Hello};
 use super::wire::{LinkError, MAX_MESSAGE_BYTES, Wire};
 use crate::metadata::{Address, Image};
-use crate::model::{ClusterId, NodeId};
+use crate::model::{ClusterId, Guard, NodeId};
 use crate::peer::version::PROTOCOL;
 use crate::runtime::now;
 use crate::runtime::unpinned::{self, Stream};
@@ -62,7 +62,7 @@ impl Greeter {
         wire.send(&ours, patience).await?;
         let other: Hello = wire.receive(MAX_HELLO_BYTES, patience).await?;
         match (other.cluster, ours.cluster, other.node) {
-            (Some(theirs), Some(ours), node) if theirs != ours => {
+            (Some(theirs), Some(ours), node) if theirs != ours && Guard::ClusterCheck.holds() => {
                 Err(LinkError::Cluster { node, theirs, ours })
             }
             _ => Ok((wire, other)),

@@ -31,7 +31,7 @@ use super::feed::Feed;
 use super::net::Greeter;
 use crate::config::Config;
 use crate::metadata::Change;
-use crate::model::NodeId;
+use crate::model::{Guard, NodeId};
 use crate::runtime::unpinned;
 
 /// Below `metadata.log.dir`. No partition's directory has this name: theirs end in a number.
@@ -91,7 +91,11 @@ impl Quorum {
         feed: &Feed,
         greeter: &Greeter,
     ) -> Result<Self, QuorumError> {
-        let (node, raft_id, published) = (config.node_id, fastrand::u64(..), feed.clone());
+        let (node, published) = (config.node_id, feed.clone());
+        let raft_id = match Guard::FreshRaftId.holds() {
+            true => fastrand::u64(..),
+            false => node.0 as u64,
+        };
         let read = move || read(&directory, Owner { node, raft_id }, published);
         let (log, machine) = unpinned::blocking(read).await?;
         let (reader, pace) = (log.reader.clone(), Pace::of(config));
@@ -146,7 +150,7 @@ impl Quorum {
                 return failed(cause.clone());
             }
             self.update_standing();
-            if self.log.file_bytes() > MAX_LOG_BYTES && self.feed.applied() > examined {
+            if self.log.file_bytes() > max_log_bytes() && self.feed.applied() > examined {
                 examined = self.feed.applied();
                 drop(self.raft.trigger().snapshot().await);
             }
@@ -168,6 +172,14 @@ impl Quorum {
             tracing::error!("the metadata quorum did not stop cleanly: {cause}");
         }
     }
+}
+
+fn max_log_bytes() -> u64 {
+    #[cfg(test)]
+    if crate::sim::world::is_running() {
+        return crate::sim::MAX_METADATA_LOG_BYTES;
+    }
+    MAX_LOG_BYTES
 }
 
 fn settings(pace: Pace) -> Arc<openraft::Config> {

@@ -19,6 +19,7 @@ use super::{Member, Quorum, RaftId, Standing, Types};
 use crate::controller::net::message::{Answer, Call, Packed};
 use crate::controller::net::{Greeter, Link};
 use crate::metadata::Image;
+use crate::model::Guard;
 use crate::runtime::unpinned;
 
 /// For a follower to decode and store a snapshot. After that it is sent again.
@@ -45,7 +46,7 @@ pub enum RaftAnswer {
 impl Quorum {
     /// `None` if the call is for another member, or Raft has stopped.
     pub async fn answer(&self, to: RaftId, call: RaftCall) -> Option<RaftAnswer> {
-        if to != self.id {
+        if to != self.id && Guard::MemberCheck.holds() {
             return None;
         }
         let silence = || match self.standing().leader == Some(self.id) {
@@ -74,6 +75,8 @@ impl Quorum {
                     .install_full_snapshot(vote, Snapshot { meta, snapshot });
                 let response = installing.await.ok()?;
                 if response.vote == vote {
+                    #[cfg(test)]
+                    crate::sim::observer::count("installed snapshots");
                     note_heard();
                 }
                 RaftAnswer::Snapshot(response)

@@ -6,9 +6,8 @@
 
 use std::collections::{BTreeSet, BinaryHeap};
 
-use foldhash::HashSet;
-
 use super::{Problem, Slot};
+use crate::model::HashSet;
 
 pub fn assign(problem: &Problem) -> Vec<Vec<Slot>> {
     let unowned = |&count: &i32| vec![true; count as usize];

@@ -14,7 +14,6 @@ mod target;
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use foldhash::HashMap;
 use kafka_protocol::ResponseError;
 
 pub use heartbeat::check_heartbeat;
@@ -23,7 +22,7 @@ use subscriptions::Subscriptions;
 use super::record::{Change, GroupEpoch, Holding, Partitions, Profile, Progress};
 use super::step::Step;
 use super::{Memory, Name};
-use crate::model::PartitionId;
+use crate::model::{HashMap, PartitionId};
 use crate::runtime::Charge;
 
 /// The epoch with which a member leaves.

@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::{Arc, Weak};
 
-use foldhash::HashMap;
 use kafka_protocol::ResponseError;
 use regex::bytes::{Regex, RegexBuilder};
 use slab::Slab;
@@ -15,7 +14,7 @@ use crate::batch::crc32c;
 use crate::group::record::Subscription;
 use crate::group::{Memory, Refusal};
 use crate::metadata::{Image, Topic};
-use crate::model::TopicId;
+use crate::model::{HashMap, TopicId};
 use crate::runtime::Charge;
 
 /// A pattern that is longer, or compiles to more, is refused.

@@ -9,7 +9,6 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 pub use commits::commit_refused;
-use foldhash::HashMap;
 
 use super::classic::ClassicGroup;
 use super::consumer::ConsumerGroup;
@@ -18,7 +17,7 @@ use super::record::Change;
 use super::step::Step;
 use super::{Memory, Name, Outbox, World};
 use crate::batch::{self, Damage};
-use crate::model::Offset;
+use crate::model::{HashMap, Offset};
 use crate::protocol::Malformed;
 use crate::runtime::Charge;
 

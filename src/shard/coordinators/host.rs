@@ -6,13 +6,12 @@
 use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 
-use foldhash::HashMap;
 use futures_lite::future::or;
 use kafka_protocol::ResponseError;
 use tokio::sync::oneshot;
 
 use crate::group::{Answer, Coordinator, Waiter, World};
-use crate::model::Timestamp;
+use crate::model::{HashMap, Timestamp};
 use crate::partition::{Acks, Declined, Partition, Receipt, Term};
 use crate::runtime::{Signal, sleep_until, yield_if_due};
 use crate::shard::Shard;

@@ -3,12 +3,11 @@
 use std::rc::Rc;
 
 use anyhow::{Context, ensure};
-use uuid::Uuid;
 
 use super::Host;
 use crate::batch;
 use crate::group::Coordinator;
-use crate::model::PartitionId;
+use crate::model::{PartitionId, random_uuid};
 use crate::partition::Declined;
 use crate::protocol::TopicRef;
 use crate::runtime::yield_if_due;
@@ -28,7 +27,7 @@ impl Shard {
         let (log, end) = (partition.log(), partition.log().end_offset());
         partition.all_committed(term).await?;
 
-        let seed = Uuid::new_v4().as_u64_pair();
+        let seed = random_uuid().as_u64_pair();
         let mut coordinator = Coordinator::new(self.coordinators.memory.clone(), seed.0 ^ seed.1);
         let mut offset = log.start_offset();
         while offset < end {

@@ -9,7 +9,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_lite::future::or;
 use host::Host;
@@ -164,7 +164,7 @@ impl Shard {
 
     fn in_world<T>(&self, act: impl FnOnce(World) -> T) -> T {
         act(World {
-            now: Instant::now(),
+            now: runtime::now(),
             wall: Timestamp::now(),
             config: &self.config,
             live: &self.live(),

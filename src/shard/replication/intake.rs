@@ -6,7 +6,7 @@ use std::task::Context;
 use std::time::Duration;
 
 use super::link::Link;
-use crate::model::{BrokerId, Offset, Timestamp};
+use crate::model::{BrokerId, Guard, Offset, Timestamp};
 use crate::partition::{CopyError, Feed, Partition};
 use crate::peer::{Marks, Progress, Stop, StreamId, ToLeader};
 use crate::runtime::{self, Signal};
@@ -183,7 +183,10 @@ impl Intake {
     fn progress(&self) -> Progress {
         let log = self.partition.log();
         Progress {
-            durable: log.acknowledged_offset(),
+            durable: match Guard::DurableReports.holds() {
+                true => log.acknowledged_offset(),
+                false => log.end_offset(),
+            },
             start: self.start.get(),
             cleaned: log.cleaned_offset(),
         }

@@ -11,7 +11,7 @@ use futures_lite::future::or;
 
 use super::intake::{Intake, Outcome};
 use super::{Broken, Silence};
-use crate::model::{BrokerId, PartitionId, Timestamp};
+use crate::model::{BrokerId, Guard, PartitionId, Timestamp};
 use crate::peer::{self, Caller, Pace, Stop, StreamId, ToFollower, ToLeader};
 use crate::runtime::{self, Frames, Signal, Socket};
 use crate::shard::Shard;
@@ -135,8 +135,12 @@ impl Link {
     }
 
     async fn receive(&self, shard: &Shard, socket: &Socket) -> Result<Infallible, Broken> {
+        let memory = match Guard::OwnMemory.holds() {
+            true => &shard.memory.replication,
+            false => &shard.memory.requests,
+        };
         // A batch is as large as the leader's settings allow.
-        let mut frames = Frames::new(&shard.memory.replication, i32::MAX as usize);
+        let mut frames = Frames::new(memory, i32::MAX as usize);
         loop {
             self.is_appending.set(true);
             let now = Timestamp::now();

@@ -14,6 +14,10 @@ use crate::storage::sim::{flush_after, write_after};
 pub(super) async fn delay() {
     let most = if fastrand::u8(..10) == 0 { 5000 } else { 200 };
     sleep(Duration::from_micros(fastrand::u64(1..most))).await;
+    stall().await;
+}
+
+async fn stall() {
     while Host::current().disks_are_stalled() {
         sleep(Duration::from_millis(50)).await;
     }
@@ -25,7 +29,10 @@ pub fn write(
     slices: Vec<Slice>,
     flush: bool,
 ) -> BoxedLocal<io::Result<()>> {
-    Box::pin(write_after(delay, file, position, slices, flush))
+    Box::pin(async move {
+        stall().await;
+        write_after(delay, file, position, slices, flush).await
+    })
 }
 
 pub fn flush(file: Arc<dyn File>) -> BoxedLocal<io::Result<()>> {

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Process, elapsed, net, with};
+use crate::storage::sim::FakeFs;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Host(pub u8);
@@ -17,6 +19,7 @@ pub(super) struct Machine {
     off: bool,
     clock_error: i64,
     disks_resume: Duration,
+    mounts: BTreeMap<PathBuf, FakeFs>,
 }
 
 impl Host {
@@ -58,6 +61,14 @@ impl Host {
     /// From now on its wall clock is ahead by this much.
     pub fn set_clock_error(self, milliseconds: i64) {
         self.machine(|machine| machine.clock_error = milliseconds);
+    }
+
+    pub fn mount(self, path: PathBuf, disk: FakeFs) {
+        self.machine(|machine| machine.mounts.insert(path, disk));
+    }
+
+    pub fn disk_at(self, path: &Path) -> FakeFs {
+        self.machine(|machine| machine.mounts[path].clone())
     }
 
     /// No operation on its disks ends before `duration` has passed, or this is called again.

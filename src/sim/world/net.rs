@@ -41,6 +41,7 @@ pub(super) struct Network {
     pub weather: Weather,
     pub cuts: Vec<Path>,
     ports: BTreeMap<(Host, u16), Backlog>,
+    redirects: BTreeMap<Host, Host>,
     serial: u64,
 }
 
@@ -78,6 +79,11 @@ pub fn set_weather(weather: Weather) {
 
 pub fn cut(path: Path) {
     network(|network| network.cuts.push(path));
+}
+
+/// From now on, connections to the address of `host` reach another.
+pub fn redirect(host: Host, to: Option<Host>) {
+    network(|network| network.redirects.insert(host, to.unwrap_or(host)));
 }
 
 /// Undoes one [`cut`].
@@ -135,6 +141,7 @@ pub(super) fn close_all(process: Process) {
 pub async fn connect(host: &str, port: u16) -> io::Result<Stream> {
     let (from, to) = (Host::current(), Host::named(host));
     let to = to.ok_or(ErrorKind::HostUnreachable)?;
+    let to = network(|network| network.redirects.get(&to).copied()).unwrap_or(to);
     let blocks = |cut: &Path| cut.covers(from, to, port) || cut.covers(to, from, port);
     loop {
         sleep(network(|network| network.weather.latency())).await;

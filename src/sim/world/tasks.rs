@@ -22,7 +22,10 @@ pub(super) struct Tasks {
     ready: RefCell<Vec<usize>>,
     processes: RefCell<Vec<(Host, State)>>,
     current: Cell<Process>,
+    tripwires: RefCell<Vec<Tripwire>>,
 }
+
+type Tripwire = (Process, Box<dyn Fn() -> bool>);
 
 struct Task {
     work: BoxedLocal<()>,
@@ -33,6 +36,8 @@ struct Task {
 enum State {
     Running,
     Paused,
+    /// For good, though its sockets are still open.
+    Halted,
     Ended,
 }
 
@@ -90,7 +95,7 @@ impl Process {
     }
 
     fn enter(self, state: State) {
-        if self.state() != State::Ended {
+        if state == State::Ended || matches!(self.state(), State::Running | State::Paused) {
             with(|world| world.tasks.processes.borrow_mut()[self.0].1 = state);
         }
     }
@@ -113,6 +118,16 @@ impl Process {
         self.enter(State::Paused);
     }
 
+    /// None of its tasks runs again.
+    pub fn halt(self) {
+        self.enter(State::Halted);
+    }
+
+    /// Halts it after the first poll that makes `condition` true.
+    pub fn halt_when(self, condition: impl Fn() -> bool + 'static) {
+        with(|world| (world.tasks.tripwires.borrow_mut()).push((self, Box::new(condition))));
+    }
+
     pub fn resume(self) {
         self.enter(State::Running);
         with(|world| {
@@ -126,6 +141,7 @@ impl Process {
         self.enter(State::Ended);
         net::close_all(self);
         with(|world| {
+            (world.tasks.tripwires.borrow_mut()).retain(|(process, _)| *process != self);
             let killer = world.tasks.current.replace(self);
             for slot in world.tasks.slots_of(self) {
                 let task = world.tasks.slots.borrow_mut().remove(slot);
@@ -163,6 +179,11 @@ pub(super) fn poll_one() -> bool {
             tasks.slots.borrow_mut().remove(slot);
         } else {
             tasks.slots.borrow_mut()[slot].1 = Some(task);
+        }
+        for (process, condition) in &*tasks.tripwires.borrow() {
+            if condition() {
+                process.halt();
+            }
         }
         true
     })

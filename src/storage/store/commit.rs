@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::{Failed, Store};
+use crate::model::Guard;
 use crate::runtime::Slice;
 use crate::storage::error::Context;
 use crate::storage::journal::{RING_START, Seq};
@@ -128,7 +129,10 @@ impl Store {
                 self.env.metrics.journal_bytes.add(bytes.len() as u64);
                 let (disk, position) = (&self.env.disk, RING_START + position);
                 let write = disk.write(file.file.clone(), position, vec![bytes], commit.flush);
-                self.survive(self.watched(write).await.to("write", &file.path))?;
+                let written = self.watched(write).await.to("write", &file.path);
+                if Guard::FinalFailure.holds() {
+                    self.survive(written)?;
+                }
             }
             self.env.metrics.journal_commits.add(1);
             self.last_commit.set(Some(self.env.disk.now()));

@@ -24,7 +24,7 @@ fn rule_6_a_start_waits_for_the_last_process_s_writes() {
     let path = temp.path().to_owned();
     // A ring keeps the files that were registered with it until its last write has ended.
     let first = DataDirectory::lock(&path).unwrap();
-    let ring = first.write_lock().try_clone_to_owned().unwrap();
+    let ring = first.write_lock().unwrap().try_clone_to_owned().unwrap();
     drop(first);
     let (sender, locked) = mpsc::channel();
     std::thread::spawn(move || sender.send(DataDirectory::lock(&path).is_ok()));
