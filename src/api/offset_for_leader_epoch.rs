@@ -43,10 +43,11 @@ async fn end_of_epoch(
     topic: &str,
     asked: &OffsetForLeaderPartition,
 ) -> Result<Option<EpochEnd>, ResponseError> {
-    let partition = context
-        .shard
-        .find(TopicRef::Name(topic), asked.partition)
-        .await?;
-    partition.check_epoch(LeaderEpoch(asked.current_leader_epoch))?;
+    let (shard, topic) = (&context.shard, TopicRef::Name(topic));
+    let led = shard.find(topic, asked.partition).await;
+    // As in Kafka, a follower names a wrong epoch before it says that it does not lead.
+    let replica = shard.find_replica(topic, asked.partition).await?;
+    replica.check_epoch(LeaderEpoch(asked.current_leader_epoch))?;
+    let partition = led?;
     Ok(partition.end_of_epoch(LeaderEpoch(asked.leader_epoch)))
 }

@@ -33,9 +33,14 @@ class Story:
             fields = {name: reply.number("q") for name in ("watermark", "stable", "start")}
             reply.array(lambda: reply.skip("qq"))
             fields["preferred"] = reply.number("i")
-            return fields | {"records": list(batches.entries(reply.sized()))}
+            records = batches.entries(reply.sized())
+            return fields | {"records": [(r.offset, r.leader_epoch, r.value) for r in records]}
 
-        return self.ask(node, requests.fetch_from_replica(topic, 0, offset, **options), read)
+        answer = self.ask(node, requests.fetch_from_replica(topic, 0, offset, **options), read)
+        # A reply may stop short of the high watermark.
+        if isinstance(answer, dict) and (records := answer["records"]):
+            records += self.fetch(node, topic, records[-1][0] + 1, **options)["records"]
+        return answer
 
     def latest(self, node, topic):
         request = requests.list_offsets(topic, [0], requests.LATEST)
@@ -64,7 +69,8 @@ class Story:
             when,
             metadata=self.partition(node, topic),
             fetch=self.fetch(node, topic),
-            fetch_past_the_end=self.fetch(node, topic, 99),
+            # Without a rack, a follower's answer to this is one of the deliberate differences.
+            fetch_past_the_end=self.fetch(node, topic, 99, rack="z"),
             fetch_in_epoch_0=self.fetch(node, topic, leader_epoch=0),
             fetch_in_a_future_epoch=self.fetch(node, topic, leader_epoch=99),
             fetch_from_rack_b=self.fetch(node, topic, rack="b"),
@@ -125,9 +131,9 @@ def test_answers_on_a_follower_after_a_failover_and_with_too_few_replicas_equal_
     assert kafka["follower: produce"] == NOT_LEADER_OR_FOLLOWER
     assert kafka["new leader: fetch_in_epoch_0"] == FENCED_LEADER_EPOCH
     assert kafka["too few: acks_all"] == NOT_ENOUGH_REPLICAS
-    assert [each.value for each in kafka["too few: fetch"]["records"]] == [b"one", b"two"]
+    assert kafka["too few: fetch"]["records"] == [(0, 0, b"one"), (1, 0, b"two")]
 
     with brokers.bobbin_cluster(cores=1, racks="abc", settings=SETTINGS) as cluster:
         bobbin = tell(cluster)
-    different = [f"{k}: {bobbin[k]}, not {kafka[k]}" for k in kafka if bobbin[k] != kafka[k]]
+    different = [f"{k}: {bobbin[k]}\n  not {kafka[k]}" for k in kafka if bobbin[k] != kafka[k]]
     assert not different, "\n".join(different)
