@@ -32,7 +32,9 @@ _IMPATIENT = {
     "retry.backoff.max.ms": "200",
 }
 _PRODUCERS = {
-    "java": {"metadata.max.age.ms": "1000"},
+    # Java limits requests for each connection. With more than one, a new leader can take five
+    # batches while the old one has yet to answer, and the retry of that one is refused for good.
+    "java": {"metadata.max.age.ms": "1000", "max.in.flight.requests.per.connection": "1"},
     "librdkafka": {"socket.timeout.ms": "2000", "topic.metadata.refresh.interval.ms": "1000"},
 }
 
