@@ -23,6 +23,8 @@ pub mod partition;
 
 pub mod group;
 
+pub mod transaction;
+
 pub mod shard;
 
 pub mod api;

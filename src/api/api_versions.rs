@@ -16,13 +16,16 @@ pub(super) const VERSIONS: RangeInclusive<i16> = 0..=5;
 
 const FIRST_VERSION_WITH_SOFTWARE: i16 = 3;
 
+/// Older Java clients fail on a supported range that begins at 0 (KAFKA-17011).
+const FIRST_VERSION_WITH_LEVEL_ZERO: i16 = 4;
+
 pub(super) async fn handle(
     context: &Context,
     request: ApiVersionsRequest,
     version: i16,
 ) -> ApiVersionsResponse {
     match check(context, &request, version) {
-        Ok(()) => features(context).with_api_keys(
+        Ok(()) => features(context, version).with_api_keys(
             APIS.iter()
                 .map(|api| range(api.key, &api.versions))
                 .collect(),
@@ -31,13 +34,15 @@ pub(super) async fn handle(
     }
 }
 
-fn features(context: &Context) -> ApiVersionsResponse {
+fn features(context: &Context, version: i16) -> ApiVersionsResponse {
     let supported = FEATURES.map(|(name, (lowest, highest))| {
         SupportedFeatureKey::default()
             .with_name(name.into())
             .with_min_version(lowest)
             .with_max_version(highest)
     });
+    let mut supported = Vec::from(supported);
+    supported.retain(|feature| feature.min_version > 0 || version >= FIRST_VERSION_WITH_LEVEL_ZERO);
     // Clients keep the levels with the highest epoch, so it must not be newer than the image.
     let controller = &context.cluster.controller;
     let (epoch, image) = (controller.applied(), controller.image());
@@ -48,7 +53,7 @@ fn features(context: &Context) -> ApiVersionsResponse {
             .with_max_version_level(level)
     });
     ApiVersionsResponse::default()
-        .with_supported_features(supported.into())
+        .with_supported_features(supported)
         .with_finalized_features_epoch(epoch as i64)
         .with_finalized_features(finalized.collect())
 }

@@ -1,4 +1,6 @@
-//! DescribeProducers, v0. No producer has a transaction.
+//! DescribeProducers, v0.
+
+use std::collections::BTreeSet;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_producers_response::{
@@ -65,16 +67,32 @@ async fn producers(shard: &Shard, topic: &str, index: i32) -> Result<Vec<Produce
         error => Refusal::new(error, "The partition does not exist."),
     })?;
     let silent_since = Timestamp(Timestamp::now().0 - shard.live().producer_id_expiration_ms);
-    let producers = partition.log().producers();
-    let active = producers.iter().filter(|(_, p)| p.last_seen > silent_since);
-    let described = active.map(|(id, producer)| {
-        ProducerState::default()
+    let (producers, transactions) = (partition.log().producers(), partition.log().transactions());
+    let ids = producers.iter().map(|(id, _)| id);
+    let ids: BTreeSet<_> = ids.chain(transactions.producers()).collect();
+    let described = ids.into_iter().filter_map(|id| {
+        let (open, marker) = (transactions.open(id), transactions.last_marker(id));
+        let epoch = partition.log().producer_epoch(id);
+        let epoch = epoch.or(open.map(|open| open.epoch))?;
+        let written = producers.get(id);
+        let seen = written.map(|p| p.last_seen).max(marker.map(|m| m.time));
+        if open.is_none() && seen <= Some(silent_since) {
+            return None;
+        }
+        let batch = written.filter(|p| p.epoch == epoch).map(|p| p.latest());
+        let time = match (batch, marker) {
+            (Some(batch), Some(marker)) if marker.offset > batch.base_offset => marker.time,
+            (Some(batch), _) => batch.max_timestamp,
+            (None, marker) => marker.map_or(Timestamp::NONE, |marker| marker.time),
+        };
+        let described = ProducerState::default()
             .with_producer_id(id.0.into())
-            .with_producer_epoch(producer.epoch.into())
-            .with_last_sequence(producer.latest().last_sequence)
-            .with_last_timestamp(producer.latest().max_timestamp.0)
-            .with_coordinator_epoch(-1)
-            .with_current_txn_start_offset(-1)
+            .with_producer_epoch(epoch.into())
+            .with_last_sequence(batch.map_or(-1, |batch| batch.last_sequence))
+            .with_last_timestamp(time.0)
+            .with_coordinator_epoch(marker.map_or(-1, |marker| marker.coordinator_epoch))
+            .with_current_txn_start_offset(open.map_or(-1, |open| open.first.0));
+        Some(described)
     });
     Ok(described.collect())
 }

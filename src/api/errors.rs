@@ -2,7 +2,7 @@
 
 use kafka_protocol::ResponseError;
 
-use crate::partition::{Declined, EpochMismatch};
+use crate::partition::{Declined, EpochMismatch, TransactionError};
 use crate::shard::NotServed;
 use crate::storage::Unavailable;
 
@@ -34,6 +34,20 @@ impl From<Declined> for ResponseError {
             Declined::NotLeader => Self::NotLeaderOrFollower,
             Declined::TooFewInSync => Self::NotEnoughReplicas,
             Declined::Unavailable(cause) => cause.into(),
+        }
+    }
+}
+
+impl From<TransactionError> for ResponseError {
+    fn from(cause: TransactionError) -> Self {
+        match cause {
+            TransactionError::NoId => Self::TransactionalIdAuthorizationFailed,
+            TransactionError::StaleEpoch { .. } => Self::InvalidProducerEpoch,
+            TransactionError::NotOpen | TransactionError::Outside => Self::InvalidTxnState,
+            // Producers of every version send again after this.
+            TransactionError::TooManyOpen => Self::NotEnoughReplicas,
+            TransactionError::CoordinatorFenced => Self::TransactionCoordinatorFenced,
+            TransactionError::Declined(cause) => cause.into(),
         }
     }
 }

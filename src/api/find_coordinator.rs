@@ -1,8 +1,7 @@
 //! FindCoordinator, v0 to v6.
 //!
-//! A group's coordinator leads its partition of the offsets topic, which the first request creates.
-//! There are no transactions: their key gets the broker that its hash picks, which refuses the
-//! producer with a clear error. Share groups are refused.
+//! A group's or a transactional id's coordinator leads its partition of an internal topic. Share
+//! groups are refused.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
@@ -10,8 +9,8 @@ use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use super::cluster::{Broker, Cluster, Refusal};
-use crate::controller::{CreateError, NewTopic};
-use crate::group::{OFFSETS_TOPIC, place_of};
+use super::internal_topics::{self, Internal};
+use crate::group::place_of;
 use crate::metadata::Image;
 
 const GROUP: i8 = 0;
@@ -24,12 +23,17 @@ pub async fn handle(
     request: FindCoordinatorRequest,
     version: i16,
 ) -> FindCoordinatorResponse {
-    if request.key_type == GROUP && cluster.controller.image().topic(OFFSETS_TOPIC).is_none() {
-        create_offsets_topic(cluster).await;
+    let topic = match request.key_type {
+        GROUP => Some(Internal::Offsets),
+        TRANSACTION => Some(Internal::Transactions),
+        _ => None,
+    };
+    if let Some(topic) = topic {
+        internal_topics::ensure(cluster, topic).await;
     }
     let image = cluster.controller.image();
     let brokers: Vec<_> = cluster.brokers(&image).collect();
-    let find = |key: StrBytes| match choose(&image, &brokers, request.key_type, &key) {
+    let find = |key: StrBytes| match choose(&image, &brokers, topic, &key) {
         Ok(broker) => Coordinator::default()
             .with_key(key)
             .with_node_id(broker.id.0.into())
@@ -55,51 +59,20 @@ pub async fn handle(
         .with_port(found.port)
 }
 
-async fn create_offsets_topic(cluster: &Cluster) {
-    let settings = &cluster.config.groups;
-    let configs = [
-        ("cleanup.policy", "compact".to_owned()),
-        ("compression.type", "producer".to_owned()),
-        (
-            "segment.bytes",
-            settings.offsets_topic_segment_bytes.to_string(),
-        ),
-    ];
-    let topic = NewTopic {
-        partitions: Some(settings.offsets_topic_partitions),
-        configs: configs
-            .map(|(name, value)| (name.to_owned(), Some(value)))
-            .into(),
-        ..NewTopic::named(OFFSETS_TOPIC)
-    };
-    if let Ok(Ok(results)) = cluster.controller.create_topics(vec![topic], false).await
-        && let [Err(cause)] = &results[..]
-        && !matches!(cause, CreateError::Exists(_))
-    {
-        cluster.warn(&format!(
-            "{OFFSETS_TOPIC} cannot be created, so groups do not work: {cause}"
-        ));
-    }
-}
-
 fn choose<'a>(
     image: &Image,
     brokers: &'a [Broker],
-    key_type: i8,
+    topic: Option<Internal>,
     key: &str,
 ) -> Result<&'a Broker<'a>, Refusal> {
-    let broker = match key_type {
-        GROUP => image.topic(OFFSETS_TOPIC).and_then(|topic| {
-            let leader =
-                topic.partitions[place_of(key, topic.partitions.len())?].leader_broker()?;
-            brokers.iter().find(|broker| broker.id == leader)
-        }),
-        TRANSACTION => place_of(key, brokers.len()).map(|place| &brokers[place]),
-        _ => {
-            let message = "Only groups (key type 0) and transactions (1) have a coordinator.";
-            return Err(Refusal::new(ResponseError::InvalidRequest, message));
-        }
+    let Some(topic) = topic else {
+        let message = "Only groups (key type 0) and transactions (1) have a coordinator.";
+        return Err(Refusal::new(ResponseError::InvalidRequest, message));
     };
+    let broker = image.topic(topic.name()).and_then(|topic| {
+        let leader = topic.partitions[place_of(key, topic.partitions.len())?].leader_broker()?;
+        brokers.iter().find(|broker| broker.id == leader)
+    });
     let message = "The key's partition has no leader.";
     broker.ok_or_else(|| Refusal::new(ResponseError::CoordinatorNotAvailable, message))
 }

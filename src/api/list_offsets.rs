@@ -31,6 +31,7 @@ pub(super) async fn handle(
                 .or_default() += 1;
         }
     }
+    let committed_only = request.isolation_level == 1;
     let mut response = ListOffsetsResponse::default();
     for topic in &request.topics {
         let mut answers = ListOffsetsTopicResponse::default().with_name(topic.name.clone());
@@ -39,7 +40,7 @@ pub(super) async fn handle(
             let key = (&**topic.name, asked.partition_index);
             let located = match mentions.remove(&key) {
                 None => continue,
-                Some(1) => locate(context, &topic.name, asked, version).await,
+                Some(1) => locate(context, &topic.name, asked, version, committed_only).await,
                 Some(_) => Err(ResponseError::InvalidRequest),
             };
             let mut answer =
@@ -71,9 +72,11 @@ async fn locate(
     topic: &str,
     asked: &ListOffsetsPartition,
     version: i16,
+    committed_only: bool,
 ) -> Result<Option<Located>, ResponseError> {
     let query = match (asked.timestamp, version) {
         (0.., _) => Some(Query::Time(Timestamp(asked.timestamp))),
+        (-1, _) if committed_only => Some(Query::LastStable),
         (-1, _) => Some(Query::Latest),
         // The earliest offset, and the earliest that is not tiered.
         (-2, _) | (-4, 8..) => Some(Query::Earliest),
@@ -91,9 +94,13 @@ async fn locate(
         return Ok(None);
     };
     let is_settled = partition.has_settled_watermark();
-    match (query, partition.locate(query).await?) {
+    let mut located = partition.locate(query).await?;
+    if committed_only && matches!(query, Query::Time(_)) {
+        located = located.filter(|located| located.offset < partition.last_stable_offset());
+    }
+    match (query, located) {
         // An earlier leader may have given a later offset.
-        (Query::Latest, _) | (_, None) if !is_settled => match version {
+        (Query::Latest | Query::LastStable, _) | (_, None) if !is_settled => match version {
             FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE.. => Err(ResponseError::OffsetNotAvailable),
             _ => Err(ResponseError::LeaderNotAvailable),
         },

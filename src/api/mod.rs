@@ -21,7 +21,7 @@ mod errors;
 mod fetch;
 mod find_coordinator;
 mod groups;
-mod init_producer_id;
+mod internal_topics;
 mod list_config_resources;
 mod list_offsets;
 mod list_partition_reassignments;
@@ -33,6 +33,7 @@ mod produce;
 mod raft_voters;
 mod resource;
 mod table;
+mod transactions;
 mod unregister_broker;
 mod update_features;
 

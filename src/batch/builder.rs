@@ -1,8 +1,8 @@
 //! Writing batches, as a producer does.
 
 use super::{
-    Codec, HEADER_BYTES, Header,
-    header::{MAGIC, at},
+    Codec, HEADER_BYTES, Header, Identity,
+    header::{CONTROL, MAGIC, TRANSACTIONAL, at},
 };
 use crate::model::{LeaderEpoch, Offset, ProducerId, Timestamp};
 
@@ -44,6 +44,8 @@ impl Producer {
 pub struct Builder {
     codec: Codec,
     producer: Producer,
+    /// The attributes, besides the codec.
+    flags: u16,
     records: Vec<u8>,
     count: i32,
     base_timestamp: Timestamp,
@@ -55,6 +57,7 @@ impl Builder {
         Self {
             codec,
             producer: Producer::NONE,
+            flags: 0,
             records: Vec::new(),
             count: 0,
             base_timestamp: Timestamp::NONE,
@@ -66,6 +69,21 @@ impl Builder {
     pub fn producer(&mut self, producer: Producer) -> &mut Self {
         self.producer = producer;
         self
+    }
+
+    /// Like [`Self::producer`], for the batches of a transaction.
+    pub fn transactional(&mut self, producer: Identity, base_sequence: i32) -> &mut Self {
+        self.flags |= TRANSACTIONAL;
+        self.producer(Producer {
+            id: producer.id,
+            epoch: producer.epoch,
+            base_sequence,
+        })
+    }
+
+    pub(super) fn control(&mut self, producer: Identity) -> &mut Self {
+        self.flags |= CONTROL;
+        self.transactional(producer, Producer::NONE.base_sequence)
     }
 
     pub fn record(
@@ -138,7 +156,10 @@ impl Builder {
         header.stamp(Offset(0), LeaderEpoch::NONE);
         header.set(at::LENGTH, length.to_be_bytes());
         header.set(at::MAGIC, [MAGIC]);
-        header.set(at::ATTRIBUTES, (self.codec as u16).to_be_bytes());
+        header.set(
+            at::ATTRIBUTES,
+            (self.codec as u16 | self.flags).to_be_bytes(),
+        );
         header.set(at::LAST_OFFSET_DELTA, (self.count - 1).to_be_bytes());
         header.set(at::BASE_TIMESTAMP, self.base_timestamp.0.to_be_bytes());
         header.set(at::MAX_TIMESTAMP, self.max_timestamp.0.to_be_bytes());

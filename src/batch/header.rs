@@ -36,8 +36,8 @@ pub(super) mod at {
 
 const CODEC_BITS: u16 = 0x07;
 const LOG_APPEND_TIME: u16 = 0x08;
-const TRANSACTIONAL: u16 = 0x10;
-const CONTROL: u16 = 0x20;
+pub(super) const TRANSACTIONAL: u16 = 0x10;
+pub(super) const CONTROL: u16 = 0x20;
 const DELETE_HORIZON: u16 = 0x40;
 
 /// A copy of a batch's first bytes, with a known magic and codec and a possible length.

@@ -8,22 +8,26 @@
 
 mod builder;
 mod codec;
+mod control;
 mod decompress;
 mod header;
 mod recompress;
 mod record;
 mod refusal;
 mod sieve;
+mod spool;
 mod stored;
 mod validate;
 
 pub use builder::{Builder, Producer, restamp};
 pub use codec::Codec;
+pub use control::{Identity, Marker, Outcome};
 pub use decompress::MAX_DECOMPRESSED_BYTES;
 pub use header::{HEADER_BYTES, Header};
 pub use recompress::{Compression, Recompression};
 pub use refusal::{BadRecord, Damage, MAX_RECORD_ERRORS, RecordFault, Refusal};
 pub use sieve::{Sieve, Sifted};
+pub use spool::Spool;
 pub use stored::{Record, find_by_time, for_each_record, split, verify};
 pub use validate::{Rules, Valid, validate};
 

@@ -24,7 +24,8 @@ pub struct Sifted<'a> {
 }
 
 impl Sieve {
-    /// `batch` is exactly one batch. It gets `horizon` if it keeps a tombstone and has none yet.
+    /// `batch` is exactly one batch. It gets `horizon` if it keeps a tombstone or a marker, and has
+    /// none yet.
     pub fn sift<'a>(
         &'a mut self,
         batch: &'a [u8],
@@ -45,7 +46,7 @@ impl Sieve {
             let record = Record::of(&header, record::record(&mut rest)?);
             if keep(&record) {
                 (records, newest) = (records + 1, newest.max(record.timestamp));
-                tombstones |= record.value.is_none();
+                tombstones |= record.value.is_none() || header.is_control();
                 self.records.extend(&bytes[..bytes.len() - rest.len()]);
             }
         }

@@ -21,6 +21,7 @@ mod table;
 mod tests;
 mod throttled;
 mod topic;
+mod transactions;
 mod values;
 
 use std::collections::BTreeMap;
@@ -40,6 +41,7 @@ pub use quorum::{QuorumConfig, Roles, Seed};
 pub use table::reference;
 pub use throttled::ThrottledReplicas;
 pub use topic::{CleanupPolicy, TimestampType, TopicConfig};
+pub use transactions::TransactionConfig;
 
 use crate::model::NodeId;
 use listeners::Listeners;
@@ -111,6 +113,7 @@ pub struct Config {
     pub log_retention_check_interval_ms: u64,
     pub log_cleaner_enable: bool,
     pub groups: CoordinatorConfig,
+    pub transactions: TransactionConfig,
     /// The keys that were given and have no effect, sorted, and safe to log.
     pub inactive: Vec<String>,
     values: Values,
@@ -186,6 +189,7 @@ impl Config {
             log_retention_check_interval_ms: values.get("log.retention.check.interval.ms"),
             log_cleaner_enable: values.get("log.cleaner.enable"),
             groups,
+            transactions: TransactionConfig::new(&values),
             inactive: values.inactive.iter().cloned().collect(),
             values,
         };

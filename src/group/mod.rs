@@ -20,7 +20,7 @@ mod tests;
 use kafka_protocol::protocol::StrBytes;
 
 pub use classic::{join_refused, sync_refused};
-pub use consumer::check_heartbeat;
+pub use consumer::{MAX_PATTERN_BYTES, check_heartbeat, compile_pattern};
 pub use coordinator::{Coordinator, Unreadable, commit_refused};
 pub use outbox::{Answer, Outbox, Waiter};
 pub use step::{Client, Memory, Refusal, World};

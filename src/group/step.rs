@@ -98,7 +98,8 @@ pub(super) struct Step<'a> {
 
 impl Step<'_> {
     pub fn write(&mut self, change: &Change) {
-        self.out.write(self.group, change, self.world.wall);
+        let encode = |key: &mut _, value: &mut _| change.encode(self.group, key, value);
+        self.out.spool.write(self.world.wall, encode);
     }
 
     pub fn timing(&mut self) -> GroupConfig {

@@ -11,7 +11,11 @@ use crate::config::{Config, Listener, LiveConfig, Overrides, Seed, TopicConfig};
 use crate::model::{BrokerId, CoreIndex, DirectoryId, Incarnation, NodeId};
 
 /// Each feature, with the lowest and the highest level that this build supports.
-pub const FEATURES: [(&str, (i16, i16)); 1] = [(METADATA_FORMAT, METADATA_FORMATS)];
+pub const FEATURES: [(&str, (i16, i16)); 2] = [
+    (METADATA_FORMAT, METADATA_FORMATS),
+    // At level 2 clients give each transaction an epoch. Both protocols are served at every level.
+    ("transaction.version", (0, 2)),
+];
 
 /// One machine. Each of its cores is a broker.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

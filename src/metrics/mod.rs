@@ -75,6 +75,8 @@ core_metrics! {
         truncations: "Times that a follower has cut off records that its leader lacks.",
         follower_waits: "Produce requests that waited for followers after the leader's own flush.",
         follower_wait_microseconds: "The time that they waited then.",
+        transaction_commits: "Transactions that the core's coordinators have committed.",
+        transaction_aborts: "Transactions that they have aborted.",
         ring_enters: "System calls into the core's io_uring.",
     }
     gauges {
@@ -88,6 +90,11 @@ core_metrics! {
         under_replicated_partitions: "Partitions that the core leads with a replica out of sync.",
         under_min_in_sync_partitions: "Partitions that it leads below min.insync.replicas.",
         replica_lag_records: "The most records that a follower of one of its leaders lacks.",
+        open_transactions: "Transactions of the core's coordinators that have begun and lack markers.",
+        oldest_transaction_milliseconds: "The age of the oldest of those.",
+        last_stable_offset_lag: "The most offsets by which a partition that the core leads is held back for read_committed.",
+        transaction_memory_bytes: "Bytes that the core's transactional ids take.",
+        producer_memory_bytes: "Bytes that the core's partitions hold for their producers.",
         offline_directories: "Data directories that the core no longer uses after a failure.",
     }
 }

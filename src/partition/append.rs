@@ -2,10 +2,10 @@
 
 use super::acks::{Acks, Declined, Receipt};
 use super::sequence::{self, SequenceError};
-use super::{Partition, Settings, Term, heavy};
-use crate::batch::{self, Damage, HEADER_BYTES, Header, Refusal, Valid};
+use super::{Partition, Permit, Settings, Term, TransactionError, heavy};
+use crate::batch::{self, Damage, HEADER_BYTES, Header, Identity, Refusal, Valid};
 use crate::model::{Offset, ProducerId, Timestamp};
-use crate::storage::AppendPolicy;
+use crate::storage::{AppendPolicy, StoredBatch};
 
 /// A batch that is in the log, now or from an earlier try.
 #[derive(Clone, Copy, Debug)]
@@ -24,8 +24,8 @@ pub enum AppendError {
     Invalid(#[from] Refusal),
     #[error("the batch is larger than the topic's segment.bytes")]
     LargerThanSegment,
-    #[error("transactions are not offered")]
-    Transactional,
+    #[error(transparent)]
+    Transaction(#[from] TransactionError),
     #[error(transparent)]
     Sequence(#[from] SequenceError),
     #[error(transparent)]
@@ -50,12 +50,14 @@ impl Partition {
         )
     }
 
-    /// Checks and appends a producer's batch. It waits only for room, not for the commit.
+    /// Checks and appends a producer's batch. It waits only for room, not for the commit. A batch
+    /// has a permit if it is part of a transaction.
     pub async fn append(
         &self,
         records: &[u8],
         produce_version: i16,
         acks: Acks,
+        permit: Option<Permit>,
         now: Timestamp,
     ) -> Result<Appended, AppendError> {
         let Settings {
@@ -76,8 +78,8 @@ impl Partition {
             }
             Err(refusal) => return Err(refusal.into()),
         };
-        if header.is_transactional() {
-            return Err(AppendError::Transactional);
+        if header.is_transactional() && permit.is_none() {
+            return Err(TransactionError::NoId.into());
         }
         let recompressed;
         if let Some(target) = compression.filter(|target| target.codec != header.codec()) {
@@ -92,8 +94,9 @@ impl Partition {
         let term = self.accepts(acks)?;
         admitted.map_err(Declined::from)?;
 
-        let silent_since = self.silent_since(now);
-        if let Some(original) = sequence::check(&self.log.producers(), &header, silent_since)? {
+        if header.has_producer_id()
+            && let Some(original) = self.check_producer(&header, permit, now)?
+        {
             return Ok(Appended {
                 base_offset: original.base_offset,
                 // Kafka sends this whichever clock the topic uses.
@@ -111,6 +114,41 @@ impl Partition {
             records: header.record_count() as u64,
             receipt: self.write((header, body), &policy, term, now),
         })
+    }
+
+    /// Returns the original if the batch is a retry.
+    fn check_producer(
+        &self,
+        header: &Header,
+        permit: Option<Permit>,
+        now: Timestamp,
+    ) -> Result<Option<StoredBatch>, AppendError> {
+        let (id, producers) = (header.producer_id(), self.log.producers());
+        let is_open = self.log.transactions().open(id).is_some();
+        let silent_since = if is_open {
+            Timestamp(i64::MIN)
+        } else {
+            self.silent_since(now)
+        };
+        let checked = sequence::check(&producers, header, silent_since);
+        if let Ok(Some(original)) = checked {
+            return Ok(Some(original));
+        }
+        match permit {
+            Some(permit) => self.check_permit(Identity::of(header), permit)?,
+            None if is_open => return Err(TransactionError::Outside.into()),
+            None => {}
+        }
+        // Each such transaction starts its sequences anew, so a lost first batch always shows.
+        let sent = header.base_sequence();
+        if permit.is_some_and(|permit| permit.adds)
+            && !is_open
+            && sent != 0
+            && producers.get(id).is_none()
+        {
+            return Err(SequenceError::OutOfOrder { sent, expected: 0 }.into());
+        }
+        Ok(checked?)
     }
 
     /// Appends a batch that the broker has built from what it knew in `term`. The topic's limits on
@@ -132,7 +170,7 @@ impl Partition {
     }
 
     /// Appends an admitted batch, and sends it to the followers while it is being flushed.
-    fn write(
+    pub(super) fn write(
         &self,
         (mut header, body): (Header, &[u8]),
         policy: &AppendPolicy,

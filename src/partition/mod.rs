@@ -11,6 +11,7 @@ mod offsets;
 mod role;
 mod sequence;
 mod settings;
+mod transactions;
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
@@ -25,6 +26,7 @@ use role::Role;
 pub use role::{Feed, Home, Term};
 pub use sequence::SequenceError;
 pub use settings::{Settings, compaction_policy, retention_policy};
+pub use transactions::{Permit, TransactionError};
 
 use crate::metadata::{self, Replica};
 use crate::model::{LeaderEpoch, Offset, PartitionId};

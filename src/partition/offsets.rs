@@ -25,6 +25,7 @@ pub struct EpochEnd {
 pub enum Query {
     Earliest,
     Latest,
+    LastStable,
     MaxTimestamp,
     /// The first record at or after this time.
     Time(Timestamp),
@@ -70,6 +71,7 @@ impl Partition {
         let found = match query {
             Query::Earliest => Some((self.log.start_offset(), Timestamp::NONE)),
             Query::Latest => Some((self.high_watermark(), Timestamp::NONE)),
+            Query::LastStable => Some((self.last_stable_offset(), Timestamp::NONE)),
             Query::MaxTimestamp => self.store.find_latest_time(&self.log).await?,
             Query::Time(time) => self.store.find_by_time(&self.log, time).await?,
         };

@@ -16,7 +16,7 @@ use kafka_protocol::ResponseError;
 
 use crate::api::{self, Appends, Context, Produced, Reply, Request, Route};
 use crate::group::Name;
-use crate::peer::REPLICATION_KEY;
+use crate::peer::{CALLS_KEY, REPLICATION_KEY};
 use crate::protocol::Malformed;
 use crate::runtime::{self, BadLength, Frames, Signal, Socket, sleep};
 use crate::shard::Broken;
@@ -152,11 +152,15 @@ impl Connection {
         let (mut transfer_began, mut is_first) = (arrived, true);
         loop {
             while let Some(frame) = input.frame()? {
-                if std::mem::take(&mut is_first) && frame.starts_with(&REPLICATION_KEY) {
+                if std::mem::take(&mut is_first)
+                    && let Some(&key @ (REPLICATION_KEY | CALLS_KEY)) = frame.first_chunk()
+                {
                     self.patience.set(None);
-                    let listener = context.cluster.listener();
-                    let serving = shard.serve_follower(&self.socket, input, listener);
-                    return Ok(Box::pin(serving).await?);
+                    let (socket, listener) = (&self.socket, context.cluster.listener());
+                    return Ok(match key {
+                        CALLS_KEY => Box::pin(shard.serve_calls(socket, input, listener)).await?,
+                        _ => Box::pin(shard.serve_follower(socket, input, listener)).await?,
+                    });
                 }
                 let length = frame.len();
                 let Route { api, request } = api::route(context, frame, &self.host)?;

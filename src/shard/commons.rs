@@ -7,6 +7,7 @@ use tokio::sync::watch;
 
 use super::coordinators::LagBoard;
 use super::replication::Throttle;
+use super::transactions::Mailboxes;
 use crate::model::{DirectoryId, PartitionId};
 
 type Place = (DirectoryId, PartitionId);
@@ -14,6 +15,7 @@ type Place = (DirectoryId, PartitionId);
 #[derive(Clone)]
 pub struct Commons {
     pub(super) lag_board: LagBoard,
+    pub(super) mailboxes: Mailboxes,
     pub(super) leader_throttle: Arc<Throttle>,
     pub(super) follower_throttle: Arc<Throttle>,
     pub(super) move_throttle: Arc<Throttle>,
@@ -31,6 +33,7 @@ impl Commons {
     pub fn new(cores: usize) -> Self {
         Self {
             lag_board: LagBoard::new(cores),
+            mailboxes: Mailboxes::new(cores),
             leader_throttle: Arc::default(),
             follower_throttle: Arc::default(),
             move_throttle: Arc::default(),

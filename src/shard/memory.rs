@@ -71,6 +71,10 @@ pub struct Memory {
     /// Segments that Fetch replies hold open. At the limit, records are read into memory.
     pub reply_files: Meter,
     pub max_reply_files: usize,
+    /// What partitions remember of producers. Past it, those that were silent longest expire.
+    pub(super) producers: usize,
+    /// Likewise for the coordinators' transactional ids.
+    pub(super) transactional_ids: usize,
     pub(super) store_limits: Limits,
 }
 
@@ -80,7 +84,7 @@ impl Memory {
         let sixteenth = config.memory_bytes as usize / cores / 16;
         let open_files = (files.written_segments() / cores / dirs).max(1);
         // The remaining sixteenths are for the journals' frames.
-        let store_limits = Limits::new(8 * sixteenth / dirs, open_files, cores * dirs);
+        let store_limits = Limits::new(7 * sixteenth / dirs, open_files, cores * dirs);
         #[cfg(test)]
         let store_limits = crate::sim::squeeze(store_limits);
         let pool = Pool::new((4 * sixteenth).min(MAX_SPARE_BYTES));
@@ -100,6 +104,8 @@ impl Memory {
             replies: Budget::new(2 * sixteenth),
             reply_files: Meter::default(),
             max_reply_files: files.read_segments() / cores,
+            producers: sixteenth / 2,
+            transactional_ids: sixteenth / 2,
             store_limits,
         }
     }

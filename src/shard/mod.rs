@@ -9,6 +9,7 @@ mod removal;
 mod replicas;
 mod replication;
 mod topics;
+mod transactions;
 mod usage;
 
 use std::cell::{Ref, RefCell};
@@ -78,6 +79,7 @@ pub struct Shard {
     live: RefCell<LiveConfig>,
     topics: RefCell<topics::Topics>,
     coordinators: Coordinators,
+    transactions: transactions::Transactions,
     stores: Vec<(DirectoryId, Rc<Store>)>,
     /// That of each store.
     directories: Vec<Arc<DataDirectory>>,
@@ -138,6 +140,7 @@ impl Shard {
             loads: Semaphore::new(replicas::LOADS_AT_ONCE),
             moves: moves::Moves::default(),
             coordinators: Coordinators::new(&config),
+            transactions: transactions::Transactions::default(),
             live: RefCell::new(image.live_config(&config)),
             config,
             core,
@@ -165,6 +168,7 @@ impl Shard {
             runtime::spawn(shard.clone().run_cleaner());
         }
         shard.start_coordinators(shard.commons.lag_board.clone());
+        shard.start_transactions();
         runtime::spawn(shard.clone().publish_gauges());
         Ok(shard)
     }

@@ -119,6 +119,8 @@ pub(super) fn finish(fs: &dyn FileSystem, dir: &Path, file: &mut StateFile) -> R
         fs.open(&path, Access::Write).to("create", &path)?;
     }
     fs.flush_dir(dir).to("flush", dir)?;
+    let aborts = state.transactions.aborts.stored;
+    aborts.remove_older_files(fs, dir)?;
     file.save(fs, &StateFile::path(dir))?;
     roster::enrol(fs, roster::root_of(dir), [dir])
 }

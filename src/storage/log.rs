@@ -198,7 +198,7 @@ impl Log {
     /// Forgets the producers that have not written since. That need not be durable: they count as
     /// unknown either way.
     pub fn expire_producers(&self, silent_since: Timestamp) {
-        self.inner.borrow_mut().state.producers.expire(silent_since);
+        self.inner.borrow_mut().state.expire_producers(silent_since);
     }
 
     /// The offset that the next record gets.
@@ -360,6 +360,7 @@ impl Log {
     /// Brings the state up to date before it is stored.
     pub(super) fn note_high_watermark(&self, inner: &mut Inner) {
         inner.state.high_watermark = self.high_watermark();
+        inner.state.transactions.confirm(self.high_watermark());
     }
 
     /// Moves the start up to `offset`, which is committed and so counts as replicated.

@@ -5,6 +5,7 @@
 //! that has had no append for a while is *settled*: its directory then holds all of it, and the
 //! journal nothing. [`recover`] settles every log before a core starts.
 
+mod aborts;
 mod cleaner;
 mod cold;
 mod cut;
@@ -24,6 +25,7 @@ mod producers;
 mod readers;
 mod recovery;
 mod rest;
+mod retrace;
 mod roster;
 mod salvage;
 mod segment;
@@ -36,9 +38,11 @@ mod store;
 mod tail;
 #[cfg(test)]
 pub(crate) mod tests;
+mod transactions;
 mod usage;
 mod watermark;
 
+pub use aborts::Abort;
 pub use cleaner::KeyMemory;
 pub use directory::{DataDirectory, DirectoryError, Identity};
 pub use error::{StorageError, Unavailable};
@@ -51,5 +55,6 @@ pub use recovery::{Recovery, recover};
 pub use segment::RollPolicy;
 pub use select::Want;
 pub use store::{AppendPolicy, Durability, Environment, Found, Hold, Limits, Store};
+pub use transactions::{LastMarker, OpenTransaction, Transactions};
 
 pub use crate::runtime::Piece;

@@ -31,6 +31,8 @@ pub struct CompactionPolicy {
 pub struct Outline {
     start: Offset,
     first_dirty: Offset,
+    /// The last stable offset. Compaction stays before it.
+    stable: Offset,
     /// Of the segments that have bytes.
     spans: Box<[Span]>,
     /// How many of them lie wholly below the high watermark.
@@ -71,6 +73,7 @@ impl Outline {
         Self {
             start: state.start,
             first_dirty: state.first_dirty,
+            stable: state.transactions.stable(high_watermark),
             spans,
             replicated,
             ready: finished.min(replicated),
@@ -113,6 +116,7 @@ impl Outline {
         now: Timestamp,
     ) -> Option<Offset> {
         let ready = &self.spans[..self.ready];
+        let ready = &ready[..ready.partition_point(|span| span.offsets.end <= self.stable)];
         let (clean, dirty) =
             ready.split_at(ready.partition_point(|span| span.offsets.end <= self.first_dirty));
         let old_enough =

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::aborts::Aborts;
 use super::error::{Context, Result};
 use super::format::{Format, publish_draft, write_draft};
 use super::index::Index;
@@ -26,6 +27,8 @@ pub(super) struct Plan {
     /// Files, and perhaps the directory, were created.
     new_names: bool,
     segments: Vec<SegmentPlan>,
+    /// With pending ones that go to their files.
+    aborts: Option<Aborts>,
     state_file: Option<Vec<u8>>,
 }
 
@@ -66,6 +69,9 @@ impl Plan {
                 });
             }
         }
+        if state.transactions.aborts.is_due() {
+            (plan.aborts, plan.new_names) = (Some(state.transactions.aborts.clone()), true);
+        }
         plan
     }
 
@@ -85,6 +91,7 @@ impl Plan {
                 index: Some(segment.index.clone()),
                 finishes: segment.base < state.active().base,
             }));
+        plan.aborts = Some(state.transactions.aborts.clone());
         let mut settled = state.clone();
         plan.note_done(&mut settled);
         let state = Ok(settled);
@@ -104,6 +111,7 @@ impl Plan {
             dir: dir.clone(),
             new_names,
             segments: Vec::new(),
+            aborts: None,
             state_file: None,
         }
     }
@@ -114,6 +122,8 @@ impl Plan {
 
     /// Updates the log's state, which may have grown since, after [`run`].
     pub fn note_done(&self, state: &mut LogState) {
+        let stored = self.aborts.as_ref().map_or(0, |done| done.pending().len());
+        state.transactions.aborts.mark_stored(stored);
         for done in &self.segments {
             let place = state.segment_of(done.base);
             let segment = &mut state.segments[place];
@@ -151,6 +161,9 @@ pub(super) fn run(fs: &dyn FileSystem, root: &Path, plans: &[Plan]) -> Result<()
                     flushes.file(file, path)
                 })?;
             }
+        }
+        if let Some(aborts) = &plan.aborts {
+            aborts.write(fs, &plan.dir, |file, path| flushes.file(file, path))?;
         }
         if let Some(bytes) = &plan.state_file {
             let path = StateFile::path(&plan.dir);

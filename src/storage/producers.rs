@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
+use super::transactions::Transactions;
 use crate::batch::Header;
 use crate::model::{Offset, ProducerId, Timestamp};
 
@@ -11,7 +12,7 @@ use crate::model::{Offset, ProducerId, Timestamp};
 const BATCHES_REMEMBERED: usize = 5;
 
 /// Past this many producers in a partition, the tenth that has been silent longest is forgotten,
-/// as if it had expired.
+/// as if it had expired. One with an open transaction is not.
 pub(super) const MAX_PRODUCERS: usize = 10_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -83,8 +84,13 @@ impl Producers {
         offsets
     }
 
-    pub(super) fn apply(&mut self, header: &Header, now: Timestamp) {
+    pub(super) fn apply(&mut self, header: &Header, now: Timestamp, transactions: &Transactions) {
         if !header.has_producer_id() {
+            return;
+        }
+        if header.is_control() {
+            let producer = self.0.entry(header.producer_id());
+            producer.and_modify(|producer| producer.last_seen = now);
             return;
         }
         let epoch = header.producer_epoch();
@@ -112,9 +118,11 @@ impl Producers {
             max_timestamp: header.max_timestamp(),
         });
         if self.0.len() > MAX_PRODUCERS {
-            let oldest_kept = self.last_batches()[MAX_PRODUCERS / 10];
-            self.0
-                .retain(|_, producer| producer.latest().base_offset >= oldest_kept);
+            let oldest_kept = self.last_batches()
+                [transactions.open_count().min(MAX_PRODUCERS / 2) + MAX_PRODUCERS / 10];
+            self.0.retain(|&id, producer| {
+                producer.latest().base_offset >= oldest_kept || transactions.open(id).is_some()
+            });
         }
     }
 
@@ -130,8 +138,9 @@ impl Producers {
         }
     }
 
-    pub(super) fn expire(&mut self, silent_since: Timestamp) {
-        self.0
-            .retain(|_, producer| producer.last_seen > silent_since);
+    pub(super) fn expire(&mut self, silent_since: Timestamp, transactions: &Transactions) {
+        self.0.retain(|&id, producer| {
+            producer.last_seen > silent_since || transactions.open(id).is_some()
+        });
     }
 }

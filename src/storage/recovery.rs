@@ -316,7 +316,8 @@ impl Recovery<'_> {
             if log.gaps {
                 scan.allow_gaps();
             }
-            state.apply(&scan.next_batch()?, self.now);
+            let header = scan.next_batch()?;
+            state.apply(&header, scan.body(), self.now);
         }
         if state.end().cursor != log.end {
             return Err(StorageError::damaged(

@@ -9,6 +9,7 @@ use super::format::Format;
 use super::layout::{Cursor, LOG, Point, parse_segment_name, segment_path};
 use super::leftovers::{Leftovers, remove_segment};
 use super::outline::Outline;
+use super::retrace::retrace;
 use super::segment::Segment;
 use super::segment_file::Scan;
 use super::state::LogState;
@@ -149,6 +150,16 @@ fn load_whole(
         remove_segment(fs, dir, base)?;
         // Replay would take the file for a roll.
         fs.flush_dir(dir).to("flush", dir)?;
+    }
+    if !state.transactions.aborts.stored.is_whole(fs, dir)? {
+        state.transactions = retrace(fs, dir, &state, state.next_offset)?;
+        let mended = StateFile {
+            id,
+            generation: file.generation,
+            state: Ok(state.clone()),
+        };
+        mended.save(fs, &StateFile::path(dir))?;
+        (state.transactions.aborts.stored).remove_older_files(fs, dir)?;
     }
     Ok((file.generation, state))
 }

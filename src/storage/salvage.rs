@@ -60,7 +60,7 @@ pub(super) fn salvage(
         let mut scan = Scan::open(fs, dir, state.end())?;
         scan.allow_gaps();
         // No checksum covers a batch's offset, so a gap is believed only if what follows agrees.
-        let mut after_gap = None;
+        let mut after_gap: Option<(_, Vec<u8>)> = None;
         // A file may go on past the next one's base, with batches that were cut off.
         while !is_base(state.next_offset) {
             let header = match scan.next_batch() {
@@ -68,16 +68,17 @@ pub(super) fn salvage(
                 Err(StorageError::Damaged { .. }) => break,
                 Err(error) => return Err(error),
             };
-            if let Some(earlier) = after_gap.take() {
-                state.apply(&earlier, now);
+            if let Some((earlier, body)) = after_gap.take() {
+                state.apply(&earlier, &body, now);
             }
             let next = header.last_offset().next();
             let known_end = is_base(next) || old.is_some_and(|old| old.next_offset == next);
             if header.base_offset() == state.next_offset || known_end {
-                state.apply(&header, now);
+                state.apply(&header, scan.body(), now);
             } else {
-                after_gap = Some(header);
+                after_gap = Some((header, scan.body().to_vec()));
             }
+            state.transactions.confirm(state.next_offset);
         }
     }
     state.advance_start(start.min(state.next_offset));

@@ -67,6 +67,11 @@ impl Scan {
         self.at
     }
 
+    /// What follows the header of the last batch.
+    pub fn body(&self) -> &[u8] {
+        &self.batch[HEADER_BYTES..]
+    }
+
     pub fn next_batch(&mut self) -> Result<Header> {
         let damaged =
             |damage: &dyn std::fmt::Display| damage_at(&self.path, self.at.cursor.position, damage);

@@ -10,6 +10,7 @@ use super::format::Format;
 use super::layout::Point;
 use super::producers::Producers;
 use super::segment::Segment;
+use super::transactions::Transactions;
 use crate::batch::Header;
 use crate::model::{Offset, Timestamp};
 
@@ -35,15 +36,22 @@ pub(super) struct LogState {
     /// A cut is decided, and the files may not have followed yet. This has the last, partial block
     /// of a segment that is to be shortened, because doing so may tear it.
     pub cutting: Option<Vec<u8>>,
+    pub transactions: Transactions,
 }
 
 impl Format for LogState {
     const MAGIC: [u8; 4] = *b"BOBL";
-    const VERSION: u16 = 2;
+    const VERSION: u16 = 3;
 
     fn added_since(version: u16) -> Option<Vec<u8>> {
-        let added = (Offset::MAX, Offset(0), Vec::<Offset>::new(), None::<()>);
-        (version == 1).then(|| postcard::to_extend(&added, Vec::new()).expect("plain data"))
+        let second = (Offset::MAX, Offset(0), Vec::<Offset>::new(), None::<()>);
+        let third = Transactions::default();
+        let added = match version {
+            1 => postcard::to_stdvec(&(second, third)),
+            2 => postcard::to_stdvec(&third),
+            _ => return None,
+        };
+        Some(added.expect("plain data"))
     }
 }
 
@@ -65,19 +73,29 @@ impl LogState {
             sent: Offset(0),
             overlong: Vec::new(),
             cutting: None,
+            transactions: Transactions::default(),
         }
     }
 
     /// A gap before the batch counts as part of it: of its segment, and of its leader epoch.
-    pub fn apply(&mut self, header: &Header, now: Timestamp) {
+    pub fn apply(&mut self, header: &Header, body: &[u8], now: Timestamp) {
         assert!(header.base_offset() >= self.next_offset);
         let interval = self.index_interval;
         let active = self.active_mut();
         active.apply(header, interval);
         active.modified = now;
         self.epochs.apply(header.leader_epoch(), self.next_offset);
-        self.producers.apply(header, now);
+        if header.is_transactional() {
+            self.transactions.apply(header, body, now);
+        }
+        self.producers.apply(header, now, &self.transactions);
         self.next_offset = header.last_offset().next();
+    }
+
+    /// Forgets the producers that have been silent since then, but for those in a transaction.
+    pub fn expire_producers(&mut self, silent_since: Timestamp) {
+        self.producers.expire(silent_since, &self.transactions);
+        self.transactions.expire(silent_since);
     }
 
     pub fn roll(&mut self, now: Timestamp) {
@@ -100,7 +118,8 @@ impl LogState {
     }
 
     /// Ends a settled log at `end`, a border between batches, and starts a segment there. `kept` is
-    /// what is left of the segment in which that lies, unless it is nothing.
+    /// what is left of the segment in which that lies, unless it is nothing. Transactions are left
+    /// to the caller.
     pub fn cut(&mut self, end: Offset, kept: Option<Segment>, now: Timestamp) {
         let first_changed = kept.as_ref().map_or(end, |kept| kept.base);
         self.segments.retain(|segment| segment.base < first_changed);
@@ -185,6 +204,7 @@ impl LogState {
         112 + 112 * self.segments.len()
             + 16 * (self.epochs.len() + self.overlong.len())
             + 176 * self.producers.len()
+            + self.transactions.encoded_bound()
             + pending.sum::<usize>()
     }
 }

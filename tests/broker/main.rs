@@ -15,6 +15,9 @@ mod quorum;
 mod restart;
 mod rig;
 mod start;
+mod transactions;
+#[path = "../common/writer.rs"]
+mod writer;
 
 use std::time::{Duration, Instant};
 

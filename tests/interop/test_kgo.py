@@ -1,4 +1,4 @@
-"""franz-go's own test of chained consumer groups passes in all its variants."""
+"""franz-go's own tests of chained consumer groups and transactions pass in all their variants."""
 
 from . import kgo
 
@@ -22,7 +22,17 @@ def test_group_etl_passes_with_three_replicas(brokers):
         cluster.check_running()
 
 
-def assert_passed(output):
-    names = ["TestGroupETL", *(f"TestGroupETL/{variant}" for variant in VARIANTS)]
+def test_txn_etl_passes_with_every_balancer_and_protocol(broker):
+    assert_passed(kgo.run_test("TestTxnEtl", broker.address), "TestTxnEtl")
+
+
+def test_txn_etl_passes_with_three_replicas(brokers):
+    with brokers.cluster(settings={"group.initial.rebalance.delay.ms": "0"}) as cluster:
+        assert_passed(kgo.run_test("TestTxnEtl", cluster.bootstrap, replicas=3), "TestTxnEtl")
+        cluster.check_running()
+
+
+def assert_passed(output, test="TestGroupETL"):
+    names = [test, *(f"{test}/{variant}" for variant in VARIANTS)]
     assert kgo.outcomes(output) == dict.fromkeys(names, "PASS"), output[:10_000]
     assert kgo.UNCHECKED not in output

@@ -3,18 +3,16 @@
 #[cfg(test)]
 mod tests;
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
-use tokio::sync::Mutex;
 
 use crate::config::Config;
 use crate::controller::{ControllerHandle, InvalidName, Unanswered};
 use crate::metadata::{Address, Image, Node, NodeState, Partition, Replica};
-use crate::model::{BrokerId, CoreIndex, PartitionId, ProducerId};
+use crate::model::{BrokerId, CoreIndex, PartitionId};
 
 /// With no authorizer, everything is allowed. Each bit is one of Kafka's ACL operation codes:
 /// read 3, write 4, create 5, delete 6, alter 7, describe 8, describe and alter configs 10 and 11.
@@ -33,8 +31,6 @@ pub struct Cluster {
     pub(super) controller: ControllerHandle,
     core: CoreIndex,
     listener: String,
-    /// Locked while the next block is fetched, so that a rush of producers takes only one.
-    producer_ids: Mutex<Range<i64>>,
     last_warning: std::sync::Mutex<Option<Instant>>,
 }
 
@@ -75,7 +71,6 @@ impl Cluster {
             controller,
             core,
             listener: listener_name.into(),
-            producer_ids: Mutex::new(0..0),
             last_warning: Default::default(),
         }
     }
@@ -148,14 +143,6 @@ impl Cluster {
             *last = Some(now);
             tracing::warn!("{message}");
         }
-    }
-
-    pub(super) async fn next_producer_id(&self) -> Result<ProducerId, Unanswered> {
-        let mut block = self.producer_ids.lock().await;
-        if block.is_empty() {
-            *block = self.controller.allocate_producer_ids().await?;
-        }
-        Ok(ProducerId(block.next().expect("a block is not empty")))
     }
 }
 

@@ -1,12 +1,10 @@
 //! The control-plane handlers against a real controller. Every reply goes through its encoding,
 //! which refuses fields that its version does not have.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::BytesMut;
 use futures_lite::future::block_on;
-use futures_util::future::join_all;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
@@ -16,9 +14,7 @@ use tempfile::TempDir;
 use uuid::Uuid;
 
 use super::Cluster;
-use crate::api::{
-    create_topics, delete_topics, describe_cluster, find_coordinator, init_producer_id, metadata,
-};
+use crate::api::{create_topics, delete_topics, describe_cluster, find_coordinator, metadata};
 use crate::config::Config;
 use crate::controller::Controller;
 use crate::model::{CoreIndex, DirectoryId};
@@ -342,37 +338,5 @@ fn a_key_has_the_same_coordinator_in_every_version() {
         assert_eq!(found, (0, leader.unwrap().0, 7000 + 100 * i32::from(on.0)));
         assert_eq!(find("b", 1), (0, 1, 7000));
         assert_eq!(find("a", 9), (42, -1, -1));
-    }
-}
-
-#[test]
-fn a_rush_of_producers_gets_distinct_ids_and_wastes_no_block() {
-    let core = Core::start(&[]);
-    let request = InitProducerIdRequest::default().with_transactional_id(None);
-    let asks = (0..1500).map(|_| init_producer_id::handle(&core.cluster, request.clone(), 5));
-    let replies = block_on(join_all(asks));
-    assert!(
-        replies
-            .iter()
-            .all(|r| (r.error_code, r.producer_epoch) == (0, 0))
-    );
-    let ids: BTreeSet<_> = replies.iter().map(|reply| reply.producer_id.0).collect();
-    assert_eq!(ids, (0..1500).collect());
-}
-
-#[test]
-fn transactional_and_half_named_producers_are_refused() {
-    let core = Core::start(&[]);
-    let request = |id: Option<&'static str>| {
-        InitProducerIdRequest::default()
-            .with_transactional_id(id.map(|id| TransactionalId(id.into())))
-    };
-    for (request, code) in [
-        (request(Some("payments")), 53),
-        (request(Some("")), 42),
-        (request(None).with_producer_epoch(3), 42),
-    ] {
-        let reply = sent(init_producer_id::handle(&core.cluster, request, 5), 5);
-        assert_eq!((reply.error_code, reply.producer_id.0), (code, -1));
     }
 }

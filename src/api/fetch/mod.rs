@@ -1,4 +1,4 @@
-//! Fetch, versions 4 to 18, for consumers. Without transactions, both isolation levels see the same.
+//! Fetch, versions 4 to 18, for consumers.
 
 mod read;
 mod sessions;
@@ -128,20 +128,13 @@ impl Pass {
         let (missing, read) = ((min_bytes - self.bytes) as u64, self.read);
         let mut watches = None;
         poll_fn(move |task| {
-            let growth = read.iter().map(|(partition, seen, epoch)| {
-                let log = partition.log();
-                match log.check().is_ok() && partition.epoch() == *epoch && !partition.is_retired()
-                {
-                    true => log.visible_bytes().wrapping_sub(*seen),
-                    false => missing,
-                }
-            });
+            let growth = read.iter().map(|seen| seen.growth().unwrap_or(missing));
             if growth.sum::<u64>() >= missing {
                 return Poll::Ready(());
             }
             watches.get_or_insert_with(|| -> Vec<_> {
                 read.iter()
-                    .map(|(partition, ..)| partition.log().watch(task.waker().clone()))
+                    .map(|seen| seen.partition.log().watch(task.waker().clone()))
                     .collect()
             });
             Poll::Pending

@@ -6,9 +6,9 @@ use kafka_protocol::ResponseError;
 
 use super::sessions::{Position, Wanted};
 use crate::api::Context;
-use crate::model::LeaderEpoch;
+use crate::model::{LeaderEpoch, Offset};
 use crate::partition::Partition;
-use crate::protocol::{DivergingEpoch, FetchedPartition, OwnedTopic};
+use crate::protocol::{AbortedTransaction, DivergingEpoch, FetchedPartition, OwnedTopic};
 use crate::runtime::{Charge, Reservation, yield_if_due};
 use crate::shard::Shard;
 use crate::storage::{Piece, Want};
@@ -27,6 +27,31 @@ pub(super) struct Limits<'a> {
     pub rack: Option<&'a str>,
 }
 
+/// A partition, and how it was before it was read.
+pub(super) struct Seen {
+    pub partition: Rc<Partition>,
+    visible_bytes: u64,
+    epoch: LeaderEpoch,
+    /// For a consumer of committed records: the last stable offset, and the high watermark.
+    stable: Option<(Offset, Offset)>,
+}
+
+impl Seen {
+    /// About the bytes that its consumer can have besides. `None` says to look again at once.
+    pub fn growth(&self) -> Option<u64> {
+        let (partition, log) = (&self.partition, self.partition.log());
+        if log.check().is_err() || partition.epoch() != self.epoch || partition.is_retired() {
+            return None;
+        }
+        match self.stable {
+            Some((stable, _)) if partition.last_stable_offset() == stable => Some(0),
+            // A marker has let out records that were counted before.
+            Some((stable, high_watermark)) if stable < high_watermark => None,
+            _ => Some(log.visible_bytes().wrapping_sub(self.visible_bytes)),
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Pass {
     /// One for each wanted partition, in order.
@@ -38,8 +63,7 @@ pub(super) struct Pass {
     pub held: Option<(Reservation, Charge)>,
     /// Waiting would not help: there is an error to tell, or more to read than was allowed.
     pub urgent: bool,
-    /// The partitions that were read, each with its log's visible bytes and its epoch before that.
-    pub read: Vec<(Rc<Partition>, u64, LeaderEpoch)>,
+    pub read: Vec<Seen>,
     /// The bytes that the reply may have, once there is something to read.
     allowed: Option<(usize, Reservation)>,
     files: usize,
@@ -126,17 +150,18 @@ impl Pass {
         } else if !is_in_range {
             return Err(ResponseError::OffsetOutOfRange);
         } else {
-            self.read
-                .push((partition.clone(), log.visible_bytes(), partition.epoch()));
-            result.records_bytes = self
-                .read_records(shard, &partition, position, limits)
+            let marks = || (partition.last_stable_offset(), partition.high_watermark());
+            self.read.push(Seen {
+                partition: partition.clone(),
+                visible_bytes: log.visible_bytes(),
+                epoch: partition.epoch(),
+                stable: limits.committed_only.then(marks),
+            });
+            self.read_records(shard, &partition, position, limits, result)
                 .await?;
-            if limits.committed_only {
-                result.aborted_transactions = Some(Vec::new());
-            }
         }
         result.high_watermark = partition.high_watermark();
-        result.last_stable_offset = result.high_watermark;
+        result.last_stable_offset = partition.last_stable_offset();
         result.log_start_offset = log.start_offset();
         Ok(())
     }
@@ -147,9 +172,13 @@ impl Pass {
         partition: &Partition,
         position: &Position,
         limits: Limits<'_>,
-    ) -> Result<usize, ResponseError> {
-        let (memory, high_watermark) = (&shard.memory, partition.high_watermark());
-        if self.allowed.is_none() && position.offset < high_watermark {
+        result: &mut FetchedPartition<OwnedTopic>,
+    ) -> Result<(), ResponseError> {
+        let (memory, end) = match limits.committed_only {
+            true => (&shard.memory, partition.last_stable_offset()),
+            false => (&shard.memory, partition.high_watermark()),
+        };
+        if self.allowed.is_none() && position.offset < end {
             // Half of what is left, so that a few large fetches cannot take it all.
             let bytes = limits
                 .max_bytes
@@ -159,21 +188,32 @@ impl Pass {
         let allowed = self.allowed.as_ref().map_or(0, |(bytes, _)| *bytes);
         let want = Want {
             offset: position.offset,
-            before: high_watermark,
+            before: end,
             max_bytes: position.max_bytes.min(allowed.saturating_sub(self.bytes)),
             at_least_one: self.bytes == 0 && self.allowed.is_some(),
             files: memory.reply_files.get() + self.files < memory.max_reply_files,
         };
         let first = self.pieces.len();
-        let found = partition.read(want, &mut self.pieces).await?;
+        let found = if limits.committed_only {
+            let (found, aborts) = partition.read_committed(want, &mut self.pieces).await?;
+            let aborted = aborts.iter().map(|abort| AbortedTransaction {
+                producer_id: abort.producer,
+                first_offset: abort.first,
+            });
+            result.aborted_transactions = Some(aborted.collect());
+            found
+        } else {
+            partition.read(want, &mut self.pieces).await?
+        };
         self.files += self.pieces[first..]
             .iter()
             .filter(|piece| matches!(piece, Piece::File(_)))
             .count();
         self.bytes += found.bytes;
         self.records += (found.next.0 - position.offset.0) as u64;
-        self.urgent |= found.next < high_watermark;
-        Ok(found.bytes)
+        self.urgent |= found.next < end;
+        result.records_bytes = found.bytes;
+        Ok(())
     }
 }
 

@@ -39,16 +39,16 @@ fn code(result: Result<(), ResponseError>) -> i16 {
 
 /// Counts a reply's entries towards [`MAX_REPLY_BYTES`].
 #[derive(Default)]
-struct ReplySize(usize);
+pub(super) struct ReplySize(usize);
 
 impl ReplySize {
-    fn check(&self) -> Result<(), ResponseError> {
+    pub fn check(&self) -> Result<(), ResponseError> {
         (self.0 <= MAX_REPLY_BYTES)
             .then_some(())
             .ok_or(ResponseError::InvalidRequest)
     }
 
-    fn admit<E: Encodable + Message>(&mut self, entry: E) -> Result<E, ResponseError> {
+    pub fn admit<E: Encodable + Message>(&mut self, entry: E) -> Result<E, ResponseError> {
         let size = entry.compute_size(E::VERSIONS.max);
         self.0 += size.expect("the latest version has every field that is set");
         self.check().map(|()| entry)

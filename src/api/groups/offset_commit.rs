@@ -12,7 +12,7 @@ pub async fn handle(
 ) -> OffsetCommitResponse {
     let group = request.group_id.clone();
     let committed = shard.coordinate_write(&group, |all, world| {
-        all.commit(world, &mut request, version)
+        all.commit(world, &mut request, version, None)
     });
     let result = committed.await;
     result.unwrap_or_else(|error| commit_refused(&request, version, &shard.image(), error))

@@ -1,4 +1,4 @@
-//! OffsetFetch, v1 to v10. Without transactions, every offset is stable.
+//! OffsetFetch, v1 to v10.
 
 use kafka_protocol::messages::offset_fetch_request::{
     OffsetFetchRequestGroup, OffsetFetchRequestTopics,
@@ -20,18 +20,18 @@ pub async fn handle(
     request: OffsetFetchRequest,
     version: i16,
 ) -> OffsetFetchResponse {
-    let mut size = ReplySize::default();
+    let (mut size, stable) = (ReplySize::default(), request.require_stable);
     if version < FIRST_BATCHED_VERSION {
         let asked = batched(request);
         return unbatched(
-            fetch(shard, &asked, version, &mut size).await,
+            fetch(shard, &asked, version, stable, &mut size).await,
             asked,
             version,
         );
     }
     let mut groups = Vec::new();
     for asked in &request.groups {
-        groups.push(fetch(shard, asked, version, &mut size).await);
+        groups.push(fetch(shard, asked, version, stable, &mut size).await);
         yield_if_due().await;
     }
     OffsetFetchResponse::default().with_groups(groups)
@@ -41,13 +41,14 @@ async fn fetch(
     shard: &Shard,
     asked: &OffsetFetchRequestGroup,
     version: i16,
+    require_stable: bool,
     size: &mut ReplySize,
 ) -> OffsetFetchResponseGroup {
     let group = OffsetFetchResponseGroup::default;
     let fetched = async {
         size.check()?;
         let topics = shard.coordinate(&asked.group_id, |all, world| {
-            all.fetch(world, asked, version)
+            all.fetch(world, asked, version, require_stable)
         });
         size.admit(group().with_topics(topics.await??))
     };

@@ -1,6 +1,7 @@
 //! Produce, versions 3 to 13, in two stages: append now, and answer after the commit.
 
 mod gaps;
+mod permits;
 
 use std::rc::Rc;
 use std::task::{Poll, ready};
@@ -12,7 +13,9 @@ use super::Context;
 use super::errors::for_old_client;
 use crate::metadata::is_internal_topic;
 use crate::model::Timestamp;
-use crate::partition::{Acks, AppendError, Appended, Declined, Partition, Receipt, SequenceError};
+use crate::partition::{
+    Acks, AppendError, Appended, Declined, Partition, Permit, Receipt, SequenceError,
+};
 use crate::protocol::{
     OwnedTopic, PartitionRecords, ProduceFailure, ProduceReply, ProduceRequest, ProducedPartition,
     RequestHeader,
@@ -60,6 +63,10 @@ impl Appends {
             flushed: None,
         };
         let manner = (header.version, produced.acks());
+        let mut permits = match request.transactional_id {
+            Some(id) => Box::pin(permits::obtain(shard, id, &request, header.version)).await,
+            None => permits::Permits::new(),
+        };
         let now = Timestamp::now();
         for named in request.topics() {
             let topic = shard.topic(named.topic);
@@ -67,9 +74,13 @@ impl Appends {
             for batch @ PartitionRecords { index, records } in named.partitions {
                 let found = Self::find(context, &topic, index, request.acks).await;
                 let records = records.unwrap_or_default();
-                let partition = found.as_ref().ok().cloned();
+                let permit = permits.remove(&produced.results.len()).transpose();
+                let found = found.and_then(|partition| Ok((partition, permit?)));
+                let partition = found.as_ref().ok().map(|(partition, _)| partition.clone());
                 let appended = match found {
-                    Ok(partition) => self.append_to(&partition, &key, batch, manner, now).await,
+                    Ok((partition, permit)) => {
+                        (self.append_to(&partition, &key, batch, manner, permit, now)).await
+                    }
                     Err(failure) => Err(failure),
                 };
                 let mut result = match appended {
@@ -137,13 +148,16 @@ impl Appends {
         topic: &OwnedTopic,
         batch: PartitionRecords<'_>,
         (version, acks): (i16, Acks),
+        permit: Option<Permit>,
         now: Timestamp,
     ) -> Result<Appended, ProduceFailure> {
         let records = batch.records.unwrap_or_default();
         self.gaps
             .check(partition, topic, batch.index, records)
             .map_err(AppendError::from)?;
-        Ok(partition.append(records, version, acks, now).await?)
+        Ok(partition
+            .append(records, version, acks, permit, now)
+            .await?)
     }
 
     /// The connection must end, because refusals could no longer keep its producers' order.
@@ -280,7 +294,7 @@ impl From<AppendError> for ProduceFailure {
         let error = match cause {
             AppendError::Invalid(refusal) => return refusal.into(),
             AppendError::LargerThanSegment => ResponseError::RecordListTooLarge,
-            AppendError::Transactional => ResponseError::TransactionalIdAuthorizationFailed,
+            AppendError::Transaction(cause) => cause.into(),
             AppendError::Sequence(SequenceError::StaleEpoch { .. }) => {
                 ResponseError::InvalidProducerEpoch
             }

@@ -69,7 +69,7 @@ pub const DYNAMIC: &[Setting] = &[
     inactive("metric.reporters", Text("list"), Value(""), NO_PLUG_INS),
 
     inactive("transaction.partition.verification.enable", Bool, Value("true"),
-        "There are no transactions."),
+        "A partition always verifies that it is in the transaction."),
 
     inactive("errors.deadletterqueue.auto.create.topics.enable", Bool, Value("false"),
         NO_SHARE_GROUPS),

@@ -64,15 +64,15 @@ pub const INACTIVE: &[InactiveGroup] = &[
             offsets.topic.compression.codec",
     },
     InactiveGroup {
-        reason: "There are no transactions.",
+        reason: "Transaction coordinators wait for markers, load their logs and expire ids by themselves.",
         names: "
             add.partitions.to.txn.retry.backoff.max.ms add.partitions.to.txn.retry.backoff.ms
-            transaction.abort.timed.out.transaction.cleanup.interval.ms transaction.max.timeout.ms
             transaction.remove.expired.transaction.cleanup.interval.ms
-            transaction.state.log.load.buffer.size transaction.state.log.min.isr
-            transaction.state.log.num.partitions transaction.state.log.replication.factor
-            transaction.state.log.segment.bytes transaction.two.phase.commit.enable
-            transactional.id.expiration.ms",
+            transaction.state.log.load.buffer.size",
+    },
+    InactiveGroup {
+        reason: "There is no two-phase commit.",
+        names: "transaction.two.phase.commit.enable",
     },
     InactiveGroup {
         reason: "There is no tiered storage.",

@@ -9,6 +9,7 @@ mod node;
 mod reference;
 mod replication;
 mod topic;
+mod transactions;
 
 use super::ConfigError;
 use super::kind::{Case, Kind};
@@ -189,6 +190,7 @@ impl InactiveGroup {
 pub(super) fn node_rows() -> impl Iterator<Item = &'static Setting> {
     (node::NODE.iter().chain(replication::REPLICATION))
         .chain(coordinator::COORDINATOR)
+        .chain(transactions::TRANSACTIONS)
         .chain(dynamic::DYNAMIC)
 }
 

@@ -335,6 +335,7 @@ pub fn default_replication_factor(config: &Config, image: &Image) -> usize {
 pub(super) fn internal_replication_factor(config: &Config, topic: &str) -> Option<usize> {
     match topic {
         "__consumer_offsets" => Some(config.groups.offsets_topic_replication_factor as usize),
+        "__transaction_state" => Some(config.transactions.topic_replication_factor as usize),
         _ => is_internal_topic(topic).then_some(PREFERRED_REPLICATION_FACTOR),
     }
 }

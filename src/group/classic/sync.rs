@@ -9,6 +9,7 @@ use kafka_protocol::messages::{
 };
 
 use super::{ClassicGroup, MAX_GROUP_BYTES, State};
+use crate::group::Name;
 use crate::group::Waiter;
 use crate::group::step::Step;
 
@@ -117,6 +118,15 @@ impl ClassicGroup {
         self.member(&id, instance)?;
         self.remove(step, &id, ResponseError::UnknownMemberId);
         Ok(())
+    }
+
+    pub fn check_member(
+        &mut self,
+        id: &Name,
+        instance: Option<&Name>,
+        generation: i32,
+    ) -> Result<(), ResponseError> {
+        self.current_member(id, instance, generation).map(drop)
     }
 
     /// A member's commit also counts as a heartbeat.

@@ -18,6 +18,7 @@ use kafka_protocol::ResponseError;
 
 pub use heartbeat::check_heartbeat;
 use subscriptions::Subscriptions;
+pub use subscriptions::{MAX_PATTERN_BYTES, compile_pattern};
 
 use super::record::{Change, GroupEpoch, Holding, Partitions, Profile, Progress};
 use super::step::Step;

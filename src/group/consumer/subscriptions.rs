@@ -18,7 +18,7 @@ use crate::model::{HashMap, TopicId};
 use crate::runtime::Charge;
 
 /// A pattern that is longer, or compiles to more, is refused.
-const MAX_PATTERN_BYTES: usize = 8 << 10;
+pub const MAX_PATTERN_BYTES: usize = 8 << 10;
 const MAX_COMPILED_BYTES: usize = 512 << 10;
 
 /// A member that would bring one more subscription with a pattern is refused: each is matched
@@ -89,6 +89,13 @@ fn compile(pattern: &str) -> Result<Regex, regex::Error> {
         .build()
 }
 
+/// For a pattern that has not been checked. It must match a whole name.
+pub fn compile_pattern(pattern: &str) -> Result<Regex, regex::Error> {
+    // By itself first: `a)(b` would pass between the parentheses.
+    compile(pattern)?;
+    compile_for_whole_names(pattern)
+}
+
 fn compile_for_whole_names(pattern: &str) -> Result<Regex, regex::Error> {
     compile(&format!("^(?:{pattern})$"))
 }
@@ -101,12 +108,11 @@ impl Subscriptions {
         }
         let patterns = self.keys.keys().filter(|known| !known.regex.is_empty());
         // By itself too: `a)(b` would pass between the parentheses.
-        let compiled = || compile(pattern).and_then(|_| compile_for_whole_names(pattern));
         let cause = if pattern.len() > MAX_PATTERN_BYTES {
             format!("it is longer than {MAX_PATTERN_BYTES} bytes")
         } else if patterns.count() >= MAX_PATTERNS {
             format!("the group has {MAX_PATTERNS} other subscriptions with a pattern")
-        } else if let Err(error) = compiled() {
+        } else if let Err(error) = compile_pattern(pattern) {
             error.to_string()
         } else {
             return Ok(());

@@ -63,7 +63,7 @@ impl Coordinator {
             if !group.kind.is_empty() {
                 return Err(ResponseError::NonEmptyGroup);
             }
-            group.offsets.delete_if(step, |_, _| true);
+            group.offsets.delete_all(step);
             group.erase_membership(step);
             Ok(())
         });

@@ -18,8 +18,9 @@ use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse, Offset
 use uuid::Uuid;
 
 use super::{Coordinator, Group, Kind};
+use crate::batch::Identity;
 use crate::group::offsets::{Offsets, weight};
-use crate::group::record::Commit;
+use crate::group::record::{Change, Commit};
 use crate::group::step::Step;
 use crate::group::{Name, World, embedded};
 use crate::metadata::{Image, Topic};
@@ -98,12 +99,14 @@ impl Wanted<'_> {
 }
 
 impl Coordinator {
-    /// It fills in the topics' names where the request has ids.
+    /// It fills in the topics' names where the request has ids. With a producer, the offsets
+    /// wait for its marker.
     pub fn commit(
         &mut self,
         world: World,
         request: &mut OffsetCommitRequest,
         version: i16,
+        producer: Option<Identity>,
     ) -> OffsetCommitResponse {
         if version >= FIRST_VERSION_WITH_IDS {
             for asked in &mut request.topics {
@@ -136,13 +139,16 @@ impl Coordinator {
             Err(ResponseError::InvalidCommitOffsetSize)
         } else {
             let visited = self.visit(world, id, |group, step| {
-                group.commit(step, request, version, &wanted)
+                group.commit(step, request, version, producer, &wanted)
             });
             visited.unwrap_or(Err(match version >= FIRST_COMMIT_VERSION_WITH_NOT_FOUND {
                 true => ResponseError::GroupIdNotFound,
                 false => ResponseError::IllegalGeneration,
             }))
         };
+        if let Some(producer) = producer.filter(|_| result.is_ok() && !wanted.is_empty()) {
+            self.note_pending(producer.id, id);
+        }
         match result {
             Ok(()) => reply,
             Err(error) => commit_refused(request, version, world.image, error),
@@ -154,6 +160,7 @@ impl Coordinator {
         world: World,
         request: &OffsetFetchRequestGroup,
         version: i16,
+        require_stable: bool,
     ) -> Result<Vec<OffsetFetchResponseTopics>, ResponseError> {
         let (group, image) = (self.groups.get(&request.group_id.0), world.image);
         if let Some(Kind::Consumer(group)) = group.map(|group| &group.kind) {
@@ -161,8 +168,16 @@ impl Coordinator {
         }
         let none = Offsets::default();
         let offsets = group.map_or(&none, |group| &group.offsets);
+        let fetch = |name: &Name, index, commit: Option<&Commit>| match require_stable
+            && offsets.is_pending(name, index)
+        {
+            true => {
+                fetched(index, None).with_error_code(ResponseError::UnstableOffsetCommit.code())
+            }
+            false => fetched(index, commit),
+        };
         let Some(asked) = &request.topics else {
-            return Ok(all_offsets(offsets, image));
+            return Ok(all_offsets(offsets, image, fetch));
         };
         let topics = asked.iter().map(|asked| {
             let topic = find(image, (&asked.name, asked.topic_id), version);
@@ -170,7 +185,7 @@ impl Coordinator {
             let partitions = asked.partition_indexes.iter().map(|&index| match &known {
                 Ok((topic, name)) => {
                     let commit = offsets.get(name, index);
-                    fetched(index, commit.filter(|commit| commit.is_for(topic)))
+                    fetch(name, index, commit.filter(|commit| commit.is_for(topic)))
                 }
                 Err(error @ ResponseError::UnknownTopicId) => {
                     fetched(index, None).with_error_code(error.code())
@@ -220,11 +235,16 @@ fn current<'a>(
     })
 }
 
-fn all_offsets(offsets: &Offsets, image: &Image) -> Vec<OffsetFetchResponseTopics> {
+fn all_offsets(
+    offsets: &Offsets,
+    image: &Image,
+    fetch: impl Fn(&Name, i32, Option<&Commit>) -> OffsetFetchResponsePartitions,
+) -> Vec<OffsetFetchResponseTopics> {
     let topics = current(offsets, image).map(|(topic, commits)| {
-        let partitions = commits.map(|(index, commit)| fetched(index, Some(commit)));
+        let name = Name::from(topic.name.clone());
+        let partitions = commits.map(|(index, commit)| fetch(&name, index, Some(commit)));
         OffsetFetchResponseTopics::default()
-            .with_name(Name::from(topic.name.clone()).into())
+            .with_name(name.clone().into())
             .with_topic_id(topic.id.0)
             .with_partitions(partitions.collect())
     });
@@ -245,16 +265,23 @@ impl Group {
         step: &mut Step,
         request: &OffsetCommitRequest,
         version: i16,
+        producer: Option<Identity>,
         wanted: &[Wanted],
     ) -> Result<(), ResponseError> {
+        let partitions = wanted.iter().map(|w| w.partition);
         match &mut self.kind {
+            _ if producer.is_some() => self.admit_transaction(request, partitions)?,
             Kind::Classic(group) => group.admit_commit(step, request)?,
-            Kind::Consumer(group) => {
-                group.admit_commit(request, version, wanted.iter().map(|w| w.partition))?;
-            }
+            Kind::Consumer(group) => group.admit_commit(request, version, partitions)?,
         }
         let new = |w: &Wanted| weight(step.group, w.topic, w.metadata());
         let growth = |w: &Wanted| match self.offsets.get(w.topic, w.partition.index) {
+            // One pending offset may wait beside the one that it will replace.
+            Some(_)
+                if producer.is_some() && self.offsets.is_pending(w.topic, w.partition.index) =>
+            {
+                new(w)
+            }
             Some(old) => w.metadata().len().saturating_sub(old.metadata.len()),
             None => new(w),
         };
@@ -269,7 +296,7 @@ impl Group {
         let time = step.world.wall;
         let retention_ms = Some(request.retention_time_ms).filter(|&ms| ms != -1);
         let expires = retention_ms.map(|ms| Timestamp(time.0.saturating_add(ms).max(0)));
-        for offset in wanted {
+        let changes = wanted.iter().map(|offset| {
             let commit = Commit {
                 offset: Offset(offset.asked.committed_offset),
                 leader_epoch: LeaderEpoch(offset.asked.committed_leader_epoch),
@@ -278,7 +305,20 @@ impl Group {
                 expires,
                 topic: Some(offset.partition.topic),
             };
-            (self.offsets).set(step, offset.topic, offset.partition.index, Some(commit));
+            Change::Offset(offset.topic.clone(), offset.partition.index, Some(commit))
+        });
+        let (group, memory) = (step.group, step.memory);
+        match producer {
+            Some(producer) => step.out.spool.in_transaction(producer, |spool| {
+                for change in changes {
+                    spool.write(time, |key, value| change.encode(group, key, value));
+                    self.offsets.hold(group, producer.id, change, memory);
+                }
+            }),
+            None => changes.for_each(|change| {
+                step.write(&change);
+                self.offsets.replay(group, change, memory);
+            }),
         }
         Ok(())
     }
@@ -304,9 +344,11 @@ impl Group {
                 } else if subscribed.as_ref().is_none_or(|all| all.contains(name)) {
                     ResponseError::GroupSubscribedToTopic.code()
                 } else {
-                    if self.offsets.get(name, index).is_some() {
+                    if self.offsets.get(name, index).is_some()
+                        || self.offsets.is_pending(name, index)
+                    {
                         self.offsets.set(step, name, index, None);
-                        step.out.may_cut();
+                        step.out.spool.may_cut();
                     }
                     0
                 };

@@ -4,6 +4,7 @@ mod admin;
 mod commits;
 mod expiry;
 mod members;
+mod transactions;
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -16,8 +17,8 @@ use super::offsets::Offsets;
 use super::record::Change;
 use super::step::Step;
 use super::{Memory, Name, Outbox, World};
-use crate::batch::{self, Damage};
-use crate::model::{HashMap, Offset};
+use crate::batch::{self, Damage, HEADER_BYTES, Marker};
+use crate::model::{HashMap, Offset, ProducerId};
 use crate::protocol::Malformed;
 use crate::runtime::Charge;
 
@@ -28,6 +29,8 @@ pub struct Coordinator {
     groups: HashMap<Name, Box<Group>>,
     /// Each group's `wake`.
     wakes: BTreeSet<(Instant, Name)>,
+    /// The groups in which each producer has offsets that wait for its marker.
+    pending: HashMap<ProducerId, BTreeSet<Name>>,
     memory: Memory,
     random: fastrand::Rng,
     pub outbox: Outbox,
@@ -61,21 +64,27 @@ impl Coordinator {
         Self {
             groups: HashMap::default(),
             wakes: BTreeSet::new(),
+            pending: HashMap::default(),
             memory,
             random: fastrand::Rng::with_seed(seed),
-            outbox: Outbox::new(),
+            outbox: Outbox::default(),
         }
     }
 
     /// Replays one batch of the log. After the last, [`Self::resume`] each group.
     pub fn load(&mut self, batch: &[u8]) -> Result<(), Unreadable> {
-        if batch::verify(batch)?.is_control() {
+        let header = batch::verify(batch)?;
+        if header.is_control() {
+            if let Some(marker) = Marker::read(&header, &batch[HEADER_BYTES..]) {
+                self.replay_marker(marker);
+            }
             return Ok(());
         }
+        let producer = header.is_transactional().then(|| header.producer_id());
         let mut result = Ok(());
         batch::for_each_record(batch, |record| {
             match Change::decode(record.key.unwrap_or_default(), record.value) {
-                Ok(Some((id, change))) => self.replay(id, change),
+                Ok(Some((id, change))) => self.replay(id, change, producer),
                 Ok(None) => {}
                 Err(cause) => result = Err(Unreadable::Record(record.offset, cause)),
             }
@@ -83,9 +92,13 @@ impl Coordinator {
         result
     }
 
-    fn replay(&mut self, id: Name, change: Change) {
+    fn replay(&mut self, id: Name, change: Change, producer: Option<ProducerId>) {
         let group = self.groups.entry(id.clone());
         let group = group.or_insert_with(|| Group::new(&id, &self.memory));
+        if let (Some(producer), Change::Offset(..)) = (producer, &change) {
+            group.offsets.hold(&id, producer, change, &self.memory);
+            return self.note_pending(producer, &id);
+        }
         group.replay(&id, change, &self.memory);
         if group.is_blank() {
             self.groups.remove(&id);
@@ -153,7 +166,7 @@ impl Coordinator {
         };
         let result = act(group, &mut step);
         group.downgrade_if_due(&mut step);
-        step.out.may_cut();
+        step.out.spool.may_cut();
 
         let is_blank = group.is_blank();
         let sooner = (step.wake).filter(|&new| group.wake.is_none_or(|old| new < old));

@@ -56,7 +56,7 @@ fn a_heartbeat_that_changes_nothing_writes_nothing() {
     rig.restart();
     rig.beat(beat("a", 2, &[0, 1])).unwrap();
     rig.beat(beat("b", 3, &[])).unwrap();
-    assert_eq!(rig.coordinator.outbox.written(), 0);
+    assert_eq!(rig.coordinator.outbox.spool.written(), 0);
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn a_bad_pattern_is_refused_with_its_cause_and_changes_nothing() {
             "{refusal:?}"
         );
         assert_eq!(
-            (rig.state().as_str(), rig.coordinator.outbox.written()),
+            (rig.state().as_str(), rig.coordinator.outbox.spool.written()),
             ("Dead", 0)
         );
     }

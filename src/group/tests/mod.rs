@@ -7,3 +7,4 @@ mod player;
 mod records;
 mod rig;
 mod simulation;
+mod transactions;

@@ -93,7 +93,7 @@ fn offsets_of_a_deleted_topic_are_hidden_at_once_and_removed_by_a_load() {
     assert_eq!(rig.offsets(), []);
     rig.restart();
     assert_eq!(
-        (rig.state().as_str(), rig.coordinator.outbox.written()),
+        (rig.state().as_str(), rig.coordinator.outbox.spool.written()),
         ("Dead", 1)
     );
 }

@@ -125,7 +125,8 @@ impl Rig {
     }
 
     pub fn flush(&mut self) {
-        self.log.extend(self.coordinator.outbox.take_batches());
+        self.log
+            .extend(self.coordinator.outbox.spool.take_batches());
     }
 
     /// Loses what is not flushed, and loads the rest.
@@ -228,14 +229,14 @@ impl Rig {
 
     /// Returns the first partition's error code.
     pub fn commit(&mut self, mut request: OffsetCommitRequest) -> i16 {
-        let reply = self.act(|all, world| all.commit(world, &mut request, 9));
+        let reply = self.act(|all, world| all.commit(world, &mut request, 9, None));
         reply.topics[0].partitions[0].error_code
     }
 
     /// Each with its topic, partition and metadata.
     pub fn offsets(&mut self) -> Vec<(String, i32, i64, String)> {
         let request = OffsetFetchRequestGroup::default().with_group_id(GroupId(G));
-        let topics = self.act(|all, world| all.fetch(world, &request.with_topics(None), 9));
+        let topics = self.act(|all, world| all.fetch(world, &request.with_topics(None), 9, false));
         let mut offsets = Vec::new();
         for topic in topics.unwrap() {
             offsets.extend(topic.partitions.into_iter().map(|p| {

@@ -55,7 +55,7 @@ impl Shard {
     async fn collect_commits(&self) -> Vec<Series> {
         let (mut post, mut room) = (Vec::new(), MAX_OFFSETS);
         let (mut groups, mut omitted) = (0, 0);
-        for host in self.coordinators.loaded() {
+        for host in self.coordinators.seats.loaded() {
             let ids = host.peek().group_ids();
             groups += ids.len();
             for id in ids {

@@ -4,10 +4,9 @@ use std::rc::Rc;
 
 use anyhow::{Context, ensure};
 
-use super::Host;
+use super::{Host, Machine};
 use crate::batch;
-use crate::group::Coordinator;
-use crate::model::{PartitionId, random_uuid};
+use crate::model::PartitionId;
 use crate::partition::Declined;
 use crate::protocol::TopicRef;
 use crate::runtime::yield_if_due;
@@ -16,7 +15,10 @@ use crate::shard::{NotServed, Shard};
 const READ_BYTES: usize = 512 << 10;
 
 impl Shard {
-    pub(super) async fn load_coordinator(&self, id: PartitionId) -> anyhow::Result<Rc<Host>> {
+    pub(super) async fn load_coordinator<M: Machine>(
+        &self,
+        id: PartitionId,
+    ) -> anyhow::Result<Rc<Host<M>>> {
         let found = self.find(TopicRef::Id(id.topic), id.index).await;
         let partition = found.map_err(|cause| match cause {
             NotServed::Unavailable(cause) => cause.into(),
@@ -27,8 +29,7 @@ impl Shard {
         let (log, end) = (partition.log(), partition.log().end_offset());
         partition.all_committed(term).await?;
 
-        let seed = random_uuid().as_u64_pair();
-        let mut coordinator = Coordinator::new(self.coordinators.memory.clone(), seed.0 ^ seed.1);
+        let mut coordinator = M::new(self);
         let mut offset = log.start_offset();
         while offset < end {
             let (bytes, next) = partition.read_bytes(offset, READ_BYTES).await?;
@@ -47,10 +48,7 @@ impl Shard {
             }
             offset = next;
         }
-        for id in coordinator.group_ids() {
-            self.in_world(|world| coordinator.resume(world, &id));
-            yield_if_due().await;
-        }
+        coordinator.resume(self).await;
         Ok(Rc::new(Host::new(coordinator, partition, term)))
     }
 }

@@ -1,5 +1,7 @@
-//! A core's group coordinators: one for each partition of `__consumer_offsets` that it leads.
+//! A core's coordinators, of groups and of transactions alike: one for each partition of their
+//! topic that it leads.
 
+mod groups;
 mod host;
 mod lag;
 mod load;
@@ -7,22 +9,22 @@ mod upkeep;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_lite::future::or;
-use host::Host;
+pub(super) use groups::{Coordinators, Groups};
+pub(super) use host::Host;
 use kafka_protocol::ResponseError;
 pub use lag::LagBoard;
 
 use super::Shard;
-use crate::config::Config;
-use crate::group::{
-    Answer, Coordinator, MAX_NAME_BYTES, Memory, OFFSETS_TOPIC, Waiter, World, place_of,
-};
+use crate::batch::Spool;
+use crate::group::{Unreadable, place_of};
 use crate::metadata::{Image, Topic};
-use crate::model::{PartitionId, Timestamp};
+use crate::model::PartitionId;
 use crate::partition::Declined;
 use crate::runtime::{self, Signal};
 
@@ -35,95 +37,85 @@ const RELOAD_PAUSE: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs
 /// After the partition has lacked replicas or its lease, which is no fault of this core.
 const REPLICAS_PAUSE: Duration = Duration::from_millis(200);
 
-pub(super) struct Coordinators {
-    memory: Memory,
-    /// The offsets topic that `seats` follows.
+/// The state of one partition, as a [`Host`] runs it.
+pub(super) trait Machine: Sized + 'static {
+    const TOPIC: &str;
+
+    fn seats(shard: &Shard) -> &Seats<Self>;
+
+    fn new(shard: &Shard) -> Self;
+
+    /// Replays one batch of the log.
+    fn load(&mut self, batch: &[u8]) -> Result<(), Unreadable>;
+
+    /// Follows the last [`Self::load`].
+    async fn resume(&mut self, shard: &Shard);
+
+    fn spool(&self) -> &Spool;
+
+    fn spool_mut(&mut self) -> &mut Spool;
+
+    /// Whether there are records, or [`Self::work`] has something to do.
+    fn has_work(&self) -> bool {
+        self.spool().has_records()
+    }
+
+    /// Carries out the effects other than records, for as long as the host serves.
+    async fn work(host: &Rc<Host<Self>>, shard: &Rc<Shard>) -> Infallible;
+
+    /// Fails the requests that it holds.
+    fn end(&mut self) {}
+}
+
+pub(super) struct Seats<M> {
+    /// The topic that `seats` follows.
     topic: RefCell<Option<Arc<Topic>>>,
-    seats: RefCell<BTreeMap<i32, Rc<Seat>>>,
+    seats: RefCell<BTreeMap<i32, Rc<Seat<M>>>>,
     /// A seat has been added, or its state has changed.
     changed: Signal,
 }
 
 /// A partition that this core leads.
-struct Seat {
+struct Seat<M> {
     id: PartitionId,
-    state: RefCell<Result<Rc<Host>, ResponseError>>,
+    state: RefCell<Result<Rc<Host<M>>, ResponseError>>,
     is_retired: Cell<bool>,
     retired: Signal,
 }
 
-impl Coordinators {
-    pub fn new(config: &Config) -> Self {
+impl<M> Default for Seats<M> {
+    fn default() -> Self {
         Self {
-            memory: Memory::new(config.groups.memory_bytes_per_core),
             topic: RefCell::default(),
             seats: RefCell::default(),
             changed: Signal::default(),
         }
     }
+}
 
+impl<M: Machine> Seats<M> {
     fn follows(&self, image: &Image) -> bool {
-        self.topic.borrow().as_ref().map(Arc::as_ptr) == image.topic(OFFSETS_TOPIC).map(Arc::as_ptr)
+        self.topic.borrow().as_ref().map(Arc::as_ptr) == image.topic(M::TOPIC).map(Arc::as_ptr)
     }
 
-    fn loaded(&self) -> Vec<Rc<Host>> {
+    pub fn loaded(&self) -> Vec<Rc<Host<M>>> {
         let seats = self.seats.borrow();
         (seats.values().flat_map(|seat| seat.state.borrow().clone())).collect()
     }
 }
 
 impl Shard {
-    pub(super) fn start_coordinators(self: &Rc<Self>, board: LagBoard) {
-        runtime::spawn(self.clone().follow_offsets_topic());
-        runtime::spawn(self.clone().expire_offsets());
-        runtime::spawn(self.clone().drop_offsets_of_deleted_topics());
-        runtime::spawn(self.clone().post_commits(board.clone()));
-        runtime::spawn(self.clone().measure_lag(board));
-    }
-
-    /// Runs `act` on the group's coordinator, and returns once all that it saw is committed.
-    pub async fn coordinate<T>(
+    /// Looks at each of this core's coordinators of one kind, and returns once all that it saw is
+    /// committed. One that is out of service fails the call.
+    pub(super) async fn inspect_all<M: Machine>(
         &self,
-        group: &str,
-        act: impl FnOnce(&mut Coordinator, World) -> T,
-    ) -> Result<T, ResponseError> {
-        let host = self.host_of(group).await?;
-        let result = host.run(self, act).await?;
-        host.settle().await.map(|()| result)
-    }
-
-    /// Like [`Self::coordinate`], for a request that is refused unless it can be written.
-    pub async fn coordinate_write<T>(
-        &self,
-        group: &str,
-        act: impl FnOnce(&mut Coordinator, World) -> T,
-    ) -> Result<T, ResponseError> {
-        self.host_of(group).await?.check_writable()?;
-        self.coordinate(group, act).await
-    }
-
-    /// Like [`Self::coordinate`], for a request that is answered through the outbox.
-    pub async fn park(
-        &self,
-        group: &str,
-        act: impl FnOnce(&mut Coordinator, World, Waiter),
-    ) -> Result<Answer, ResponseError> {
-        let host = self.host_of(group).await?;
-        let answer = host.park(self, act).await?;
-        host.settle().await.map(|()| answer)
-    }
-
-    /// Like [`Self::coordinate`], for each of this core's coordinators. One that is out of service
-    /// fails the call.
-    pub async fn coordinate_all(
-        &self,
-        mut act: impl FnMut(&Coordinator),
+        mut look: impl FnMut(&M),
     ) -> Result<(), ResponseError> {
-        let topic = self.image().topic(OFFSETS_TOPIC).cloned();
+        let topic = self.image().topic(M::TOPIC).cloned();
         let led = topic.iter().flat_map(|topic| self.led(topic));
         for id in led.collect::<Vec<_>>() {
             let host = self.host(id).await?;
-            host.run(self, |coordinator, _| act(coordinator)).await?;
+            look(&host.peek());
             host.settle().await?;
             runtime::yield_if_due().await;
         }
@@ -135,12 +127,12 @@ impl Shard {
         partitions.filter_map(move |(id, p)| (p.leader_broker() == broker).then_some(id))
     }
 
-    async fn host_of(&self, group: &str) -> Result<Rc<Host>, ResponseError> {
-        if group.len() > MAX_NAME_BYTES {
-            return Err(ResponseError::InvalidGroupId);
-        }
-        let id = self.image().topic(OFFSETS_TOPIC).and_then(|topic| {
-            let index = place_of(group, topic.partitions.len())?;
+    pub(super) async fn host_of<M: Machine>(
+        &self,
+        key: &str,
+    ) -> Result<Rc<Host<M>>, ResponseError> {
+        let id = self.image().topic(M::TOPIC).and_then(|topic| {
+            let index = place_of(key, topic.partitions.len())?;
             let is_led = topic.partitions[index].leader_broker() == Some(self.broker_id());
             let (topic, index) = (topic.id, index as i32);
             is_led.then_some(PartitionId { topic, index })
@@ -148,34 +140,27 @@ impl Shard {
         self.host(id.ok_or(ResponseError::NotCoordinator)?).await
     }
 
-    async fn host(&self, id: PartitionId) -> Result<Rc<Host>, ResponseError> {
+    pub(super) async fn host<M: Machine>(
+        &self,
+        id: PartitionId,
+    ) -> Result<Rc<Host<M>>, ResponseError> {
         const LOADING: ResponseError = ResponseError::CoordinatorLoadInProgress;
-        let state = || match self.coordinators.seats.borrow().get(&id.index) {
+        let state = || match M::seats(self).seats.borrow().get(&id.index) {
             Some(seat) if seat.id == id => seat.state.borrow().clone(),
             _ => Err(LOADING),
         };
         let is_known = || !matches!(state(), Err(LOADING));
         if !is_known() {
-            let known = self.coordinators.changed.until(is_known);
+            let known = M::seats(self).changed.until(is_known);
             Box::pin(runtime::timeout(LOAD_PATIENCE, known)).await;
         }
         state()
     }
 
-    fn in_world<T>(&self, act: impl FnOnce(World) -> T) -> T {
-        act(World {
-            now: runtime::now(),
-            wall: Timestamp::now(),
-            config: &self.config,
-            live: &self.live(),
-            image: &self.image(),
-        })
-    }
-
-    async fn follow_offsets_topic(self: Rc<Self>) {
-        let all = &self.coordinators;
+    pub(super) async fn follow_topic<M: Machine>(self: Rc<Self>) {
+        let all = M::seats(&self);
         while self.wait_for_image(|image| !all.follows(image)).await {
-            let topic = self.image().topic(OFFSETS_TOPIC).cloned();
+            let topic = self.image().topic(M::TOPIC).cloned();
             let mut before = all.seats.take();
             for id in topic.iter().flat_map(|topic| self.led(topic)) {
                 let is_kept = before.get(&id.index).is_some_and(|seat| seat.id == id);
@@ -191,7 +176,7 @@ impl Shard {
         }
     }
 
-    fn take_seat(self: &Rc<Self>, id: PartitionId) -> Rc<Seat> {
+    fn take_seat<M: Machine>(self: &Rc<Self>, id: PartitionId) -> Rc<Seat<M>> {
         let seat = Rc::new(Seat {
             id,
             state: RefCell::new(Err(ResponseError::CoordinatorLoadInProgress)),
@@ -208,7 +193,7 @@ impl Shard {
     }
 
     /// Loads the partition and serves it, and after a failure starts over.
-    async fn occupy(&self, seat: &Seat) {
+    async fn occupy<M: Machine>(self: &Rc<Self>, seat: &Seat<M>) {
         let [mut pause, longest] = RELOAD_PAUSE;
         loop {
             let cause = match self.load_coordinator(seat.id).await {
@@ -223,10 +208,8 @@ impl Shard {
             if let Some(Declined::NotLeader | Declined::TooFewInSync) = cause.downcast_ref() {
                 runtime::sleep(REPLICAS_PAUSE).await;
             } else {
-                let index = seat.id.index;
-                tracing::error!(
-                    "The groups of {OFFSETS_TOPIC}-{index} are out of service: {cause:#}"
-                );
+                let (topic, index) = (M::TOPIC, seat.id.index);
+                tracing::error!("The coordinator of {topic}-{index} is out of service: {cause:#}");
                 runtime::sleep(pause).await;
                 pause = longest.min(2 * pause);
             }
@@ -234,10 +217,10 @@ impl Shard {
         }
     }
 
-    fn set_state(&self, seat: &Seat, state: Result<Rc<Host>, ResponseError>) {
+    fn set_state<M: Machine>(&self, seat: &Seat<M>, state: Result<Rc<Host<M>>, ResponseError>) {
         if let Ok(host) = seat.state.replace(state) {
             host.end();
         }
-        self.coordinators.changed.notify();
+        M::seats(self).changed.notify();
     }
 }

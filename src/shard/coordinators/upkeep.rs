@@ -40,7 +40,7 @@ impl Shard {
     }
 
     async fn visit_groups(&self, act: fn(&mut Coordinator, World, &Name)) {
-        for host in self.coordinators.loaded() {
+        for host in self.coordinators.seats.loaded() {
             let ids = host.peek().group_ids();
             for id in ids {
                 if host

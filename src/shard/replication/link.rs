@@ -12,7 +12,7 @@ use futures_lite::future::or;
 use super::intake::{Intake, Outcome};
 use super::{Broken, Silence};
 use crate::model::{BrokerId, Guard, PartitionId, Timestamp};
-use crate::peer::{self, Caller, Pace, Stop, StreamId, ToFollower, ToLeader};
+use crate::peer::{self, Pace, Stop, StreamId, ToFollower, ToLeader};
 use crate::runtime::{self, Frames, Signal, Socket};
 use crate::shard::Shard;
 
@@ -108,22 +108,7 @@ impl Link {
     }
 
     async fn run(&self, shard: &Shard, leader: BrokerId) -> Result<Infallible, Broken> {
-        let image = shard.image().clone();
-        let address = (image.broker(leader))
-            .and_then(|(node, core)| node.address(&node.replication_listener, core).cloned())
-            .ok_or_else(|| Broken::Refused("it has no inter-broker listener".into()))?;
-        let caller = Caller {
-            cluster: image.cluster_id(),
-            node: shard.config.node_id,
-            incarnation: shard.incarnation,
-            leader,
-        };
-        drop(image);
-        let socket = Socket::connect(&address.host, address.port).await?;
-        let mut greeting = Vec::new();
-        let message = (peer::REPLICATION_KEY, peer::version::PROTOCOL, caller);
-        peer::encode(&mut greeting, &message, 0);
-        socket.send(greeting).await?;
+        let socket = shard.greet(leader, peer::REPLICATION_KEY).await?;
 
         let window = shard.memory.stream_credit;
         self.say(ToLeader::Credit(Pace::Free, window));

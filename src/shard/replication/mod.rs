@@ -1,6 +1,7 @@
 //! A core's streams: from the leaders of the replicas that it follows, and to its own followers.
 //! One connection carries all the streams between two cores.
 
+mod greeting;
 mod intake;
 mod link;
 mod outflow;

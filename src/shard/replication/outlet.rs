@@ -12,7 +12,6 @@ use super::outflow::{Lanes, Outflow};
 use super::{Broken, Silence};
 use crate::model::PartitionId;
 use crate::partition::Feed;
-use crate::peer::version::{PROTOCOL, Versions};
 use crate::peer::{self, Caller, Position, Progress, Stop, StreamId, ToFollower, ToLeader};
 use crate::protocol::TopicRef;
 use crate::runtime::{self, Frames, Piece, Pool, Signal, Slice, Socket};
@@ -51,16 +50,10 @@ impl Shard {
         mut frames: Frames<'_>,
         listener: &str,
     ) -> Result<Infallible, Broken> {
-        let greeting = frames.frame()?.expect("the caller has seen it");
-        let welcome = self.welcome(greeting, listener);
-        frames.advance(greeting.len());
-        let answer = welcome.clone().map(|(version, _)| version);
-        let mut out = Vec::new();
-        peer::encode(&mut out, &ToFollower::Answer(answer), 0);
-        socket.send(out).await?;
+        let caller = self.admit_peer(socket, &mut frames, listener).await?;
         let outlet = Rc::new(Outlet {
             shard: self.clone(),
-            caller: welcome.map_err(Broken::Refused)?.1,
+            caller,
             streams: RefCell::default(),
             lanes: Lanes::default(),
             outbox: RefCell::default(),
@@ -80,35 +73,6 @@ impl Shard {
         streams.iter().for_each(|stream| stream.leave(silent_since));
         outlet.lanes.clear();
         outcome
-    }
-
-    /// The version to speak, and who is calling.
-    fn welcome(&self, greeting: &[u8], listener: &str) -> Result<(u16, Caller), String> {
-        let text = |error: peer::Garbled| error.to_string();
-        let ((_, versions), rest): (([u8; 2], Versions), _) =
-            peer::decode(greeting).map_err(text)?;
-        let version = PROTOCOL
-            .common(versions)
-            .map_err(|error| error.to_string())?;
-        let (caller, _): (Caller, _) = peer::decode(rest).map_err(text)?;
-        let (cluster, broker) = (self.image().cluster_id(), self.broker_id());
-        let Caller { node, leader, .. } = caller;
-        if listener != self.config.replication_listener {
-            Err(format!(
-                "{listener} is not the inter-broker listener of broker {broker}"
-            ))
-        } else if caller.cluster != cluster {
-            Err(format!(
-                "node {node} is of cluster {}, and broker {broker} of cluster {cluster}",
-                caller.cluster
-            ))
-        } else if leader != broker {
-            Err(format!(
-                "the address of broker {leader} leads to broker {broker}. Check advertised.listeners"
-            ))
-        } else {
-            Ok((version, caller))
-        }
     }
 }
 

@@ -7,6 +7,7 @@
 mod input;
 mod keys;
 mod output;
+mod verdicts;
 
 use std::ops::Range;
 use std::path::Path;
@@ -16,7 +17,9 @@ use input::Input;
 pub use keys::KeyMemory;
 use keys::Keys;
 use output::Output;
+use verdicts::Verdicts;
 
+use super::aborts::Abort;
 use super::error::Result;
 use super::layout::{EXTENSIONS, cleaned_path};
 use super::pace::Pace;
@@ -49,6 +52,7 @@ pub(super) struct Pass {
     dir: Arc<Path>,
     rules: Rules,
     keys: Keys,
+    verdicts: Verdicts,
     input: Input,
     output: Output,
     sieve: Sieve,
@@ -58,6 +62,7 @@ impl Pass {
     pub fn new(dir: Arc<Path>, rules: Rules, first_dirty: Offset, memory: KeyMemory) -> Self {
         Self {
             keys: Keys::new(first_dirty, memory),
+            verdicts: Verdicts::default(),
             input: Input::new(dir.clone()),
             output: Output::new(dir.clone(), rules.index_interval),
             sieve: Sieve::default(),
@@ -85,7 +90,10 @@ impl Pass {
         self.keys.bytes()
     }
 
-    pub fn begin_map(&mut self, dirty: Vec<Source>) {
+    /// `aborts` are all that have records among the dirty offsets before `end`, where the map ends
+    /// at the latest. The copies must then go through the log from its start.
+    pub fn begin_map(&mut self, dirty: Vec<Source>, (aborts, end): (Vec<Abort>, Offset)) {
+        self.verdicts = Verdicts::new(aborts, end);
         self.input.begin(dirty);
     }
 
@@ -93,7 +101,8 @@ impl Pass {
     pub fn map_some(&mut self, fs: &dyn FileSystem) -> Result<bool> {
         let mut pace = Pace::new();
         while pace.bytes < STEP_BYTES {
-            let Some((header, bytes)) = self.input.next(fs)?.filter(|_| !self.keys.is_full())
+            let fits = |header| !self.keys.is_full() && self.verdicts.covers(header);
+            let Some((header, bytes)) = self.input.next(fs)?.filter(|(header, _)| fits(*header))
             else {
                 self.keys.finish();
                 return Ok(true);
@@ -102,8 +111,11 @@ impl Pass {
             if header.last_offset() >= self.keys.end() {
                 let keys = &mut self.keys;
                 keys.skip_to(header.base_offset());
-                let mapped = batch::verify(bytes).and_then(|_| {
-                    batch::for_each_record(bytes, |record| keys.add(record.key, record.offset))
+                // A record that is not in the map is not kept, and takes no other's place.
+                let counts = !header.is_control() && !self.verdicts.is_aborted(&header);
+                let mapped = batch::verify(bytes).and_then(|_| match counts {
+                    true => batch::for_each_record(bytes, |r| keys.add(r.key, r.offset)),
+                    false => Ok(()),
                 });
                 mapped.map_err(|damage| self.input.damaged(damage))?;
                 keys.reach(header.last_offset().next());
@@ -135,12 +147,22 @@ impl Pass {
             // A segment keeps its last header, so that a read of any offset finds a batch there.
             let header_stays = header.last_offset().next() == end
                 || (self.rules.last_batches.binary_search(&header.base_offset())).is_ok();
-            if !header_stays && self.keys.supersede_all(&header) {
+            let is_needed = header.is_control() && !self.verdicts.pass_marker(&header);
+            let cleaned = if is_needed {
+                batch::verify(bytes).and_then(|_| self.sieve.sift(bytes, |_| true, None))
+            } else if !header_stays && !header.is_control() && self.keys.supersede_all(&header) {
                 continue;
-            }
-            match clean(&header, bytes, &self.keys, &self.rules, &mut self.sieve) {
+            } else {
+                clean(&header, bytes, &self.keys, &self.rules, &mut self.sieve)
+            };
+            match cleaned {
                 Ok(kept) if kept.records == 0 && !header_stays => {}
-                Ok(kept) => self.output.append(kept.batch, kept.horizon)?,
+                // Markers alone bring no pass about.
+                Ok(kept) if header.is_control() => self.output.append(kept.batch, None)?,
+                Ok(kept) => {
+                    self.verdicts.note_kept(&header, kept.records);
+                    self.output.append(kept.batch, kept.horizon)?;
+                }
                 Err(damage) => return Err(self.input.damaged(damage)),
             }
         }
@@ -155,6 +177,7 @@ impl Pass {
     }
 }
 
+/// A marker that comes here has no records left, and goes as a tombstone does.
 fn clean<'a>(
     header: &Header,
     bytes: &'a [u8],
@@ -169,6 +192,9 @@ fn clean<'a>(
         && header.last_offset() < rules.tombstones_before
         && header.delete_horizon().is_some_and(|at| at <= rules.now);
     let keep = |record: &Record| {
+        if header.is_control() {
+            return !expired;
+        }
         record.offset >= keys.end()
             || (keys.is_latest(record) && (record.value.is_some() || !expired))
     };

@@ -192,8 +192,7 @@ impl Store {
         if !inner.open {
             inner
                 .state
-                .producers
-                .expire(Timestamp(now.0.saturating_sub(policy.producer_expiry_ms)));
+                .expire_producers(Timestamp(now.0.saturating_sub(policy.producer_expiry_ms)));
             self.open_generation(log, inner);
         }
         if inner.state.active().must_roll(header, &policy.roll, now) {
@@ -202,7 +201,10 @@ impl Store {
         let (at, unwritten) = (inner.state.end(), inner.unwritten());
         inner.tail.append(at, parts, unwritten, &self.memory);
         inner.gaps |= header.base_offset() != at.offset;
-        inner.state.apply(header, now);
+        inner.state.apply(header, body, now);
+        if header.is_control() {
+            inner.state.transactions.confirm(log.high_watermark());
+        }
 
         let ticket = Ticket {
             end: inner.state.next_offset,
@@ -244,7 +246,9 @@ impl Store {
             return true;
         };
         inner.unflushed_records += header.record_count() as u64;
-        if inner.unflushed_records >= flush_records || flush_after.is_zero() {
+        // A marker that was lost would never be sent again.
+        if inner.unflushed_records >= flush_records || flush_after.is_zero() || header.is_control()
+        {
             inner.unflushed_records = 0;
             return true;
         }

@@ -24,6 +24,9 @@ use crate::storage::segment::Segment;
 /// A log whose pass was given up is left alone for this long.
 const REST_MS: i64 = 300_000;
 
+/// A pass ends early once it has about this many aborts to remember, and another follows.
+const MAX_ABORTS: usize = if cfg!(test) { 16 } else { 100_000 };
+
 type Shared = Arc<Mutex<Pass>>;
 
 /// Why a pass ended early.
@@ -81,7 +84,7 @@ impl Store {
                 }
             }
             if goal.is_none_or(|goal| log.inner.borrow().state.first_dirty >= goal) {
-                return Ok(());
+                return self.trim_aborts(log).await;
             }
         }
     }
@@ -110,7 +113,8 @@ impl Store {
         let mapped = || pass.lock().expect("no step is running").end();
         let runs = if let Some(goal) = goal {
             let dirty = sources(log, mapped()..goal);
-            pass.lock().expect("no step is running").begin_map(dirty);
+            let aborts = self.aborts(log, mapped()..goal, MAX_ABORTS).await?;
+            (pass.lock().expect("no step is running")).begin_map(dirty, aborts);
             let mut complete = false;
             while !complete {
                 complete = self.step(log, pass, Pass::map_some).await?;

@@ -9,10 +9,12 @@ use super::Store;
 use super::checkpoint::Goal;
 use crate::model::{Offset, Timestamp};
 use crate::storage::cut::{self, Border};
-use crate::storage::error::Unavailable;
+use crate::storage::error::{StorageError, Unavailable};
 use crate::storage::log::Log;
 use crate::storage::rest::StateFile;
+use crate::storage::retrace;
 use crate::storage::state::LogState;
+use crate::storage::transactions::Transactions;
 
 /// Makes a log's appends and deletions of records wait, and its compaction give way, until dropped.
 pub struct Hold {
@@ -31,6 +33,11 @@ impl Drop for Hold {
 enum Cut {
     Truncate,
     Restart,
+}
+
+fn uncuttable(error: StorageError) -> Unavailable {
+    tracing::error!("A log cannot be cut back: {error}");
+    Unavailable::from(&error)
 }
 
 impl Store {
@@ -110,7 +117,8 @@ impl Store {
             Cut::Truncate => self.find_border(log, offset).await?,
             Cut::Restart => Border::at(offset),
         };
-        self.cut_at(log, kind, border, now).await
+        let transactions = self.transactions_at(log, kind, border.offset).await?;
+        self.cut_at(log, kind, (border, transactions), now).await
     }
 
     /// Puts all of a held log in its directory.
@@ -134,10 +142,7 @@ impl Store {
         };
         let (dir, settled) = (log.dir.clone(), segment.clone());
         let found = self.offload(move |fs, _| Border::find(fs, &dir, settled, offset));
-        let mut border = found.await.map_err(|error| {
-            tracing::error!("A log cannot be cut back: {error}");
-            Unavailable::from(&error)
-        })?;
+        let mut border = found.await.map_err(uncuttable)?;
         if let Some(kept) = &mut border.kept {
             let latest = self.latest_before(log, segment, border.offset).await?;
             (kept.max_timestamp, kept.offset_of_max) = latest;
@@ -146,11 +151,26 @@ impl Store {
         Ok(border)
     }
 
+    /// What a settled log's transactions will be after a cut at `end`.
+    async fn transactions_at(
+        &self,
+        log: &Log,
+        kind: Cut,
+        end: Offset,
+    ) -> Result<Transactions, Unavailable> {
+        let (dir, state) = (log.dir.clone(), log.inner.borrow().state.clone());
+        let found = self.offload(move |fs, _| match kind {
+            Cut::Truncate if end > state.start => retrace::before_cut(fs, &dir, state, end),
+            _ => Ok(state.transactions.successor()),
+        });
+        found.await.map_err(uncuttable)
+    }
+
     async fn cut_at(
         &self,
         log: &Log,
         kind: Cut,
-        border: Border,
+        (border, transactions): (Border, Transactions),
         now: Timestamp,
     ) -> Result<(), Unavailable> {
         let _layout = log.layout.write().await;
@@ -158,6 +178,7 @@ impl Store {
         self.alive()?;
         log.check()?;
         self.close_windows(log);
+        self.forget_excerpts(log);
         let mut file = {
             let inner = &mut *log.inner.borrow_mut();
             let state = &mut inner.state;
@@ -171,6 +192,7 @@ impl Store {
                 }
                 Cut::Restart => *state = LogState::starting_at(border.offset, now),
             }
+            state.transactions = transactions;
             log.follow_cut(inner);
             StateFile {
                 id: log.id,

@@ -2,6 +2,7 @@
 //!
 //! This file holds the store's state; the others each add one activity.
 
+mod aborts;
 mod append;
 mod checkpoint;
 mod commit;
@@ -100,6 +101,7 @@ pub struct Store {
     /// The log whose last block was loaded last. No other has a tail without a pin.
     loaded: RefCell<Weak<Log>>,
     windows: RefCell<BTreeMap<read::WindowKey, Window>>,
+    excerpts: RefCell<VecDeque<aborts::Excerpt>>,
     segment_writes: tokio::sync::Semaphore,
     /// The bytes that may be appended before free space is looked at again.
     allowance: Cell<u64>,
@@ -161,6 +163,7 @@ impl Store {
             open_files: RefCell::default(),
             loaded: RefCell::default(),
             windows: RefCell::default(),
+            excerpts: RefCell::default(),
             segment_writes: tokio::sync::Semaphore::new(segments::WRITES_IN_FLIGHT),
             allowance: Cell::new(0),
             low_space: Cell::new(false),

@@ -81,7 +81,7 @@ impl Store {
             self.env.metrics.retention_segments.add(1);
             self.env.metrics.retention_bytes.add(segment.size);
         }
-        Ok(())
+        self.trim_aborts(log).await
     }
 
     /// Finishes the active segment and starts an empty one, if `due` holds and the log is quiet

@@ -14,6 +14,7 @@ use crate::storage::format::Format;
 use crate::storage::journal::{Entry, Journal, Superblock};
 use crate::storage::layout::Cursor;
 use crate::storage::rest::{Generation, StateFile};
+use crate::storage::sim::FakeFs;
 use crate::storage::state::LogState;
 use crate::storage::{Identity, StorageError};
 
@@ -35,7 +36,7 @@ fn assert_format<F: Format>(value: &F, expected: &str) {
     assert_bytes(&decoded.encode(), expected);
 }
 
-/// Checks that a file of version 1 is read as `value`.
+/// Checks that a file of an older version is read as `value`.
 #[track_caller]
 fn assert_upgrade<F: Format>(value: &F, old: &str) {
     let byte = |at| u8::from_str_radix(&old[at..at + 2], 16).unwrap();
@@ -71,7 +72,7 @@ fn state() -> LogState {
         if number == 2 {
             state.roll(Timestamp(600));
         }
-        state.apply(&header, Timestamp(700));
+        state.apply(&header, &[], Timestamp(700));
     }
     state
 }
@@ -149,6 +150,12 @@ fn a_log_s_state_keeps_its_bytes() {
     };
     assert_format(
         &cut,
+        "31e73e3d7d000000424f424c030002009201d20f02d00fe807f80a00080000000100000049000c000000\
+         00000003e9000000014901d20f0000000449d40f04d40fb009f80a000000000000000000000006020800\
+         0a04011204f80a03282800d00f2a2a02d20f2c2c04d40f0a0406010001010700000000000000000000",
+    );
+    assert_upgrade(
+        &cut,
         "cc7191ed73000000424f424c020002009201d20f02d00fe807f80a00080000000100000049000c000000\
          00000003e9000000014901d20f0000000449d40f04d40fb009f80a000000000000000000000006020800\
          0a04011204f80a03282800d00f2a2a02d20f2c2c04d40f0a04060100010107",
@@ -162,6 +169,43 @@ fn a_log_s_state_keeps_its_bytes() {
 }
 
 #[test]
+fn transactions_and_their_aborts_keep_their_bytes() {
+    use crate::batch::{HEADER_BYTES, Identity, Marker, Outcome};
+    let (mut state, now) = (state(), Timestamp(700));
+    let write = |id, epoch| {
+        let mut builder = Builder::new(Codec::None);
+        builder.transactional(Identity::new(id, epoch), 0);
+        builder.record(now, None, None).finish()
+    };
+    let abort = Marker {
+        producer: Identity::new(9, 3),
+        outcome: Outcome::Abort,
+        coordinator_epoch: 5,
+    };
+    for batch in [write(9, 2), write(8, 1), abort.to_batch(now)] {
+        let mut header = Header::parse(&batch).unwrap();
+        header.stamp(state.next_offset, LeaderEpoch(5));
+        state.apply(&header, &batch[HEADER_BYTES..], now);
+    }
+    assert_bytes(
+        &postcard::to_stdvec(&state.transactions).unwrap(),
+        "011008020108011206040a06000112060a0af80a000000000112060a08",
+    );
+    let fs = FakeFs::new(0);
+    (state
+        .transactions
+        .aborts
+        .write(&fs, &path(""), |_, _| Ok(())))
+    .unwrap();
+    let entry = fs.bytes(&path("00000000000000000000.aborts"));
+    assert_eq!(entry[..4], crate::batch::crc32c(&entry[4..]).to_le_bytes());
+    assert_bytes(
+        &entry[4..],
+        "010000000900000000000000030000000000000005000000000000000400000000000000",
+    );
+}
+
+#[test]
 fn a_state_file_keeps_its_bytes() {
     let file = |state| StateFile {
         id: PARTITION,
@@ -169,6 +213,11 @@ fn a_state_file_keeps_its_bytes() {
         state,
     };
     assert_format(
+        &file(Ok(LogState::new(Timestamp(500)))),
+        "9f9a4eb949000000424f42500300100102030405060708090a0b0c0d0e0f10060500010000010001e807\
+         e8070000000000000000000000000000000000000000000000000000000000",
+    );
+    assert_upgrade(
         &file(Ok(LogState::new(Timestamp(500)))),
         "db722c473f000000424f42500200100102030405060708090a0b0c0d0e0f10060500010000010001e807\
          e80700000000000000000000000000000000000000",
@@ -200,9 +249,9 @@ fn indexes_keep_kafka_s_bytes() {
 #[test]
 fn a_newer_version_is_named_and_not_taken_for_damage() {
     let mut bytes = state().encode();
-    bytes[12] = 3;
+    bytes[12] = 4;
     let checksum = crate::batch::crc32c(&bytes[4..]);
     bytes[..4].copy_from_slice(&checksum.to_le_bytes());
     let error = LogState::decode(&bytes, &path("")).unwrap_err();
-    assert!(matches!(error, StorageError::Version { version: 3, .. }));
+    assert!(matches!(error, StorageError::Version { version: 4, .. }));
 }

@@ -19,6 +19,7 @@ mod membership;
 mod random;
 mod recovery;
 mod retention;
+mod transactions;
 mod watermark;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -22,12 +22,13 @@ impl Normalise for DescribeProducersResponse {
                 .sort_by_key(|producer| producer.producer_id);
             for producer in &mut partition.active_producers {
                 aliases.producer_id(&mut producer.producer_id.0);
+                aliases.clock(&mut producer.last_timestamp);
             }
         }
     }
 }
 
-fn request(name: &TopicName, indexes: &[i32]) -> DescribeProducersRequest {
+pub fn request(name: &TopicName, indexes: &[i32]) -> DescribeProducersRequest {
     let topic = TopicRequest::default()
         .with_name(name.clone())
         .with_partition_indexes(indexes.into());

@@ -23,6 +23,9 @@ impl Normalise for FetchResponse {
         for mut topic in std::mem::take(&mut self.responses) {
             aliases.topic_id(&mut topic.topic_id);
             for mut partition in std::mem::take(&mut topic.partitions) {
+                for abort in partition.aborted_transactions.iter_mut().flatten() {
+                    aliases.producer_id(&mut abort.producer_id.0);
+                }
                 partition.records = partition.records.map(|bytes| describe(&bytes, aliases));
                 self.responses
                     .push(topic.clone().with_partitions(vec![partition]));
@@ -44,6 +47,8 @@ fn describe(records: &[u8], aliases: &mut Aliases) -> Bytes {
         batch::verify(bytes).unwrap();
         let (mut producer, mut max_timestamp) = (header.producer_id().0, header.max_timestamp().0);
         aliases.producer_id(&mut producer);
+        let mut base_timestamp = header.base_timestamp().0;
+        aliases.clock(&mut base_timestamp);
         aliases.clock(&mut max_timestamp);
         write!(
             text,
@@ -53,7 +58,7 @@ fn describe(records: &[u8], aliases: &mut Aliases) -> Bytes {
             header.last_offset(),
             header.leader_epoch(),
             &bytes[21..23],
-            header.base_timestamp(),
+            base_timestamp,
             header.producer_epoch(),
             header.base_sequence(),
             header.record_count(),

@@ -1,5 +1,6 @@
 //! The stories, one file for each API.
 
+mod add_partitions_to_txn;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
@@ -19,6 +20,7 @@ mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
 mod elect_leaders;
+mod end_txn;
 mod fetch;
 mod fetch_sessions;
 mod find_coordinator;
@@ -34,6 +36,7 @@ mod list_config_resources;
 mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
+mod list_transactions;
 mod metadata;
 mod offset_commit;
 mod offset_delete;
@@ -45,5 +48,8 @@ mod produce_compression;
 mod produce_idempotence;
 mod raft_voters;
 mod sync_group;
+mod transactions;
+mod txn_offset_commit;
 mod unregister_broker;
 mod update_features;
+mod write_txn_markers;

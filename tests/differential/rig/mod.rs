@@ -4,6 +4,8 @@ mod aliases;
 #[path = "../../common/connection.rs"]
 mod connection;
 mod session;
+#[path = "../../common/writer.rs"]
+mod writer;
 
 use std::{
     env, fs, panic,
@@ -24,6 +26,7 @@ use kafka_protocol::{
 pub use session::{Normalise, Session, Step};
 use similar::{ChangeTag, TextDiff};
 use uuid::Uuid;
+pub use writer::Writer;
 
 use crate::differences;
 

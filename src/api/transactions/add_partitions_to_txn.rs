@@ -1,0 +1,82 @@
+//! AddPartitionsToTxn, v0 to v5. From v4 on a request has several transactions, and may only ask.
+
+use std::rc::Rc;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTransaction;
+use kafka_protocol::messages::add_partitions_to_txn_response::{
+    AddPartitionsToTxnPartitionResult, AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult,
+};
+use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse};
+
+use super::{FIRST_VERSION_WITH_FENCED, fenced};
+use crate::batch::Identity;
+use crate::runtime::yield_if_due;
+use crate::shard::Shard;
+use crate::transaction::Member;
+
+const FIRST_BATCHED_VERSION: i16 = 4;
+
+pub async fn handle(
+    shard: &Shard,
+    request: AddPartitionsToTxnRequest,
+    version: i16,
+) -> AddPartitionsToTxnResponse {
+    let mut response = AddPartitionsToTxnResponse::default();
+    if version < FIRST_BATCHED_VERSION {
+        let only = AddPartitionsToTxnTransaction::default()
+            .with_transactional_id(request.v3_and_below_transactional_id)
+            .with_producer_id(request.v3_and_below_producer_id)
+            .with_producer_epoch(request.v3_and_below_producer_epoch)
+            .with_topics(request.v3_and_below_topics);
+        return response.with_results_by_topic_v3_and_below(add(shard, &only, version).await);
+    }
+    for asked in request.transactions {
+        let result = AddPartitionsToTxnResult::default()
+            .with_topic_results(add(shard, &asked, version).await)
+            .with_transactional_id(asked.transactional_id);
+        response.results_by_transaction.push(result);
+        yield_if_due().await;
+    }
+    response
+}
+
+async fn add(
+    shard: &Shard,
+    asked: &AddPartitionsToTxnTransaction,
+    version: i16,
+) -> Vec<AddPartitionsToTxnTopicResult> {
+    let mut members: Vec<Member> = Vec::new();
+    for topic in &asked.topics {
+        let name = Rc::<str>::from(topic.name.as_str());
+        members.extend(topic.partitions.iter().map(|&index| (name.clone(), index)));
+    }
+    let exists = |(name, index): &Member| {
+        (shard.image().topic(name)).is_some_and(|topic| topic.partition(*index).is_some())
+    };
+    let outcomes = if members.iter().all(exists) {
+        let producer = Identity::new(asked.producer_id.0, asked.producer_epoch);
+        let writer = (asked.transactional_id.as_str(), producer);
+        shard.admit(writer, !asked.verify_only, &members).await
+    } else {
+        let refuse = |member| match exists(member) {
+            true => Err(ResponseError::OperationNotAttempted),
+            false => Err(ResponseError::UnknownTopicOrPartition),
+        };
+        members.iter().map(refuse).collect()
+    };
+
+    let mut outcomes = outcomes.into_iter();
+    let topics = asked.topics.iter().map(|topic| {
+        let partitions = (topic.partitions.iter().zip(&mut outcomes)).map(|(&index, outcome)| {
+            let error = outcome.map_err(|e| fenced(e, version >= FIRST_VERSION_WITH_FENCED));
+            AddPartitionsToTxnPartitionResult::default()
+                .with_partition_index(index)
+                .with_partition_error_code(error.err().map_or(0, |error| error.code()))
+        });
+        AddPartitionsToTxnTopicResult::default()
+            .with_name(topic.name.clone())
+            .with_results_by_partition(partitions.collect())
+    });
+    topics.collect()
+}

@@ -1,0 +1,4 @@
+mod limits;
+mod rig;
+mod simulation;
+mod stories;
