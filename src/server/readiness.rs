@@ -59,7 +59,7 @@ impl Readiness {
                 .expect("the sender is here")
                 .clone();
             if let Phase::Waiting(reason) = &said {
-                tracing::warn!("This node waits for {reason}");
+                tracing::info!("This node waits for {reason}");
             }
         }
     }

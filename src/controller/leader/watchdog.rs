@@ -21,11 +21,12 @@ impl Office {
     pub(super) async fn keep_watch(&self) -> Infallible {
         let step = self.config.quorum.heartbeat_interval;
         let (mut probes, mut probed) = (FuturesUnordered::new(), BTreeSet::new());
+        let mut woke = now();
         loop {
             let suspects: Vec<_> = self.sessions().suspects().collect();
             let new = suspects.into_iter().filter(|&node| probed.insert(node));
             probes.extend(new.map(|node| self.probe(node)));
-            let began = now();
+            let began = woke;
             let due = self
                 .sessions()
                 .next_deadline()
@@ -36,7 +37,8 @@ impl Office {
                 () = self.watchdog.notified() => {}
                 () = unpinned::sleep_until(due.unwrap_or(began)), if due.is_some() => {}
             }
-            let (Some(due), now) = (due, now()) else {
+            woke = now();
+            let (Some(due), now) = (due, woke) else {
                 continue;
             };
             // Time in which this controller was paused or cut off says nothing about the others,

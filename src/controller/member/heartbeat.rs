@@ -1,5 +1,6 @@
 //! A node's heartbeats, and the lease that their answers give.
 
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use super::line::{Line, Route};
@@ -7,6 +8,7 @@ use super::search::{find, moved};
 use crate::controller::hub::Hub;
 use crate::controller::net::message::{Ack, Answer, Beat, Call, Refusal};
 use crate::metadata::{Address, NodeState};
+use crate::model::NodeId;
 use crate::peer::version::FEATURES;
 use crate::runtime::{now, unpinned};
 
@@ -35,24 +37,45 @@ pub async fn run(hub: &Hub) -> Refusal {
     };
     let mut last = None;
     loop {
-        let route = find(hub, &heart.controllers).await;
-        let before = last.replace(route.node);
-        if before != Some(route.node) && !hub.is_alone() {
-            hub.metrics.controller_changes.add(before.is_some().into());
-            tracing::info!("Node {} is the active controller", route.node);
-        }
+        let route = search(hub, &heart.controllers, &mut last).await;
         let outcome = tokio::select! {
             biased;
             () = replaced(hub, &route) => Ok(()),
             outcome = heart.beat(&route) => outcome,
         };
-        hub.route.send_replace(None);
+        let was_answered = hub.route.send_replace(None).is_some();
         hub.metrics.has_controller.set(0);
         if let Err(refusal) = outcome {
             hub.lease.set(Some(now()));
             return refusal;
         }
+        if !was_answered {
+            unpinned::sleep(hub.config.quorum.heartbeat_interval / 4).await;
+        }
     }
+}
+
+/// Finds the controller, and logs what is news beside `last`.
+async fn search(hub: &Hub, known: &[Address], last: &mut Option<NodeId>) -> Route {
+    let mut finding = pin!(find(hub, known));
+    let soon = unpinned::timeout(hub.config.broker_session_timeout, &mut finding).await;
+    let was_long = soon.is_none();
+    if was_long && last.is_some() {
+        tracing::warn!(
+            "No controller answers: this node or a majority of the voters is cut off or down"
+        );
+    }
+    let route = match soon {
+        Some(route) => route,
+        None => finding.await,
+    };
+    let before = last.replace(route.node);
+    let is_another = before.is_some_and(|before| before != route.node);
+    hub.metrics.controller_changes.add(is_another.into());
+    if (before.is_none() || is_another || was_long) && !hub.is_alone() {
+        tracing::info!("Node {} is the active controller", route.node);
+    }
+    route
 }
 
 /// Returns when Raft has news of a leader on another node.

@@ -96,11 +96,8 @@ impl Quorum {
             timeout,
         } = self.pace;
         let mut standings = self.standings();
-        let (mut seen, mut hold, mut not_before) = (
-            self.log.vote().unwrap_or(openraft::Vote::new(0, self.id)),
-            lease,
-            now(),
-        );
+        let mut seen = self.log.vote().unwrap_or(openraft::Vote::new(0, self.id));
+        let (mut hold, mut not_before) = (lease, now());
         loop {
             let stands =
                 |s: &super::Standing| s.voters.contains(&self.id) && s.leader != Some(self.id);
@@ -114,7 +111,7 @@ impl Quorum {
                     let vote = vote.unwrap_or(seen);
                     if vote.is_committed() {
                         hold = lease;
-                    } else if vote != seen {
+                    } else if vote.leader_id() != seen.leader_id() {
                         // An election is under way. On slow disks a second would undo it.
                         not_before = now() + hold.mul_f64(1.0 + fastrand::f64());
                         hold = (hold * 2).min(timeout * 4);

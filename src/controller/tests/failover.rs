@@ -94,6 +94,21 @@ fn a_pause_of_every_node_at_once_fences_nobody_and_elects_nobody() {
 }
 
 #[test]
+fn a_sole_voter_waits_out_no_timeout_at_any_start() {
+    tell(|| async {
+        let mut rig = Rig::default();
+        rig.add(1, &[]);
+        for _ in 0..3 {
+            let began = now();
+            rig.start(1);
+            rig.await_ready().await;
+            assert!(now() - began < SECOND / 4, "{:?}", now() - began);
+            rig.kill(1);
+        }
+    });
+}
+
+#[test]
 fn a_paused_sole_voter_does_not_fence_its_brokers() {
     tell(|| async {
         let mut rig = Rig::default();
