@@ -113,7 +113,7 @@ def test_a_single_node_grows_into_a_cluster_that_outlives_it(brokers, tools, tmp
         plan = tmp_path / "plan.json"
         partitions = [{"topic": "grown", "partition": 0, "replicas": [1, 2, 3]}]
         plan.write_text(json.dumps({"version": 1, "partitions": partitions}))
-        options = ("--execute", "--reassignment-json-file", plan)
+        options = ("--execute", "--additional", "--reassignment-json-file", plan)
         tools("kafka-reassign-partitions", "--bootstrap-server", cluster.address, *options)
         wait_for(has_three_replicas_of_everything, "the new replicas")
         assert cluster.quorum().voters.keys() == {1, 2, 3}
