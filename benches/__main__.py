@@ -16,7 +16,7 @@ from tests.harness.protocol import RefusedError
 
 from . import machine, table
 from .client import ClientError
-from .cluster import CLUSTER_LOADS, SATURATED, measure_cluster
+from .cluster import CLUSTER_LOADS, measure_cluster
 from .cluster.rig import Setup
 from .loads import LOADS
 from .measure import MAX_RUN_BYTES, Figures, Plan, measure
@@ -25,7 +25,7 @@ from .scenarios import SCENARIOS, measure_scenarios
 _LOADS = {**LOADS, **SCENARIOS, **CLUSTER_LOADS}
 _SETS = {
     "node": [*LOADS, *SCENARIOS],
-    "cluster": [name for name in CLUSTER_LOADS if name != SATURATED.name],
+    "cluster": [name for name, load in CLUSTER_LOADS.items() if not load.is_long],
 }
 _BROKERS = ["kafka", "bobbin"]
 

@@ -9,8 +9,6 @@ from .idle import IDLE
 from .rig import ClusterLoad, started
 from .writes import REPLICATED, REPLICATED_LATENCY, SATURATED
 
-__all__ = ["CLUSTER_LOADS", "SATURATED", "measure_cluster"]
-
 CLUSTER_LOADS = {
     each.name: each
     for each in (REPLICATED, REPLICATED_LATENCY, SATURATED, FAILOVER, CUT_OFF, FAILOVER_MANY, IDLE)

@@ -16,7 +16,7 @@ from .probe import write_to_each
 from .rig import ClusterLoad, Rig, Setup
 
 _FEW, _MANY = 12, 3000
-_MAX_RUNS = 3
+_MAX_RUNS = 2
 
 # The stock producers write to this many partitions, each of them every 60 ms or so.
 _WATCHED = 12
@@ -142,4 +142,5 @@ CUT_OFF = ClusterLoad(
     tuple(_producer_figures(_CUT)),
     setup=Setup.FAULTY,
     run=partial(_measure, size=_FEW, faults=[_CUT], watched=[_CUT], runs=1),
+    is_long=True,
 )

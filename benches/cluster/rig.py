@@ -69,6 +69,8 @@ class ClusterLoad(Load):
 
     setup: Setup
     run: Callable[[Rig], Iterator[Figures]]
+    # Such a load runs only if it is named.
+    is_long: bool = False
 
 
 @contextmanager

@@ -115,4 +115,5 @@ SATURATED = ClusterLoad(
     ),
     setup=Setup.BUSY,
     run=_saturated,
+    is_long=True,
 )
