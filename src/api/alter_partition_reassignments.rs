@@ -23,7 +23,21 @@ pub async fn handle(
     if request.topics.is_empty() {
         return AlterPartitionReassignmentsResponse::default();
     }
-    let image = cluster.fresh_image().await;
+    let response = AlterPartitionReassignmentsResponse::default()
+        .with_allow_replication_factor_change(request.allow_replication_factor_change);
+    match reassign(cluster, request).await {
+        Ok(topics) => response.with_responses(topics).with_error_message(None),
+        Err(Refusal { code, message }) => response
+            .with_error_code(code)
+            .with_error_message(Some(message)),
+    }
+}
+
+async fn reassign(
+    cluster: &Cluster,
+    request: AlterPartitionReassignmentsRequest,
+) -> Result<Vec<ReassignableTopicResponse>, Refusal> {
+    let image = cluster.fresh_image().await?;
     let targets = request.topics.iter().flat_map(|topic| {
         topic.partitions.iter().map(|asked| {
             let id = find_partition(&image, &topic.name, asked.partition_index)?;
@@ -36,18 +50,7 @@ pub async fn handle(
     });
     let (targets, outcomes) = Outcomes::split(targets);
     let may_resize = request.allow_replication_factor_change;
-    let response = AlterPartitionReassignmentsResponse::default()
-        .with_allow_replication_factor_change(may_resize)
-        .with_error_message(None);
-    let mut outcomes = match cluster.controller.reassign(targets, may_resize).await {
-        Ok(answers) => outcomes.join(answers),
-        Err(unanswered) => {
-            let Refusal { code, message } = unanswered.into();
-            return response
-                .with_error_code(code)
-                .with_error_message(Some(message));
-        }
-    };
+    let mut outcomes = outcomes.join(cluster.controller.reassign(targets, may_resize).await?);
     let topics = request.topics.into_iter().map(|topic| {
         let results = topic
             .partitions
@@ -64,7 +67,7 @@ pub async fn handle(
             .with_partitions(results.collect())
             .with_name(topic.name)
     });
-    response.with_responses(topics.collect())
+    Ok(topics.collect())
 }
 
 impl From<ReassignError> for Refusal {

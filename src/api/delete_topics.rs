@@ -24,18 +24,20 @@ pub async fn handle(
 ) -> DeleteTopicsResponse {
     let named = (request.topic_names.into_iter()).map(|name| (Some(name), Uuid::nil()));
     let targets = named.chain(request.topics.into_iter().map(|t| (t.name, t.topic_id)));
-    if !cluster.config.delete_topic_enable {
-        let error = match version {
-            ..FIRST_VERSION_WITH_DISABLED => ResponseError::InvalidRequest,
-            _ => ResponseError::TopicDeletionDisabled,
-        };
-        let refusal = Refusal::new(error, "delete.topic.enable is false.");
-        let results = targets.map(|target| result(target, Some(refusal.clone())));
-        return DeleteTopicsResponse::default().with_responses(results.collect());
-    }
+    let image = match cluster.config.delete_topic_enable {
+        true => cluster.fresh_image().await.map_err(Refusal::from),
+        false => Err(disabled(version)),
+    };
+    let image = match image {
+        Ok(image) => image,
+        Err(refusal) => {
+            let results = targets.map(|target| result(target, Some(refusal.clone())));
+            return DeleteTopicsResponse::default().with_responses(results.collect());
+        }
+    };
 
     let mut results = Vec::new();
-    let found = resolve(&*cluster.fresh_image().await, targets, &mut results);
+    let found = resolve(&image, targets, &mut results);
     let ids = found.keys().copied().collect();
     let outcomes = cluster.controller.delete_topics(ids).await;
     for (position, (id, name)) in found.into_iter().enumerate() {
@@ -90,6 +92,14 @@ fn resolve(
         }
     }
     found
+}
+
+fn disabled(version: i16) -> Refusal {
+    let error = match version {
+        ..FIRST_VERSION_WITH_DISABLED => ResponseError::InvalidRequest,
+        _ => ResponseError::TopicDeletionDisabled,
+    };
+    Refusal::new(error, "delete.topic.enable is false.")
 }
 
 fn unknown_id(error: UnknownTopic) -> Refusal {

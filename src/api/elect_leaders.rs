@@ -35,7 +35,10 @@ pub async fn handle(
             );
         }
     };
-    let image = cluster.fresh_image().await;
+    let Ok(image) = cluster.fresh_image().await else {
+        let asked = request.topic_partitions.unwrap_or_default();
+        return refused(asked, Refusal::timed_out(), version);
+    };
     let for_all = request.topic_partitions.is_none();
     let asked = (request.topic_partitions).unwrap_or_else(|| in_need(&image, election));
 

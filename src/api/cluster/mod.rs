@@ -128,11 +128,11 @@ impl Cluster {
     }
 
     /// For names that a request to the controller is made from: they may have been given through
-    /// another node a moment ago. Without a quorum it is the last image, and that request fails.
-    pub(super) async fn fresh_image(&self) -> Arc<Image> {
+    /// another node a moment ago.
+    pub(super) async fn fresh_image(&self) -> Result<Arc<Image>, Unanswered> {
         // Even an empty request returns only once this node's image is as new as the controller's.
-        drop(self.controller.delete_topics(Vec::new()).await);
-        self.controller.image()
+        self.controller.delete_topics(Vec::new()).await?;
+        Ok(self.controller.image())
     }
 
     /// For a refusal whose reply has no room for the cause.

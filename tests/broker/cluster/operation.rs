@@ -3,10 +3,12 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use kafka_protocol::messages::{BrokerId, UnregisterBrokerRequest};
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{BrokerId, DeleteTopicsRequest, UnregisterBrokerRequest};
 use serde_json::{Value, json};
 
 use super::{assert_holds, write_bulk, write_more};
+use crate::client::name;
 use crate::rig::Cluster;
 use crate::{eventually, until};
 
@@ -145,5 +147,8 @@ fn the_status_says_which_nodes_are_safe_to_stop() {
     eventually("the quorum is lost", || {
         cluster.status()["quorum"].is_null()
     });
+    let request = DeleteTopicsRequest::default().with_topic_names(vec![name("t")]);
+    let code = cluster.call(&request, 5).responses[0].error_code;
+    assert_eq!(code, ResponseError::NotController.code());
     cluster.start().await_health();
 }
