@@ -1,5 +1,7 @@
 //! Gaps between a follower's batches, and rule 4's cuts.
 
+use std::time::Duration;
+
 use futures_util::FutureExt;
 
 use super::for_seeds;
@@ -9,7 +11,9 @@ use super::replica::Cut;
 use crate::batch::{Builder, Codec, HEADER_BYTES, Header, Producer};
 use crate::model::{LeaderEpoch, Offset, ProducerId};
 use crate::runtime::{Access, FileSystem};
+use crate::storage::format::Format;
 use crate::storage::layout::{LOG, OFFSET_INDEX, TIME_INDEX, segment_path};
+use crate::storage::rest::StateFile;
 use crate::storage::sim::Fault;
 use crate::storage::{AppendPolicy, Piece, RollPolicy, Unavailable, Want};
 
@@ -93,6 +97,18 @@ fn salvage_does_not_take_a_damaged_offset_for_a_gap() {
     }
 }
 
+/// Does for sure what a power loss may do while a segment is being shortened.
+fn tear_the_last_block_of_a_cut(node: &Node) {
+    let file = StateFile::load(&node.fs, &StateFile::path(&path("t-0"))).unwrap();
+    if let Some(Ok(state)) = file.map(|file| file.state)
+        && let (Some(block), [.., kept, _]) = (&state.cutting, &state.segments[..])
+    {
+        let torn = kept.size as usize - block.len()..kept.size as usize;
+        let file = segment_path(&path("t-0"), kept.base, LOG);
+        node.fs.damage(&file, |log| log[torn].fill(0));
+    }
+}
+
 #[test]
 fn rule_4_a_cut_happens_wholly_or_not_at_all_wherever_it_is_interrupted() {
     let cuts: [fn(&Node) -> Cut; 5] = [
@@ -119,6 +135,7 @@ fn rule_4_a_cut_happens_wholly_or_not_at_all_wherever_it_is_interrupted() {
                     drop(node.try_start());
                 }
                 node.lose_power();
+                tear_the_last_block_of_a_cut(&node);
                 node.start();
                 node.assert_tidy();
                 if let Ok(Ok(())) = done {
@@ -281,7 +298,7 @@ async fn send(client: &Client, sequence: i32) {
     };
     let batch = Builder::new(Codec::None)
         .producer(producer)
-        .record(now, None, None)
+        .record(now, None, Some(&[0; 3000]))
         .finish();
     let mut header = Header::parse(&batch).unwrap();
     client
@@ -326,4 +343,39 @@ fn a_producer_keeps_its_batches_before_a_cut_and_its_sequence_without_any() {
         );
         assert_eq!(client.log.epochs().latest(), Some(LeaderEpoch(end - 1)));
     }
+}
+
+#[test]
+fn a_reader_s_window_does_not_outlast_a_cut() {
+    let mut node = Node::with(0, 1, POLICY);
+    node.limits.cache_bytes = 0;
+    node.start();
+    node.first(async |client| {
+        let (store, log) = (&client.store, &client.log);
+        let fill = async |sequences: std::ops::Range<i32>| {
+            for sequence in sequences {
+                send(&client, sequence).await;
+            }
+            log.commit(log.ticket_for(Offset(log.end_offset().0 - 1)))
+                .await
+                .unwrap();
+        };
+        let sequence_at = async |offset| {
+            let (batch, _) = store.read_bytes(log, Offset(offset), 5000).await.unwrap();
+            Header::parse(&batch).unwrap().base_sequence()
+        };
+        // This reader leaves a window on the old file, and the next stops at the same position.
+        fill(0..20).await;
+        client.executor.sleep(Duration::from_secs(40)).await;
+        assert_eq!([sequence_at(0).await, sequence_at(1).await], [0, 1]);
+        store
+            .restart_at(log, Offset(0), wall_clock(&client.executor))
+            .await
+            .unwrap();
+        fill(100..102).await;
+        assert_eq!([sequence_at(0).await, sequence_at(1).await], [100, 101]);
+        fill(102..120).await;
+        client.executor.sleep(Duration::from_millis(15)).await;
+        assert_eq!(sequence_at(2).await, 102);
+    });
 }

@@ -163,6 +163,31 @@ fn replicas_change_their_cores_at_once() {
 }
 
 #[test]
+fn a_leader_and_its_follower_change_directories_while_they_replicate() {
+    let mut cluster = Cluster::started(&[1, 1], &["log.dirs=a,b"]);
+    cluster.create_on("t", &[&[1, 2]], &[("min.insync.replicas", "2")]);
+    let mut written = write_bulk(&cluster, "t");
+    for node in [2, 1, 2, 1] {
+        let to = if cluster.copies(node)[0].0 == 'a' {
+            'b'
+        } else {
+            'a'
+        };
+        cluster.move_to_directory(node, &to.to_string()).unwrap();
+        eventually("the copy is the replica", || {
+            write_more(&cluster, "t", &mut written, 1);
+            cluster.copies(node) == [(to, false)]
+        });
+    }
+    write_more(&cluster, "t", &mut written, 1);
+    for node in [1, 2] {
+        cluster[node].kill();
+    }
+    cluster.start().await_in_sync("t");
+    assert_holds(&cluster, "t", &written);
+}
+
+#[test]
 fn a_replica_moves_to_another_directory_once_its_node_has_it() {
     let mut cluster = Cluster::started(&[1, 1], &["log.dirs=a,b"]);
     cluster.create_on("t", &[&[1]], &[]);
