@@ -178,7 +178,7 @@ impl Client {
         let next = last.map_or(want.offset, |last| last.header.last_offset().next());
         assert!((next..=want.before.max(want.offset)).contains(&found_next));
         ledger.check_gap(next..found_next);
-        if read.is_empty() && want.at_least_one && want.offset < end {
+        if read.is_empty() && want.at_least_one && want.offset < end.min(want.before) {
             let first = &ledger.batches[ledger.count_before(found_next)];
             assert!(
                 first.header.last_offset() >= want.before,
