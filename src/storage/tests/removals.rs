@@ -88,16 +88,16 @@ impl Ledger {
             start <= self.replicated().max(self.origin),
             "{start} is not replicated"
         );
-        let left = self.batches[self.count_before(start)..].iter();
-        let left: usize = left.map(|batch| batch.bytes.len()).sum();
-        if retention.bytes.is_none_or(|bytes| (left as u64) < bytes) {
-            for record in self.records(self.cleaning.checked.max(self.cleaning.asked)..start) {
-                let old = retention
-                    .age_ms
-                    .is_some_and(|ms| now.0 - record.time.0 > ms);
-                let offset = record.offset;
-                assert!(old || self.may_be_compacted(record), "{offset} went early");
-            }
+        let is_surplus = |offset| {
+            let later = self.batches[self.count_before(offset) + 1..].iter();
+            let later: usize = later.map(|batch| batch.bytes.len()).sum();
+            retention.bytes.is_some_and(|bytes| later as u64 >= bytes)
+        };
+        for record in self.records(self.cleaning.checked.max(self.cleaning.asked)..start) {
+            let old = (retention.age_ms).is_some_and(|ms| now.0 - record.time.0 > ms);
+            let offset = record.offset;
+            let may_go = old || is_surplus(offset) || self.may_be_compacted(record);
+            assert!(may_go, "{offset} went early");
         }
         self.cleaning.checked = start;
     }

@@ -74,7 +74,8 @@ impl Ledger {
     fn follow_cut(&mut self, cut: Cut, log: &Log, needed: usize) -> bool {
         let (Cut::Truncate(offset) | Cut::Restart(offset)) = cut;
         let (start, end) = (log.start_offset(), log.end_offset());
-        let restarted = (start, end) == (offset, offset) && log.producers().iter().count() == 0;
+        let knows_nothing = log.producers().iter().count() == 0 && log.epochs().latest().is_none();
+        let restarted = (start, end) == (offset, offset) && knows_nothing;
         let sealed = log.inner.borrow().state.active().size == 0;
         match cut {
             Cut::Restart(_) if !restarted => return false,
