@@ -75,8 +75,7 @@ fn simulate<F: Future<Output = ()> + 'static>(
     removed: &'static [Guard],
     story: impl FnOnce(Rc<Cluster>) -> F + Send + 'static,
 ) -> Outcome {
-    let run = move || {
-        let _log = tracing::dispatcher::set_default(&log());
+    on_own_thread(seed, move || {
         Guard::remove(removed);
         let cluster = Rc::new(Cluster::default());
         world::run(seed, story(cluster.clone()));
@@ -89,7 +88,12 @@ fn simulate<F: Future<Output = ()> + 'static>(
             counts,
             digest: world::digest(),
         }
-    };
+    })
+}
+
+/// A thread can run only one world.
+pub fn on_own_thread<T: Send + 'static>(seed: u64, run: impl FnOnce() -> T + Send + 'static) -> T {
+    let run = || tracing::dispatcher::with_default(&log(), run);
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
     let outcome = thread.spawn(run).expect("a thread").join();
     outcome.unwrap_or_else(|_| panic!("{}: the panic above", how_to_trace(seed)))

@@ -1,5 +1,6 @@
 //! The controller alone on real files, and several of them in the simulator's world.
 
+mod churn;
 mod failover;
 mod membership;
 mod rig;

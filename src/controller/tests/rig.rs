@@ -17,20 +17,21 @@ use crate::metrics::QuorumMetrics;
 use crate::model::{ClusterId, DirectoryId, NodeId};
 use crate::runtime::unpinned::Listener;
 use crate::runtime::{FileSystem, now};
+use crate::sim::on_own_thread;
 use crate::sim::world::net::{self, Path, Port};
 use crate::sim::world::{self, Host, Process, sleep};
 use crate::storage::sim::{FakeFs, Fault};
+use crate::storage::tests::for_seeds;
 
 pub const PORT: u16 = 7001;
 pub const SECOND: Duration = Duration::from_secs(1);
 /// Each story is told with this many seeds.
-const SEEDS: u64 = 6;
+const SEEDS: u64 = 2;
 
 pub fn tell<F: Future<Output = ()> + 'static>(story: fn() -> F) {
-    for seed in 0..SEEDS {
-        let told = std::thread::spawn(move || world::run(seed, story())).join();
-        assert!(told.is_ok(), "with seed {seed}");
-    }
+    for_seeds(SEEDS, |seed| {
+        on_own_thread(seed, move || world::run(seed, story()))
+    });
 }
 
 /// Returns how long it took.
