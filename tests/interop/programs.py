@@ -12,12 +12,12 @@ from tests.harness import REPOSITORY, TARGET, java_command
 from .records import Record
 
 _BUILT = TARGET / "interop"
-_JAVA_RESOURCES = Path(__file__).parent / "clients" / "java"
+JAVA_RESOURCES = Path(__file__).parent / "clients" / "java"
 _TIMEOUT_S = 90
 
 
 def java_program(main_class: str) -> list[str]:
-    return java_command(main_class, classes=[_BUILT / "java", _JAVA_RESOURCES])
+    return java_command(main_class, classes=[_BUILT / "java", JAVA_RESOURCES])
 
 
 def run_program(command: Sequence[str], stdin: bytes = b"") -> bytes:
