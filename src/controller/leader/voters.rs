@@ -59,6 +59,11 @@ pub fn directory_of(id: RaftId) -> DirectoryId {
 impl Office {
     pub(super) async fn keep_members(&self) -> Infallible {
         loop {
+            // It was elected only to commit its own removal.
+            while !self.quorum.standing().voters.contains(&self.quorum.id) {
+                self.hand_over().await;
+                unpinned::sleep(RETRY_PAUSE * 5).await;
+            }
             let editing = self.editing.lock().await;
             let edit = next_edit(&self.quorum.standing(), &self.sessions(), self.quorum.id);
             let outcome = match edit {

@@ -99,8 +99,10 @@ impl Quorum {
         let mut seen = self.log.vote().unwrap_or(openraft::Vote::new(0, self.id));
         let (mut hold, mut not_before) = (lease, now());
         loop {
+            // A voter whose removal is not committed may hold the longest log, and must then stand
+            // although it counts as a learner. Raft ignores the other learners' attempts.
             let stands =
-                |s: &super::Standing| s.voters.contains(&self.id) && s.leader != Some(self.id);
+                |s: &super::Standing| s.members.contains_key(&self.id) && s.leader != Some(self.id);
             drop(standings.wait_for(stands).await);
             let heard = self.contact.times().heard;
             let pause = match heard.map(|heard| now() - heard) {
