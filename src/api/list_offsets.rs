@@ -95,7 +95,7 @@ async fn locate(
     };
     let is_settled = partition.has_settled_watermark();
     let mut located = partition.locate(query).await?;
-    if committed_only && matches!(query, Query::Time(_)) {
+    if committed_only && matches!(query, Query::Time(_) | Query::MaxTimestamp) {
         located = located.filter(|located| located.offset < partition.last_stable_offset());
     }
     match (query, located) {

@@ -30,6 +30,12 @@ impl Lease {
         }))
     }
 
+    /// One that never holds.
+    #[cfg(test)]
+    pub fn lapsed() -> Self {
+        Self::new(1)
+    }
+
     #[inline]
     pub fn holds(&self, now: Instant) -> bool {
         let until = self.0.until.load(Relaxed);

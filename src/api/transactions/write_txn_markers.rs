@@ -3,7 +3,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures_util::future::join_all;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::write_txn_markers_request::WritableTxnMarker;
 use kafka_protocol::messages::write_txn_markers_response::{
@@ -17,9 +16,6 @@ use crate::peer::Order;
 use crate::protocol::TopicRef;
 use crate::runtime::yield_if_due;
 use crate::shard::Shard;
-
-/// This many of a topic's partitions wait for one commit.
-const PARTITIONS_AT_ONCE: usize = 256;
 
 pub async fn handle(
     shard: &Shard,
@@ -53,25 +49,20 @@ async fn write(shard: &Shard, asked: &WritableTxnMarker) -> Vec<WritableTxnMarke
     }
     let mut results = Vec::new();
     for (name, indexes) in topics {
-        let write = async |&index: &i32| {
-            let written = if producer.id.0 < 0 || producer.epoch < 0 {
-                Err(ResponseError::InvalidRequest)
-            } else {
-                let partition = (TopicRef::Name(name), index);
-                shard
-                    .write_marker(order, partition, LeaderEpoch::NONE)
-                    .await
-            };
+        let place = |&index: &i32| (TopicRef::Name(name), index, LeaderEpoch::NONE);
+        let places = Vec::from_iter(indexes.iter().map(place));
+        let outcomes = if producer.id.0 < 0 || producer.epoch < 0 {
+            vec![Err(ResponseError::InvalidRequest); places.len()]
+        } else {
+            shard.write_markers(order, &places).await
+        };
+        let partitions = indexes.into_iter().zip(outcomes).map(|(index, outcome)| {
             WritableTxnMarkerPartitionResult::default()
                 .with_partition_index(index)
-                .with_error_code(written.err().map_or(0, |error| error.code()))
-        };
-        let mut result = WritableTxnMarkerTopicResult::default().with_name(name.clone());
-        for some in Vec::from_iter(indexes).chunks(PARTITIONS_AT_ONCE) {
-            (result.partitions).extend(join_all(some.iter().map(&write)).await);
-            yield_if_due().await;
-        }
-        results.push(result);
+                .with_error_code(outcome.err().map_or(0, |error| error.code()))
+        });
+        let result = WritableTxnMarkerTopicResult::default().with_name(name.clone());
+        results.push(result.with_partitions(partitions.collect()));
     }
     results
 }

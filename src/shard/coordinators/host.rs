@@ -125,8 +125,8 @@ impl<M: Machine> Host<M> {
         self.progress.notify();
     }
 
-    pub async fn ended(&self) {
-        self.progress.until(|| self.has_ended.get()).await;
+    pub fn has_ended(&self) -> bool {
+        self.has_ended.get()
     }
 
     /// Runs until the log fails, or the term ends.

@@ -5,7 +5,6 @@ use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures_lite::future::or;
 use futures_util::future::join_all;
 use kafka_protocol::ResponseError;
 
@@ -27,23 +26,27 @@ const RETRY_PAUSE: [Duration; 2] = [Duration::from_millis(5), Duration::from_mil
 /// A transaction whose markers take this many tries is logged.
 const TRIES_WORTH_A_WARNING: u64 = 100;
 
+/// This many partitions get a marker in one step, and share a commit.
+const PARTITIONS_AT_ONCE: usize = 512;
+
 impl Shard {
     pub(super) async fn send_markers(self: &Rc<Self>, host: &Rc<Host<Coordinator>>) -> Infallible {
         loop {
             host.work.until(|| !host.peek().endings.is_empty()).await;
             for ending in host.advance(|all| std::mem::take(&mut all.endings)) {
                 let (shard, host) = (self.clone(), host.clone());
-                runtime::spawn(async move {
-                    // The next coordinator sends them again.
-                    or(host.ended(), shard.deliver(&host, ending)).await;
-                });
+                runtime::spawn(async move { shard.deliver(&host, ending).await });
             }
         }
     }
 
+    /// It stops when the host ends. The next coordinator sends the markers again.
     async fn deliver(&self, host: &Host<Coordinator>, ending: Ending) {
         let [mut pause, longest] = RETRY_PAUSE;
         while host.settle().await.is_err() {
+            if host.has_ended() {
+                return;
+            }
             runtime::sleep(longest).await;
         }
         let order = Order {
@@ -58,6 +61,9 @@ impl Shard {
         let mut left = ending.partitions;
         for tries in 1.. {
             let failed = self.offer(order, left).await;
+            if host.has_ended() {
+                return;
+            }
             let Some(((topic, index), cause)) = failed.first() else {
                 break;
             };
@@ -117,19 +123,33 @@ impl Shard {
     }
 
     pub(super) async fn answer_mark(&self, mark: Mark) -> Codes {
-        let write = |&(id, epoch): &(PartitionId, LeaderEpoch)| {
-            self.write_marker(mark.order, (TopicRef::Id(id.topic), id.index), epoch)
-        };
-        let outcomes = join_all(mark.partitions.iter().map(write)).await;
+        let places = mark.partitions.iter();
+        let places = places.map(|&(id, epoch)| (TopicRef::Id(id.topic), id.index, epoch));
+        let places = Vec::from_iter(places);
+        let outcomes = self.write_markers(mark.order, &places).await;
         outcomes.into_iter().map(code).collect()
     }
 
-    /// Returns once the in-sync replicas have it. This core must lead the partition at `epoch`.
-    pub async fn write_marker(
+    /// Returns once the in-sync replicas have them. This core must lead each partition at the epoch
+    /// that follows its index.
+    pub async fn write_markers(
         &self,
         order: Order,
-        (topic, index): (TopicRef<'_>, i32),
-        epoch: LeaderEpoch,
+        partitions: &[(TopicRef<'_>, i32, LeaderEpoch)],
+    ) -> Vec<Result<(), ResponseError>> {
+        let mut outcomes = Vec::with_capacity(partitions.len());
+        for some in partitions.chunks(PARTITIONS_AT_ONCE) {
+            let writes = some.iter().map(|&place| self.write_marker(order, place));
+            outcomes.extend(join_all(writes).await);
+            runtime::yield_if_due().await;
+        }
+        outcomes
+    }
+
+    async fn write_marker(
+        &self,
+        order: Order,
+        (topic, index, epoch): (TopicRef<'_>, i32, LeaderEpoch),
     ) -> Result<(), ResponseError> {
         let topic = self.topic(topic)?;
         let partition = self.partition(&topic, index).await?;

@@ -2,8 +2,8 @@
 
 mod janitor;
 mod ledger;
-mod load;
-mod node;
+pub(crate) mod load;
+pub(crate) mod node;
 mod removals;
 mod replica;
 

@@ -132,7 +132,11 @@ fn consumers_of_committed_records_stop_at_an_open_transaction_and_are_told_of_ab
                     }
                 }
                 for v in 2..=*versions::<ListOffsetsRequest>().end() {
-                    for (name, at) in [("the latest", -1), ("a time", time(50).0)] {
+                    for (name, at) in [
+                        ("the latest", -1),
+                        ("a time", time(50).0),
+                        ("the newest", -3),
+                    ] {
                         let request = list_offsets::request(&topic, 0, at);
                         let label = format!("{when}, {name} at level {isolation}");
                         s.step(&label, v, &request.with_isolation_level(isolation));

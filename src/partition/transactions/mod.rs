@@ -1,5 +1,8 @@
 //! A leader's part in transactions: which batches may open one, and which markers may end it.
 
+#[cfg(test)]
+mod tests;
+
 use super::{Acks, Declined, Partition, Term};
 use crate::batch::{HEADER_BYTES, Header, Identity};
 use crate::model::{LeaderEpoch, Offset, Timestamp};
