@@ -7,6 +7,7 @@ use kafka_protocol::messages::{
     produce_request::{PartitionProduceData, TopicProduceData},
 };
 
+use super::transactions::normalise_unverified;
 use super::{api_versions, fetch};
 use crate::rig::{Aliases, Normalise, Session, Topic, compare, frame, text, time, versions};
 
@@ -27,6 +28,7 @@ impl Normalise for ProduceResponse {
             for partition in &mut topic.partition_responses {
                 aliases.clock(&mut partition.log_append_time_ms);
                 partition.error_message = None;
+                normalise_unverified(&mut partition.error_code);
                 if LOG_START_VARIES
                     .map(|error| error.code())
                     .contains(&partition.error_code)

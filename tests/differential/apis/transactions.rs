@@ -1,6 +1,8 @@
 //! What the stories about transactions share, and how producers and consumers see a transaction.
 
-use kafka_protocol::ResponseError::ConcurrentTransactions;
+use kafka_protocol::ResponseError::{
+    ConcurrentTransactions, InvalidTxnState, TransactionAbortable,
+};
 use kafka_protocol::messages::{
     DescribeTransactionsRequest, FetchRequest, FindCoordinatorRequest, ListOffsetsRequest,
     ListTransactionsRequest, ProduceRequest,
@@ -8,6 +10,14 @@ use kafka_protocol::messages::{
 
 use super::{describe_producers, fetch, list_offsets, produce};
 use crate::rig::{Session, Topic, Writer, compare, eventually, text, time, versions};
+
+/// Kafka chooses between these two by the version of any request that shares the call to the
+/// coordinator, which may be another story's.
+pub fn normalise_unverified(code: &mut i16) {
+    if *code == TransactionAbortable.code() {
+        *code = InvalidTxnState.code();
+    }
+}
 
 pub fn write(writer: &Writer, topic: &Topic, index: i32, sequence: i32) -> ProduceRequest {
     let batch = writer.batch(sequence, time(sequence.into()), "value");

@@ -7,7 +7,7 @@ use kafka_protocol::messages::{
 
 use super::groups::{self, Member};
 use super::offset_fetch::fetch;
-use super::transactions::impostors;
+use super::transactions::{impostors, normalise_unverified};
 use crate::rig::{Aliases, Normalise, Topic, Writer, compare, text, versions};
 
 impl Normalise for AddOffsetsToTxnResponse {
@@ -19,6 +19,7 @@ impl Normalise for TxnOffsetCommitResponse {
         for topic in &mut self.topics {
             aliases.topic_id(&mut topic.topic_id);
             topic.partitions.sort_by_key(|p| p.partition_index);
+            (topic.partitions.iter_mut()).for_each(|p| normalise_unverified(&mut p.error_code));
         }
     }
 }
