@@ -1,6 +1,7 @@
 """Works until its input ends, and reports all that happens. steady.py has the contract."""
 
 import itertools
+import os
 import sys
 import threading
 import time
@@ -12,6 +13,9 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Produ
 
 _COMMIT_INTERVAL_MS = 500
 _LOOKUP_TIMEOUT_S = 1
+
+# librdkafka gives up on a request after 60 s, so a commit this slow hangs in the library.
+_HUNG_S = 90
 
 
 def _now() -> int:
@@ -79,6 +83,8 @@ def _commit(consumer: Consumer, offsets: list[TopicPartition]) -> None:
             if not each.error:
                 _report(event, each.partition, max(each.offset, -1))
 
+    watchdog = threading.Timer(_HUNG_S, _start_again)
+    watchdog.start()
     try:
         asked = [TopicPartition(each.topic, each.partition) for each in offsets]
         report_each("found", consumer.committed(asked, _LOOKUP_TIMEOUT_S))
@@ -86,6 +92,14 @@ def _commit(consumer: Consumer, offsets: list[TopicPartition]) -> None:
         report_each("committed", consumer.commit(offsets=offsets, asynchronous=False))
     except KafkaException as error:
         print(f"no commit: {error}", file=sys.stderr)
+    finally:
+        watchdog.cancel()
+
+
+def _start_again() -> None:
+    """The new program has the same input and output, and goes on from the group's offsets."""
+    print(f"a commit has hung for {_HUNG_S} s; starting again", file=sys.stderr, flush=True)
+    os.execv(sys.executable, sys.orig_argv)
 
 
 def main() -> None:
