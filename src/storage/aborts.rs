@@ -2,6 +2,7 @@
 //!
 //! They are numbered, and each file holds a fixed range of numbers. So the log's state has only two
 //! counts, and the newest aborts, which a checkpoint carries until there are enough for a write.
+//! Only whole blocks are written, so a torn write takes no abort that a state has let go of.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::error::{Context, Result, StorageError};
 use crate::batch::crc32c;
 use crate::model::{Offset, ProducerId};
-use crate::runtime::{Access, File, FileSystem};
+use crate::runtime::{Access, BLOCK, File, FileSystem};
 
 const EXTENSION: &str = "aborts";
 const VERSION: u32 = 1;
@@ -20,7 +21,10 @@ const VERSION: u32 = 1;
 /// A checksum, the version, and an abort's four numbers.
 const ENTRY_BYTES: usize = 40;
 
-const PER_FILE: u64 = if cfg!(test) { 8 } else { 32_768 };
+/// The rest of a block is zeroes.
+const PER_BLOCK: u64 = if cfg!(test) { 2 } else { 102 };
+
+const PER_FILE: u64 = PER_BLOCK * if cfg!(test) { 4 } else { 320 };
 
 /// A checkpoint writes the pending aborts once there are this many.
 const MAX_CARRIED: usize = if cfg!(test) { 3 } else { 256 };
@@ -54,7 +58,7 @@ fn path_of(dir: &Path, number: u64) -> PathBuf {
 }
 
 fn position_of(number: u64) -> u64 {
-    number % PER_FILE * ENTRY_BYTES as u64
+    number % PER_FILE / PER_BLOCK * BLOCK as u64 + number % PER_BLOCK * ENTRY_BYTES as u64
 }
 
 /// Divides the numbers by their files.
@@ -110,18 +114,25 @@ impl Aborts {
         self.pending.len() >= MAX_CARRIED
     }
 
-    /// Puts the pending ones in their files, and hands each of those to `written` for a flush.
+    /// How many of the pending ones fill whole blocks.
+    pub fn writable(&self) -> usize {
+        self.pending.len() - self.pending.len() % PER_BLOCK as usize
+    }
+
+    /// Puts those in their files, and hands each of those to `written` for a flush.
     pub fn write(
         &self,
         fs: &dyn FileSystem,
         dir: &Path,
         mut written: impl FnMut(&dyn File, &Path) -> Result<()>,
     ) -> Result<()> {
-        let (first, mut pending) = (self.stored.end, self.pending.iter());
-        for part in by_file(first..first + pending.len() as u64) {
+        let (first, mut blocks) = (self.stored.end, self.pending.chunks(PER_BLOCK as usize));
+        for part in by_file(first..first + self.writable() as u64) {
             let (path, mut bytes) = (path_of(dir, part.start), Vec::new());
-            let aborts = pending.by_ref().take(part.clone().count());
-            aborts.for_each(|abort| abort.encode(&mut bytes));
+            for block in (blocks.by_ref()).take(part.clone().count() / PER_BLOCK as usize) {
+                block.iter().for_each(|abort| abort.encode(&mut bytes));
+                bytes.resize(bytes.len().next_multiple_of(BLOCK), 0);
+            }
             let file = fs.open(&path, Access::Write).to("open", &path)?;
             (file.write_all_at(&bytes, position_of(part.start))).to("write", &path)?;
             written(&*file, &path)?;
@@ -143,7 +154,9 @@ impl Aborts {
         self.pending.retain(|abort| abort.marker < end);
         let stored = &mut self.stored;
         if end < stored.before {
-            stored.end = stored.search(fs, dir, end)?;
+            let kept = stored.search(fs, dir, end)?;
+            stored.end = kept - kept % PER_BLOCK;
+            self.pending = read(fs, dir, stored.end..kept)?;
             let last = stored.end.saturating_sub(1).max(stored.first)..stored.end;
             let last = read(fs, dir, last)?.pop();
             stored.before = last.map_or(Offset(0), |abort| abort.marker.next());
@@ -221,10 +234,12 @@ fn read(fs: &dyn FileSystem, dir: &Path, numbers: Range<u64>) -> Result<Vec<Abor
     let mut aborts = Vec::new();
     for part in by_file(numbers) {
         let path = path_of(dir, part.start);
-        let mut bytes = vec![0; part.clone().count() * ENTRY_BYTES];
+        let place = |number| (position_of(number) - position_of(part.start)) as usize;
+        let mut bytes = vec![0; place(part.end - 1) + ENTRY_BYTES];
         let file = fs.open(&path, Access::Read).to("open", &path)?;
         (file.read_exact_at(&mut bytes, position_of(part.start))).to("read", &path)?;
-        for entry in bytes.chunks(ENTRY_BYTES) {
+        for number in part.clone() {
+            let entry = &bytes[place(number)..][..ENTRY_BYTES];
             let reason = "an entry's checksum or version does not match. Delete the file and \
                           restart, and it is rebuilt";
             aborts.push(Abort::decode(entry).ok_or_else(|| StorageError::damaged(&path, reason))?);

@@ -122,7 +122,7 @@ impl Plan {
 
     /// Updates the log's state, which may have grown since, after [`run`].
     pub fn note_done(&self, state: &mut LogState) {
-        let stored = self.aborts.as_ref().map_or(0, |done| done.pending().len());
+        let stored = self.aborts.as_ref().map_or(0, Aborts::writable);
         state.transactions.aborts.mark_stored(stored);
         for done in &self.segments {
             let place = state.segment_of(done.base);

@@ -32,7 +32,7 @@ pub(super) fn before_cut(
 }
 
 /// The transactions as they were at `end`, a border between the batches of a settled log. Their
-/// aborts are in new files, which are durable.
+/// stored aborts are in new files, which are durable.
 pub(super) fn retrace(
     fs: &dyn FileSystem,
     dir: &Path,
@@ -43,7 +43,7 @@ pub(super) fn retrace(
     let mut transactions = state.transactions.successor();
     let store = |aborts: &mut Aborts| {
         aborts.write(fs, dir, |file, path| file.flush().to("flush", path))?;
-        aborts.mark_stored(aborts.pending().len());
+        aborts.mark_stored(aborts.writable());
         Ok(())
     };
     for segment in state.segments.iter().filter(|segment| segment.size > 0) {

@@ -191,13 +191,17 @@ fn transactions_and_their_aborts_keep_their_bytes() {
         &postcard::to_stdvec(&state.transactions).unwrap(),
         "011008020108011206040a06000112060a0af80a000000000112060a08",
     );
-    let fs = FakeFs::new(0);
+    let (fs, abort) = (FakeFs::new(0), state.transactions.aborts.pending()[0]);
+    // In tests, two fill a block.
+    state.transactions.aborts.push(abort);
     (state
         .transactions
         .aborts
         .write(&fs, &path(""), |_, _| Ok(())))
     .unwrap();
-    let entry = fs.bytes(&path("00000000000000000000.aborts"));
+    let block = fs.bytes(&path("00000000000000000000.aborts"));
+    let entry = &block[..40];
+    assert_eq!(block, [entry, entry, &[0; 4016]].concat());
     assert_eq!(entry[..4], crate::batch::crc32c(&entry[4..]).to_le_bytes());
     assert_bytes(
         &entry[4..],

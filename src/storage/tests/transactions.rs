@@ -208,7 +208,7 @@ impl Node {
 
 #[test]
 fn consumers_see_what_is_committed_through_crashes_cuts_and_cleaning() {
-    for_seeds(40, |seed| {
+    for_seeds(50, |seed| {
         let mut node = Node::with_transactions(seed);
         let (mut rng, mut history) = (Rng::with_seed(seed), Vec::new());
         // Before this, cleaning may have removed what a cut would need back.
