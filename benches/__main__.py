@@ -21,10 +21,12 @@ from .cluster.rig import Setup
 from .loads import LOADS
 from .measure import MAX_RUN_BYTES, Figures, Plan, measure
 from .scenarios import SCENARIOS, measure_scenarios
+from .scenarios.transactions import TRANSACTION_SCENARIOS
 
 _LOADS = {**LOADS, **SCENARIOS, **CLUSTER_LOADS}
 _SETS = {
     "node": [*LOADS, *SCENARIOS],
+    "exactly-once": [load.name for load in TRANSACTION_SCENARIOS],
     "cluster": [name for name, load in CLUSTER_LOADS.items() if not load.is_long],
 }
 _BROKERS = ["kafka", "bobbin"]

@@ -14,6 +14,8 @@ from .machine import busy_seconds
 _STARTS = ("warming up", "measuring")
 _VERIFYING = "verifying"
 
+_SIDES = ("produce", "consume", "commit", "transact")
+
 
 class ClientError(Exception):
     """`bobbin bench` failed."""
@@ -27,7 +29,7 @@ class Run:
     other_cpu_seconds: float
 
     def figures(self) -> dict[str, float]:
-        side = self.report["produce"] or self.report["consume"] or self.report["commit"]
+        side = next(filter(None, map(self.report.get, _SIDES)))
         window, whole = self.report["window"], side["whole_run"]
         figures = {
             "mb_per_s": side["megabytes_per_second"],

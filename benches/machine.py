@@ -48,6 +48,10 @@ def resident_bytes(pid: int) -> int:
     return int(_field(f"/proc/{pid}/status", "VmRSS").split()[0]) * 1024
 
 
+def peak_resident_bytes(pid: int) -> int:
+    return int(_field(f"/proc/{pid}/status", "VmHWM").split()[0]) * 1024
+
+
 def available_bytes() -> int:
     return int(_field("/proc/meminfo", "MemAvailable").split()[0]) * 1024
 

@@ -1,4 +1,4 @@
-"""The loads that are more than one run of `bobbin bench`: groups, cleaning and administration."""
+"""The loads that are more than one run of `bobbin bench`: groups, cleaning, admin, transactions."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,15 +8,16 @@ from .admin import ADMIN, TOPICS
 from .cleaning import CLEANING_LATENCY, COMPACTION
 from .groups import COMMITS, HEARTBEAT_MS, SETTLING
 from .scenario import Bench, Scenario
+from .transactions import TRANSACTION_SCENARIOS
 
-SCENARIOS = {
-    each.name: each for each in (COMMITS, COMPACTION, CLEANING_LATENCY, TOPICS, SETTLING, ADMIN)
-}
+_OTHERS = (COMMITS, COMPACTION, CLEANING_LATENCY, TOPICS, SETTLING, ADMIN)
+SCENARIOS = {each.name: each for each in (*_OTHERS, *TRANSACTION_SCENARIOS)}
 
 # For both brokers, so that the figures show work and not the wait for a timer.
 _SETTINGS = {
     "log.cleaner.backoff.ms": "100",
     "log.retention.check.interval.ms": "500",
+    "add.partitions.to.txn.retry.backoff.ms": "1",
     "group.initial.rebalance.delay.ms": "0",
     "group.consumer.heartbeat.interval.ms": str(HEARTBEAT_MS),
     "group.consumer.min.heartbeat.interval.ms": str(HEARTBEAT_MS),

@@ -19,7 +19,7 @@ use kafka_protocol::{
     protocol::{Message, StrBytes, VersionRange},
 };
 
-use super::{Address, Connection, Error, MalformedReply, Refusal};
+use super::{Address, Connection, Error, MalformedReply, Refusal, fetch::Isolation};
 use crate::model::{BrokerId, Offset, ProducerId, TopicId};
 
 const RETRY_BACKOFF: Duration = Duration::from_millis(50);
@@ -56,9 +56,11 @@ impl Topic {
 /// One end of a partition's log, as ListOffsets names it.
 #[derive(Clone, Copy, Debug)]
 pub enum LogEdge {
-    Start = -2,
+    Start,
     /// The offset after the last record that consumers can read.
-    End = -1,
+    End,
+    /// As [`Self::End`], for those that read only what is committed.
+    Stable,
 }
 
 /// A connection to a bootstrap broker. Retriable refusals are retried until the timeout.
@@ -104,6 +106,11 @@ impl Cluster {
     /// Opens a further connection.
     pub fn open(&self, address: &Address) -> Result<Connection, Error> {
         Connection::open(address, self.timeout)
+    }
+
+    /// The brokers that were there when a topic was last looked up.
+    pub fn listed_brokers(&self) -> &[Address] {
+        &self.addresses[1]
     }
 
     /// The topic, unless it does not exist. Never creates it.
@@ -175,23 +182,29 @@ impl Cluster {
         edge: LogEdge,
         patience: Duration,
     ) -> Result<Vec<Offset>, Error> {
+        let (timestamp, isolation, oldest_version) = match edge {
+            LogEdge::Start => (-2, Isolation::ReadUncommitted, 1),
+            LogEdge::End => (-1, Isolation::ReadUncommitted, 1),
+            LogEdge::Stable => (-1, Isolation::ReadCommitted, 2),
+        };
         let mut offsets = vec![Offset::NONE; topic.partition_count()];
         for leader in &topic.leaders {
             let partitions = leader.partitions.iter().map(|&index| {
                 ListOffsetsPartition::default()
                     .with_partition_index(index)
-                    .with_timestamp(edge as i64)
+                    .with_timestamp(timestamp)
             });
             let wanted = ListOffsetsTopic::default()
                 .with_name(topic_name(&topic.name))
                 .with_partitions(partitions.collect());
             let request = ListOffsetsRequest::default()
                 .with_replica_id((-1).into())
+                .with_isolation_level(isolation as i8)
                 .with_topics(vec![wanted]);
 
             let mut connection = self.open(&leader.address)?;
             retry(patience, || {
-                let reply = connection.call(&request, 1)?;
+                let reply = connection.call(&request, oldest_version)?;
                 let mut listed = BTreeMap::new();
                 for partition in reply.topics.iter().flat_map(|topic| &topic.partitions) {
                     let index = partition.partition_index;

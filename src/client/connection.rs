@@ -88,7 +88,7 @@ impl Connection {
         self.exchange()?;
 
         let mut records = &[][..];
-        format.read(&mut self.session, &self.frame, |_, fetched| {
+        format.read(&mut self.session, &self.frame, |_, fetched, _| {
             records = fetched;
             Ok::<_, Error>(())
         })?;

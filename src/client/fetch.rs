@@ -1,26 +1,33 @@
-//! Fetch requests to one topic, and their replies, without allocation or copies. No I/O.
+//! Fetch requests to one topic, and their replies, without copies. No I/O.
 //!
 //! Each request names all its partitions: no fetch session is opened.
 
 use bytes::BufMut;
 use kafka_protocol::{messages::FetchRequest, protocol::VersionRange};
 
-use super::{Error, MalformedReply, Refusal, Session, Topic, one_topic};
+use super::{Aborted, Error, MalformedReply, Refusal, Session, Topic, one_topic};
 use crate::{
-    model::{LeaderEpoch, Offset},
+    model::{LeaderEpoch, Offset, ProducerId},
     protocol::{Reader, Writer},
 };
 
 const VERSIONS: VersionRange = VersionRange { min: 4, max: 18 };
 const FLEXIBLE_SINCE: i16 = 12;
 
-/// How long a broker may wait for records, and how many it may send.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Isolation {
+    ReadUncommitted = 0,
+    ReadCommitted = 1,
+}
+
+/// How long a broker may wait for records, and how many and which it may send.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub max_wait_ms: i32,
     pub min_bytes: i32,
     pub max_bytes: i32,
     pub partition_max_bytes: i32,
+    pub isolation: Isolation,
 }
 
 /// What all requests of one connection have in common.
@@ -34,13 +41,13 @@ pub struct Format {
     front: Vec<u8>,
 }
 
-type Fetched<'a> = (i32, Result<&'a [u8], Refusal>);
+type Fetched<'a> = (i32, Result<&'a [u8], Refusal>, Aborted);
 
 impl Format {
     pub fn negotiate(session: &Session, topic: &Topic, limits: Limits) -> Result<Self, Error> {
         let version = session.version::<FetchRequest>(one_topic::versions_for(topic, VERSIONS))?;
         let flexible = version >= FLEXIBLE_SINCE;
-        let (not_a_replica, read_uncommitted, no_session, no_session_epoch) = (-1, 0, 0, -1);
+        let (not_a_replica, no_session, no_session_epoch) = (-1, 0, -1);
         let mut front = Vec::new();
         if version < 15 {
             front.put_i32(not_a_replica);
@@ -48,7 +55,7 @@ impl Format {
         front.put_i32(limits.max_wait_ms);
         front.put_i32(limits.min_bytes);
         front.put_i32(limits.max_bytes);
-        front.put_i8(read_uncommitted);
+        front.put_i8(limits.isolation as i8);
         if version >= 7 {
             front.put_i32(no_session);
             front.put_i32(no_session_epoch);
@@ -105,13 +112,13 @@ impl Format {
         writer.finish(0);
     }
 
-    /// Shows `visit` each partition and its batches, of which the last may be cut short, and
-    /// fails at the first refusal.
+    /// Shows `visit` each partition, its batches, of which the last may be cut short, and the
+    /// aborted transactions among them. Fails at the first refusal.
     pub fn read<'a, E: From<Error>>(
         &self,
         session: &mut Session,
         frame: &'a [u8],
-        mut visit: impl FnMut(i32, &'a [u8]) -> Result<(), E>,
+        mut visit: impl FnMut(i32, &'a [u8], Aborted) -> Result<(), E>,
     ) -> Result<(), E> {
         let body = session.read_header::<FetchRequest>(self.version, frame);
         let blame = |cause| session.blame(cause);
@@ -122,10 +129,10 @@ impl Format {
         Refusal::check(self.read_code(&mut reader).map_err(blame)?, None)
             .map_err(|refusal| refusal.of(format!("fetch from {}", self.topic)))?;
         for _ in 0..one_topic::read(&mut reader, self.version).map_err(blame)? {
-            let (partition, outcome) = self.read_partition(&mut reader).map_err(blame)?;
+            let (partition, outcome, aborted) = self.read_partition(&mut reader).map_err(blame)?;
             let refused =
                 |refusal: Refusal| refusal.of(format!("fetch from {}-{partition}", self.topic));
-            visit(partition, outcome.map_err(refused)?)?;
+            visit(partition, outcome.map_err(refused)?, aborted)?;
         }
         Ok(())
     }
@@ -145,8 +152,10 @@ impl Format {
         if self.version >= 5 {
             let _log_start_offset = reader.i64()?;
         }
-        for _aborted_transaction in 0..reader.length()?.unwrap_or(0) {
-            let (_producer, _first_offset) = (reader.i64()?, reader.i64()?);
+        let mut aborted = Vec::new();
+        for _ in 0..reader.length()?.unwrap_or(0) {
+            let (producer, first_offset) = (reader.i64()?, reader.i64()?);
+            aborted.push((Offset(first_offset), ProducerId(producer)));
             reader.skip_tagged_fields()?;
         }
         if self.version >= 11 {
@@ -154,6 +163,7 @@ impl Format {
         }
         let records = reader.bytes()?.unwrap_or_default();
         reader.skip_tagged_fields()?;
-        Ok((partition, Refusal::check(code, None).map(|()| records)))
+        let outcome = Refusal::check(code, None).map(|()| records);
+        Ok((partition, outcome, Aborted::new(aborted)))
     }
 }

@@ -1,8 +1,9 @@
 //! A client for any Kafka-protocol broker. It uses none of the broker's parts.
 //!
-//! [`Session`] and the [`produce`] and [`fetch`] formats do no I/O, so they serve under any
-//! runtime. [`Connection`] and [`Cluster`] drive them over blocking sockets.
+//! [`Session`] and the [`produce`], [`fetch`] and [`transaction`] formats do no I/O, so they serve
+//! under any runtime. [`Connection`] and [`Cluster`] drive them over blocking sockets.
 
+mod aborted;
 mod address;
 mod admin;
 mod cluster;
@@ -13,7 +14,9 @@ mod offsets;
 mod one_topic;
 pub mod produce;
 mod session;
+pub mod transaction;
 
+pub use aborted::Aborted;
 pub use address::{Address, AddressError};
 pub use admin::{Broker, Owner, PartitionName, Placement, Quorum, Voter};
 pub use cluster::{Cluster, Leader, LogEdge, Topic};

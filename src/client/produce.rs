@@ -37,6 +37,8 @@ pub struct Format {
     topic: String,
     /// The body up to the array of partitions.
     front: Vec<u8>,
+    /// The transactional id takes this much of its start.
+    id_bytes: usize,
 }
 
 impl Format {
@@ -54,6 +56,7 @@ impl Format {
         let transactional_id = None;
         let mut writer = Writer::new(&mut front, flexible);
         writer.string(transactional_id);
+        let id_bytes = writer.buffer().len();
         writer.i16(acks as i16);
         writer.i32(timeout.as_millis().try_into().unwrap_or(i32::MAX));
         one_topic::write(&mut writer, topic, version);
@@ -62,7 +65,17 @@ impl Format {
             flexible,
             topic: topic.name.clone(),
             front,
+            id_bytes,
         })
+    }
+
+    /// Holds for every request from now on.
+    pub fn set_transactional_id(&mut self, id: &str) {
+        let rest = self.front.split_off(self.id_bytes);
+        self.front.clear();
+        Writer::new(&mut self.front, self.flexible).string(Some(id));
+        self.id_bytes = self.front.len();
+        self.front.extend(rest);
     }
 
     /// Appends a request. `fill` is called with each slot's index where its batch belongs, and

@@ -28,6 +28,7 @@ use crate::model::{Offset, TopicId};
 const ID: Uuid = Uuid::from_u128(7);
 
 const LIMITS: fetch::Limits = fetch::Limits {
+    isolation: fetch::Isolation::ReadUncommitted,
     max_wait_ms: 1,
     min_bytes: 2,
     max_bytes: 3,
@@ -147,7 +148,7 @@ fn read_fetch(version: i16, frame: &[u8]) -> Visited<&[u8]> {
     let mut session = session::<FetchRequest>(version);
     let format = fetch::Format::negotiate(&session, &topic(), LIMITS).unwrap();
     let mut seen = Vec::new();
-    let outcome = format.read(&mut session, frame, |partition, records| {
+    let outcome = format.read(&mut session, frame, |partition, records, _| {
         seen.push((partition, records));
         Ok(())
     });

@@ -1,4 +1,4 @@
-//! The fetching side of a load. It hops from header to header, and never looks at a record.
+//! The fetching side of a load. It hops from header to header, and opens only abort markers.
 
 use std::{collections::VecDeque, time::Instant};
 
@@ -130,7 +130,7 @@ impl Consumers {
         link.receive(readiness, |session, frame| {
             let now = Instant::now();
             let (mut served, mut strange) = (0, false);
-            format.read(session, frame, |partition, records| {
+            format.read(session, frame, |partition, records, mut aborted| {
                 let cursor = self.cursors.get_mut(partition as usize);
                 let Some(cursor) = cursor.filter(|cursor| cursor.lane == index) else {
                     strange = true;
@@ -138,7 +138,7 @@ impl Consumers {
                 };
                 let before = cursor.next;
                 for batch in batch::split(records) {
-                    let (header, _) = batch.with_context(|| {
+                    let (header, bytes) = batch.with_context(|| {
                         format!("partition {partition} is damaged at offset {}", cursor.next)
                     })?;
                     // A compacted log can put batches before the one that was asked for.
@@ -146,10 +146,9 @@ impl Consumers {
                         continue;
                     }
                     cursor.next = header.last_offset().next();
-                    let records = if header.is_control() {
-                        0
-                    } else {
-                        header.record_count()
+                    let records = match aborted.shows(&header, bytes) {
+                        true => header.record_count(),
+                        false => 0,
                     };
                     self.tally.count_batch(records.max(0) as u64, header.size());
                     if let Some(transit) = &mut transit {

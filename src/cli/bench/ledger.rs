@@ -16,15 +16,19 @@ use foldhash::quality::FixedState;
 use super::stock::{Stock, fingerprint};
 use crate::{
     batch,
-    client::{Cluster, Connection, LogEdge, Topic, fetch::Limits},
+    client::{
+        Cluster, Connection, LogEdge, Topic,
+        fetch::{Isolation, Limits},
+    },
     model::Offset,
 };
 
-const READ_BACK: Limits = Limits {
+pub const READ_BACK: Limits = Limits {
     max_wait_ms: 100,
     min_bytes: 1,
     max_bytes: 4 << 20,
     partition_max_bytes: 4 << 20,
+    isolation: Isolation::ReadUncommitted,
 };
 
 const CATCH_UP_POLL: Duration = Duration::from_millis(50);

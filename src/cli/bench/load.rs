@@ -17,6 +17,7 @@ use super::{
     routes::{Surplus, routes},
     tally::Counts,
     target::{Target, may_be_leader_change},
+    transactors::Transactors,
     transit::Transit,
 };
 use crate::{
@@ -27,13 +28,15 @@ use crate::{
 /// How often progress is shown and stalls are looked for.
 const TICK: Duration = Duration::from_millis(200);
 
-/// Producers, consumers, or both with the batches in transit between them; or else committers.
+/// Producers, consumers, or both with the batches in transit between them; or else committers
+/// or transactors.
 #[derive(Default)]
 pub struct Load {
     pub producers: Option<Producers>,
     pub consumers: Option<Consumers>,
     pub transit: Option<Transit>,
     pub committers: Option<Committers>,
+    pub transactors: Option<Transactors>,
     /// How often the connections were replaced because leaders had changed.
     pub leader_changes: u64,
     /// The first failure that may mean such a change. The requests under way are awaited.
@@ -54,6 +57,7 @@ pub struct Snapshot {
     pub cpu: Duration,
     pub produced: Counts,
     pub consumed: Counts,
+    /// Offsets or transactions.
     pub committed: Counts,
 }
 
@@ -97,7 +101,12 @@ impl Load {
         let producing = self.producers.iter().flat_map(Producers::links);
         let consuming = self.consumers.iter().flat_map(Consumers::links);
         let committing = self.committers.iter().flat_map(Committers::links);
-        for (token, link) in producing.chain(consuming).chain(committing).enumerate() {
+        let transacting = self.transactors.iter().flat_map(Transactors::links);
+        let links = producing
+            .chain(consuming)
+            .chain(committing)
+            .chain(transacting);
+        for (token, link) in links.enumerate() {
             poller.watch(link, token)?;
         }
         Ok(poller)
@@ -113,13 +122,7 @@ impl Load {
         let mut drive = |load: &mut Self, phase, length: Option<Duration>| {
             progress.begin(phase);
             let until = length.map(|length| Instant::now() + length);
-            while let Some(cause) = load.drive(&mut poller, until, target.timeout, progress)? {
-                let ends = target.follow(cause)?;
-                load.connect(target, &ends)?;
-                load.leader_changes += 1;
-                poller = load.poller()?;
-            }
-            anyhow::Ok(())
+            load.persist(&mut poller, target, until, progress)
         };
 
         let first = self.snapshot();
@@ -146,11 +149,37 @@ impl Load {
             committers.stop();
             drive(self, "draining", None)?;
         }
+        if let Some(transactors) = &mut self.transactors {
+            transactors.stop();
+            drive(self, "draining", None)?;
+        }
         Ok(Outcome {
             window: [start, end],
             whole: [first, self.snapshot()],
             unsent_records,
         })
+    }
+
+    /// Runs unmeasured until nothing is left to do.
+    pub fn finish(&mut self, target: &mut Target, progress: &mut Progress) -> anyhow::Result<()> {
+        self.persist(&mut self.poller()?, target, None, progress)
+    }
+
+    /// Drives the load through changes of leader.
+    fn persist(
+        &mut self,
+        poller: &mut Poller,
+        target: &mut Target,
+        until: Option<Instant>,
+        progress: &mut Progress,
+    ) -> anyhow::Result<()> {
+        while let Some(cause) = self.drive(poller, until, target.timeout, progress)? {
+            let ends = target.follow(cause)?;
+            self.connect(target, &ends)?;
+            self.leader_changes += 1;
+            *poller = self.poller()?;
+        }
+        Ok(())
     }
 
     /// Returns at `until`, when nothing is left to do, or with what has interrupted the load.
@@ -204,13 +233,19 @@ impl Load {
                 return Ok(None);
             }
 
+            let next_retry = self.transactors.as_mut().map(|all| all.retry(now));
             let deadline = next_due
                 .into_iter()
+                .chain(next_retry.transpose()?.flatten())
                 .chain(until)
                 .fold(next_tick, Instant::min);
             for (token, readiness) in poller.wait(deadline)? {
                 if let Some(committers) = &mut self.committers {
                     committers.serve(token, readiness)?;
+                    continue;
+                }
+                if let Some(transactors) = &mut self.transactors {
+                    transactors.serve(token, readiness)?;
                     continue;
                 }
                 let transit = self.transit.as_mut();
@@ -253,6 +288,7 @@ impl Load {
             None => {
                 self.consumers.as_ref().is_none_or(Consumers::is_done)
                     && self.committers.as_ref().is_none_or(Committers::is_done)
+                    && self.transactors.as_ref().is_none_or(Transactors::is_done)
             }
         }
     }
@@ -260,7 +296,8 @@ impl Load {
     fn check_stalls(&self, now: Instant, timeout: Duration) -> anyhow::Result<()> {
         let produce = self.producers.as_ref().and_then(Producers::oldest);
         let commit = self.committers.as_ref().and_then(Committers::oldest);
-        if let Some((sent, address)) = produce.or(commit) {
+        let transact = self.transactors.as_ref().and_then(Transactors::oldest);
+        if let Some((sent, address)) = produce.or(commit).or(transact) {
             ensure!(
                 now - sent < timeout,
                 Error::Timeout(address.clone(), timeout)
@@ -290,6 +327,10 @@ impl Load {
         for latencies in [produce, fetch, transit, commit].into_iter().flatten() {
             latencies.reset();
         }
+        if let Some(transactors) = &mut self.transactors {
+            transactors.tally.latencies.reset();
+            transactors.whole_latencies.reset();
+        }
     }
 
     fn snapshot(&self) -> Snapshot {
@@ -308,6 +349,7 @@ impl Load {
                 .committers
                 .as_ref()
                 .map(|all| all.tally.counts)
+                .or(self.transactors.as_ref().map(|all| all.tally.counts))
                 .unwrap_or_default(),
             consumed: self
                 .consumers

@@ -19,6 +19,8 @@ mod routes;
 mod stock;
 mod tally;
 mod target;
+mod transactor;
+mod transactors;
 mod transit;
 
 use std::{
@@ -34,14 +36,21 @@ use self::{
     committers::Committers,
     consumers::{AtEnd, Consumers},
     load::{Load, Timing},
-    options::{Common, DEFAULT_PARTITIONS},
+    options::{Common, DEFAULT_PARTITIONS, DEFAULT_TRANSACTION_PARTITIONS},
     producers::Producers,
     progress::Progress,
     report::Report,
     target::Target,
+    transactors::Transactors,
     transit::Transit,
 };
-use crate::client::{Cluster, LogEdge, Topic};
+use crate::{
+    client::{
+        Cluster, LogEdge, Topic,
+        fetch::{Isolation, Limits},
+    },
+    model::Offset,
+};
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 
@@ -54,6 +63,10 @@ impl Bench {
             } => {
                 producers::check(produce)?;
                 (common, Some(produce))
+            }
+            Self::Transact { common, transact } => {
+                transactors::check(transact)?;
+                (common, None)
             }
             Self::Consume { common, .. } | Self::Commit { common } => (common, None),
         };
@@ -68,12 +81,18 @@ impl Bench {
         let (first, others) =
             (common.bootstrap_server.split_first()).context("no bootstrap server")?;
         let mut cluster = Cluster::connect(first, others, common.timeout)?;
-        let topic = match produce {
-            Some(produce) => topic_to_write(&mut cluster, common, produce.partitions)?,
-            None if matches!(self, Self::Commit { .. }) => {
-                topic_to_write(&mut cluster, common, None)?
+        let topic = match self {
+            Self::Produce { produce, .. } | Self::E2e { produce, .. } => {
+                topic_to_write(&mut cluster, common, produce.partitions, DEFAULT_PARTITIONS)?
             }
-            None => (cluster.find_topic(&common.topic)?).with_context(|| {
+            Self::Commit { .. } => topic_to_write(&mut cluster, common, None, DEFAULT_PARTITIONS)?,
+            Self::Transact { transact, .. } => topic_to_write(
+                &mut cluster,
+                common,
+                transact.partitions,
+                DEFAULT_TRANSACTION_PARTITIONS,
+            )?,
+            Self::Consume { .. } => (cluster.find_topic(&common.topic)?).with_context(|| {
                 format!(
                     "topic {:?} does not exist; fill it with `bobbin bench produce`",
                     common.topic
@@ -94,7 +113,8 @@ impl Bench {
             connections: common.connections,
             timeout: common.timeout,
         };
-        let mut load = self.connect(&mut target)?;
+        let ends = target.refresh()?;
+        let mut load = self.connect(&mut target, &ends)?;
 
         let timing = Timing {
             warm_up: common.warm_up,
@@ -126,6 +146,13 @@ impl Bench {
             let mut cluster = Cluster::connect(first, others, common.timeout)?;
             (committers.verify(&mut cluster, common.timeout)).context("verification failed")?;
         }
+        if let Some(transactors) = &load.transactors {
+            progress.begin("verifying");
+            let committed = transactors.tally.counts.records;
+            verify_committed(&mut target, &ends, committed, &mut progress)
+                .context("verification failed")?;
+            report.verified_records = Some(committed);
+        }
         drop((progress, load));
 
         if let Some(mut file) = json {
@@ -145,11 +172,12 @@ impl Bench {
             Self::Produce { produce, .. } | Self::E2e { produce, .. } => produce.records.is_none(),
             Self::Consume { repeat, .. } => *repeat,
             Self::Commit { .. } => true,
+            Self::Transact { transact, .. } => transact.transactions.is_none(),
         }
     }
 
-    fn connect(&self, target: &mut Target) -> anyhow::Result<Load> {
-        let ends = target.refresh()?;
+    /// `ends` are those of the logs.
+    fn connect(&self, target: &mut Target, ends: &[Offset]) -> anyhow::Result<Load> {
         let Target {
             cluster,
             topic,
@@ -158,9 +186,14 @@ impl Bench {
         } = target;
         let mut load = Load::default();
         match self {
-            Self::Produce { produce, .. } => load.producers = Some(Producers::new(&ends, produce)?),
+            Self::Produce { produce, .. } => load.producers = Some(Producers::new(ends, produce)?),
             Self::Consume { repeat, fetch, .. } => {
                 let starts = cluster.offsets(topic, LogEdge::Start)?;
+                let edge = match fetch.isolation_level {
+                    Isolation::ReadUncommitted => LogEdge::End,
+                    Isolation::ReadCommitted => LogEdge::Stable,
+                };
+                let ends = cluster.offsets(topic, edge)?;
                 ensure!(
                     starts != ends,
                     "topic {:?} is empty; fill it with `bobbin bench produce`",
@@ -170,28 +203,56 @@ impl Bench {
                 load.consumers = Some(Consumers::new(&starts, &ends, fetch.limits(), at_end));
             }
             Self::E2e { produce, fetch, .. } => {
-                load.producers = Some(Producers::new(&ends, produce)?);
-                load.consumers = Some(Consumers::new(&ends, &ends, fetch.limits(), AtEnd::Follow));
+                load.producers = Some(Producers::new(ends, produce)?);
+                load.consumers = Some(Consumers::new(ends, ends, fetch.limits(), AtEnd::Follow));
                 load.transit = Some(Transit::default());
             }
             Self::Commit { .. } => {
                 load.committers =
                     Some(Committers::connect(cluster, topic, *connections, *timeout)?);
             }
+            Self::Transact { transact, .. } => {
+                load.transactors = Some(Transactors::connect(target, *transact)?)
+            }
         }
-        load.connect(target, &ends)?;
+        load.connect(target, ends)?;
         Ok(load)
     }
+}
+
+/// Checks that a `read_committed` consumer gets `committed` records from `starts` on.
+fn verify_committed(
+    target: &mut Target,
+    starts: &[Offset],
+    committed: u64,
+    progress: &mut Progress,
+) -> anyhow::Result<()> {
+    let ends = target.refresh()?;
+    let limits = Limits {
+        isolation: Isolation::ReadCommitted,
+        ..ledger::READ_BACK
+    };
+    let mut load = Load::default();
+    load.consumers = Some(Consumers::new(starts, &ends, limits, AtEnd::Stop));
+    load.connect(target, &ends)?;
+    load.finish(target, progress)?;
+    let read = load.consumers.map_or(0, |all| all.tally.counts.records);
+    ensure!(
+        read == committed,
+        "{committed} records were committed, but a read_committed consumer gets {read}"
+    );
+    Ok(())
 }
 
 fn topic_to_write(
     cluster: &mut Cluster,
     common: &Common,
     partitions: Option<i32>,
+    default_partitions: i32,
 ) -> anyhow::Result<Topic> {
     let name = &common.topic;
     let Some(topic) = cluster.find_topic(name)? else {
-        let partitions = partitions.unwrap_or(DEFAULT_PARTITIONS);
+        let partitions = partitions.unwrap_or(default_partitions);
         return Ok(cluster.create_topic(name, partitions, common.replication_factor)?);
     };
     let count = topic.partition_count();

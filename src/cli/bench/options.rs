@@ -7,13 +7,18 @@ use clap::{Args, Subcommand, value_parser};
 use crate::{
     batch::Codec,
     cli::seconds::{positive_seconds, seconds},
-    client::{Address, fetch::Limits, produce::Acks},
+    client::{
+        Address,
+        fetch::{Isolation, Limits},
+        produce::Acks,
+    },
 };
 
 pub const DEFAULT_PARTITIONS: i32 = 16;
+pub const DEFAULT_TRANSACTION_PARTITIONS: i32 = 4;
 
 /// Kafka's default limit on a whole request is 100 MiB.
-const MAX_SIZE: i64 = 100 << 20;
+pub const MAX_SIZE: i64 = 100 << 20;
 
 #[derive(Subcommand)]
 pub enum Bench {
@@ -48,6 +53,13 @@ pub enum Bench {
         #[command(flatten)]
         common: Common,
     },
+    /// Commit and abort transactions, then count what a read_committed consumer gets
+    Transact {
+        #[command(flatten)]
+        common: Common,
+        #[command(flatten)]
+        transact: Transact,
+    },
 }
 
 #[derive(Args)]
@@ -66,7 +78,7 @@ pub struct Common {
     /// Replicas of each partition [default: the brokers', or those of the existing topic]
     #[arg(long, value_name = "N", value_parser = value_parser!(i16).range(1..))]
     pub replication_factor: Option<i16>,
-    /// Connections to each broker that leads a partition; for commit, in all
+    /// Connections to each broker that leads a partition; for commit and transact, the number of clients
     #[arg(long, value_name = "N", default_value_t = 4)]
     #[arg(value_parser = value_parser!(u16).range(1..))]
     pub connections: u16,
@@ -137,6 +149,36 @@ pub struct Produce {
     pub no_verify: bool,
 }
 
+#[derive(Args, Clone, Copy)]
+#[group(skip)]
+#[command(next_help_heading = "Transactions")]
+pub struct Transact {
+    /// Partitions of the topic [default: 4, or those of the existing topic]
+    #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(1..))]
+    pub partitions: Option<i32>,
+    /// The size of a record's value
+    #[arg(long, value_name = "BYTES", default_value_t = 100)]
+    #[arg(value_parser = value_parser!(u32).range(..=MAX_SIZE))]
+    pub record_size: u32,
+    /// Records in a transaction, which go to the partitions in turn
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    #[arg(value_parser = value_parser!(u16).range(1..))]
+    pub transaction_records: u16,
+    /// Abort this many of every 100 transactions
+    #[arg(long, value_name = "PERCENT", default_value_t = 0)]
+    #[arg(value_parser = value_parser!(u8).range(..=100))]
+    pub abort_percent: u8,
+    /// Stop after this many transactions
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    pub transactions: Option<u64>,
+    /// Give each transaction a new transactional id and producer id
+    #[arg(long)]
+    pub short_lived: bool,
+    /// Make the short-lived producers only idempotent: they write without a transaction
+    #[arg(long, requires = "short_lived", conflicts_with = "abort_percent")]
+    pub idempotent: bool,
+}
+
 #[derive(Args)]
 #[command(next_help_heading = "Fetching")]
 pub struct Fetch {
@@ -156,6 +198,9 @@ pub struct Fetch {
     #[arg(long, value_name = "MS", default_value_t = 500)]
     #[arg(value_parser = value_parser!(i32).range(0..))]
     fetch_max_wait_ms: i32,
+    /// read_uncommitted or read_committed
+    #[arg(long, value_name = "LEVEL", default_value = "read_uncommitted", value_parser = isolation)]
+    pub isolation_level: Isolation,
 }
 
 impl Fetch {
@@ -165,7 +210,16 @@ impl Fetch {
             min_bytes: self.fetch_min_bytes,
             max_bytes: self.fetch_max_bytes,
             partition_max_bytes: self.partition_max_bytes,
+            isolation: self.isolation_level,
         }
+    }
+}
+
+fn isolation(text: &str) -> Result<Isolation, &'static str> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "read_uncommitted" => Ok(Isolation::ReadUncommitted),
+        "read_committed" => Ok(Isolation::ReadCommitted),
+        _ => Err("expected read_uncommitted or read_committed"),
     }
 }
 

@@ -32,6 +32,7 @@ impl Progress {
 
     pub fn begin(&mut self, phase: &'static str) {
         (self.phase, self.began) = (phase, Instant::now());
+        self.earlier = None;
         self.draw(phase.to_owned());
     }
 

@@ -32,6 +32,7 @@ pub struct Report {
     produce: Option<Side>,
     consume: Option<Side>,
     commit: Option<Side>,
+    transact: Option<Transactions>,
     end_to_end_ms: Option<Percentiles>,
     unsent_records: u64,
     pub verified_records: Option<u64>,
@@ -55,6 +56,17 @@ struct Side {
     records_per_second: f64,
     megabytes_per_second: f64,
     latency_ms: Percentiles,
+}
+
+/// A request of `commits` is a committed transaction. The counts here are of the whole run.
+#[derive(Serialize)]
+struct Transactions {
+    #[serde(flatten)]
+    commits: Side,
+    transaction_ms: Percentiles,
+    aborts: u64,
+    retries: u64,
+    producer_ids: u64,
 }
 
 impl Span {
@@ -113,6 +125,17 @@ impl Report {
                     at.committed
                 })
             }),
+            transact: load.transactors.as_ref().map(|all| Transactions {
+                commits: side(
+                    all.links().count(),
+                    all.tally.latencies.percentiles(),
+                    |at| at.committed,
+                ),
+                transaction_ms: all.whole_latencies.percentiles(),
+                aborts: all.aborts,
+                retries: all.retries,
+                producer_ids: all.producer_ids,
+            }),
             end_to_end_ms: load.transit.as_ref().map(|all| all.latencies.percentiles()),
             window: span,
             whole_run: Span::new(&outcome.whole),
@@ -161,6 +184,16 @@ impl fmt::Display for Report {
                 side.connections
             )?;
         }
+        if let Some(all) = &self.transact {
+            writeln!(
+                f,
+                "committed   {} transactions/s (in all, aborts: {}, retries: {}, producer ids: {})",
+                HumanCount(all.commits.requests_per_second.round() as u64),
+                HumanCount(all.aborts),
+                HumanCount(all.retries),
+                HumanCount(all.producer_ids)
+            )?;
+        }
         if self.unsent_records > 0 {
             let unsent = HumanCount(self.unsent_records);
             writeln!(
@@ -188,6 +221,7 @@ impl fmt::Display for Report {
         for heading in ["mean", "p50", "p90", "p99", "p99.9", "max"] {
             write!(f, "{heading:>10}")?;
         }
+        let transact = self.transact.as_ref();
         let rows = [
             (
                 "produce",
@@ -195,6 +229,8 @@ impl fmt::Display for Report {
             ),
             ("fetch", self.consume.as_ref().map(|side| &side.latency_ms)),
             ("commit", self.commit.as_ref().map(|side| &side.latency_ms)),
+            ("commit", transact.map(|all| &all.commits.latency_ms)),
+            ("transaction", transact.map(|all| &all.transaction_ms)),
             ("end to end", self.end_to_end_ms.as_ref()),
         ];
         for (name, row) in rows {
