@@ -10,7 +10,9 @@ from .protocol import Reply, sized, varint
 _CASTAGNOLI = 0x82F63B78
 _MAGIC = 2
 _CODEC_MASK = 7
+_TRANSACTIONAL = 0x10
 _CONTROL = 0x20
+_COMMIT_KEY = struct.pack(">hh", 0, 1)
 
 # Base offset and length.
 _PREFIX = struct.Struct(">qi")
@@ -18,13 +20,18 @@ _PREFIX = struct.Struct(">qi")
 
 @dataclass(frozen=True)
 class Entry:
-    """A record as a log has it. `is_control` marks the end of a transaction."""
+    """A record as a log has it. `is_control` ends a transaction, which `commits` or not.
+
+    `transaction_of` is the producer id, if the record is part of a transaction.
+    """
 
     offset: int
     leader_epoch: int
     value: bytes
     producer_epoch: int = -1
     is_control: bool = False
+    transaction_of: int | None = None
+    commits: bool = False
 
 
 def batch(value: bytes) -> bytes:
@@ -57,14 +64,17 @@ def _records(base: int, body: Reply) -> Iterator[Entry]:
     attributes = body.number("h")
     if attributes & _CODEC_MASK:
         raise ValueError(f"the batch at {base} is compressed")
-    body.skip("iqqq")
-    producer_epoch = body.number("h")
+    body.skip("iqq")
+    producer, producer_epoch = body.number("q"), body.number("h")
+    transaction_of = producer if attributes & _TRANSACTIONAL else None
+    is_control = bool(attributes & _CONTROL)
     body.skip("i")
     for record in body.array(lambda: Reply(field(body))):
         record.skip("bV")
         offset = base + (record.varint() >> 1)
-        _key, value = field(record), field(record)
-        yield Entry(offset, epoch, value, producer_epoch, bool(attributes & _CONTROL))
+        key, value = field(record), field(record)
+        commits = is_control and key == _COMMIT_KEY
+        yield Entry(offset, epoch, value, producer_epoch, is_control, transaction_of, commits)
 
 
 def _crc32c(data: bytes) -> int:

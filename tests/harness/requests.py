@@ -67,6 +67,11 @@ def list_offsets(topic: str, partitions: Iterable[int], timestamp: int) -> Reque
     return Request(2, 1, _NOT_A_REPLICA + wanted, "iSii")
 
 
+def last_stable_offset(topic: str, partition: int) -> Request:
+    read_committed, wanted = b"\1", _in_topic(topic, [struct.pack(">iq", partition, LATEST)])
+    return Request(2, 2, _NOT_A_REPLICA + read_committed + wanted, "iiSii")
+
+
 def metadata() -> Request:
     return Request(3, 1, NULL_ARRAY)
 

@@ -2,12 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from pathlib import Path
 
 from tests.harness import Cluster, batches, topology
 from tests.harness.batches import Entry
+from tests.harness.protocol import wait_for
 
 from . import wire
 from .steady import Event, Workload
@@ -16,13 +18,25 @@ Log = Sequence[Entry]
 
 
 @dataclass(frozen=True)
+class Transaction:
+    """`outcome` is what its producer knows: committed, aborted, or unknown."""
+
+    values: tuple[str, ...]
+    outcome: str
+
+
+@dataclass(frozen=True)
 class History:
-    """Events are by client. `logs` are by partition, as served; `replicas` also by node."""
+    """Events are by client. `logs` are by partition, as served; `replicas` also by node.
+
+    `stable` has the last stable offsets, once they have had time to reach the logs' ends.
+    """
 
     producers: Mapping[str, Sequence[Event]]
     consumers: Mapping[str, Sequence[Event]]
     logs: Mapping[int, Log]
     replicas: Mapping[int, Mapping[int, Log]] = field(default_factory=dict)
+    stable: Mapping[int, int] = field(default_factory=dict)
 
     def sent(self) -> list[Event]:
         return [event for events in self.producers.values() for event in events]
@@ -32,9 +46,42 @@ class History:
         return {
             (partition, entry.offset): entry.value.decode()
             for partition, log in self.logs.items()
-            for entry in log
-            if not entry.is_control
+            for entry in _committed(log)
         }
+
+    def transactions(self) -> Iterator[Transaction]:
+        for events in self.producers.values():
+            values: list[str] = []
+            # One that is dropped can commit only if that was asked for.
+            if_dropped = "aborted"
+            for event in events:
+                if event.kind == "sending":
+                    values.append(event.value)
+                elif event.kind == "committing":
+                    if_dropped = "unknown"
+                elif event.kind in ("committed", "aborted", "dropped") and values:
+                    outcome = if_dropped if event.kind == "dropped" else event.kind
+                    yield Transaction(tuple(values), outcome)
+                    values, if_dropped = [], "aborted"
+
+    def read(self) -> dict[str, set[str]]:
+        """The values that each consumer got."""
+        return {
+            name: {event.value for event in events if event.kind == "read"}
+            for name, events in self.consumers.items()
+        }
+
+
+def _committed(log: Log) -> Log:
+    """The records outside transactions, and those whose producer's next marker commits."""
+    commits: dict[int | None, bool] = {None: True}
+    kept = []
+    for entry in reversed(log):
+        if entry.is_control:
+            commits[entry.transaction_of] = entry.commits
+        elif commits.get(entry.transaction_of):
+            kept.append(entry)
+    return kept[::-1]
 
 
 @dataclass(frozen=True)
@@ -47,25 +94,43 @@ def finish(cluster: Cluster, workload: Workload) -> History:
     """Ends the clients, once the consumers have read all that the producers wrote."""
     producers = {each.name: each.finish() for each in workload.producers}
     cluster.wait_until_whole()
-    history = History(producers, {}, wire.stored_entries(cluster.address, workload.topic))
-    last_offsets = dict(history.stored().keys())
+    stable = _await_stable_offsets(cluster.address, workload.topic)
+    logs = wire.stored_entries(cluster.address, workload.topic)
+    history = History(producers, {}, logs, stable=stable)
+    last_offsets = {index: offset for index, offset in history.stored() if offset < stable[index]}
     for consumer in workload.consumers:
         consumer.wait_until_read(last_offsets)
     return replace(history, consumers={each.name: each.finish() for each in workload.consumers})
 
 
-def with_replicas(history: History, cluster: Cluster, topic: str) -> History:
-    """Stops the cluster, which completes its segments, and reads them."""
-    partitions = cluster.wait_until_whole().topics[topic]
+def _await_stable_offsets(address: str, topic: str) -> dict[int, int]:
+    """One that stays behind its log's end is for the rules to report."""
+    stable: dict[int, int] = {}
+
+    def at_ends() -> bool:
+        stable.update(wire.stable_offsets(address, topic))
+        return stable == wire.end_offsets(address, topic)
+
+    with suppress(TimeoutError):
+        wait_for(at_ends, "every transaction to end")
+    return stable
+
+
+def with_replicas(histories: Mapping[str, History], cluster: Cluster) -> dict[str, History]:
+    """Stops the cluster, which completes its segments, and reads those of each history's topic."""
+    topics = cluster.wait_until_whole().topics
     cluster.stop()
-    replicas = {
-        index: {
-            node: _read_segments(cluster[node].data_dir / f"{topic}-{index}")
-            for node in map(topology.node_of, partition.replicas)
+
+    def replicas(topic: str) -> dict[int, dict[int, Log]]:
+        return {
+            index: {
+                node: _read_segments(cluster[node].data_dir / f"{topic}-{index}")
+                for node in map(topology.node_of, partition.replicas)
+            }
+            for index, partition in topics[topic].items()
         }
-        for index, partition in partitions.items()
-    }
-    return replace(history, replicas=replicas)
+
+    return {topic: replace(each, replicas=replicas(topic)) for topic, each in histories.items()}
 
 
 def _read_segments(directory: Path) -> Log:
@@ -118,6 +183,7 @@ def _no_record_is_stored_twice(history: History) -> Iterator[Problem]:
 
 def _each_producers_records_are_in_order(history: History) -> Iterator[Problem]:
     acked = {event.value for event in history.sent() if event.kind == "acked"}
+    acked.update(value for each in history.transactions() for value in each.values)
     latest: dict[tuple[str, int], int] = {}
     for (partition, offset), value in history.stored().items():
         if value in acked:
@@ -159,6 +225,34 @@ def _acknowledged_commits_stay(history: History) -> Iterator[Problem]:
                     yield Problem("uncommitted", f"{found}, after it committed {last}")
 
 
+def _nobody_reads_what_was_aborted(history: History) -> Iterator[Problem]:
+    aborted = [each for each in history.transactions() if each.outcome == "aborted"]
+    for name, read in history.read().items():
+        for transaction in aborted:
+            if seen := read.intersection(transaction.values):
+                yield Problem("aborted-read", f"{name} read {sorted(seen)}")
+
+
+def _transactions_are_whole_or_absent(history: History) -> Iterator[Problem]:
+    for name, values in {"the log": set(history.stored().values()), **history.read()}.items():
+        for transaction in history.transactions():
+            if 0 < len(seen := values.intersection(transaction.values)) < len(transaction.values):
+                yield Problem("torn", f"{name} has only {sorted(seen)} of {transaction.values}")
+
+
+def _committed_transactions_stay(history: History) -> Iterator[Problem]:
+    stored = set(history.stored().values())
+    for transaction in history.transactions():
+        if transaction.outcome == "committed" and (missing := set(transaction.values) - stored):
+            yield Problem("lost-commit", f"no log has {sorted(missing)} as committed")
+
+
+def _last_stable_offsets_reach_the_ends(history: History) -> Iterator[Problem]:
+    for partition, stable in history.stable.items():
+        if held := [entry for entry in history.logs[partition] if entry.offset >= stable]:
+            yield Problem("stuck", f"partition {partition} is stable only up to {held[0]}")
+
+
 def _replicas_agree(history: History) -> Iterator[Problem]:
     for partition, replicas in history.replicas.items():
         for node, log in replicas.items():
@@ -176,5 +270,9 @@ RULES: list[Callable[[History], Iterator[Problem]]] = [
     _each_producers_records_are_in_order,
     _consumers_read_the_logs_and_nothing_else,
     _acknowledged_commits_stay,
+    _nobody_reads_what_was_aborted,
+    _transactions_are_whole_or_absent,
+    _committed_transactions_stay,
+    _last_stable_offsets_reach_the_ends,
     _replicas_agree,
 ]

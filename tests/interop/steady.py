@@ -6,12 +6,18 @@ ends. The settings go to the library. Each line of output is an `Event`.
 `produce` sends `NAME-0`, `NAME-1` and so on to the partitions in turn, and reports each as `acked`
 or `failed`. `consume` joins a group and reports each record as `read`. Twice a second it reports
 the group's offsets as `found`, and its own as `committing` and, if that succeeds, `committed`.
+
+`transact` reports the same values as `sending`, four in each transaction. It then reports
+`committing` and `committed`, or `aborted` after an error and for every fourth. For every 25th, and
+if an abort fails, it reports `dropped` and goes on as a new producer with the same transactional
+id. It ends only after a commit.
 """
 
 import subprocess
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Self
 
@@ -95,6 +101,13 @@ class SteadyClient:
         wait_for(all_acked, f"{self.name} to write to each partition", _POLL_INTERVAL_S)
         return first
 
+    def wait_for_commit(self, since_ms: int) -> None:
+        def committed() -> bool:
+            recent = takewhile(lambda event: event.time_ms >= since_ms, reversed(self.events()))
+            return any(event.kind == "committed" for event in recent)
+
+        wait_for(committed, f"{self.name} to commit a transaction", _POLL_INTERVAL_S)
+
     def wait_until_read(self, last_offsets: Mapping[int, int]) -> None:
         def caught_up() -> bool:
             at = {each.partition: each.offset for each in self.events() if each.kind == "read"}
@@ -129,9 +142,10 @@ class Workload:
         partitions: Iterable[int],
         settings: Mapping[str, str] | None = None,
         pause_ms: int = 20,
+        role: str = "produce",
     ) -> SteadyClient:
         name = f"{library}-producer{len(self.producers)}"
-        client = self._start(library, "produce", name, list(partitions), pause_ms, settings or {})
+        client = self._start(library, role, name, list(partitions), pause_ms, settings or {})
         self.producers.append(client)
         return client
 

@@ -26,9 +26,13 @@ def cluster(brokers):
 @pytest.mark.timeout(600)
 def test_nothing_is_lost_through_one_fault_of_each_kind(cluster):
     faults = itertools.islice(schedule(1, list(KINDS), cluster.founders), len(KINDS))
-    assert check(run(cluster, faults))[:10] == []
+    histories = run(cluster, faults)
+    assert [problem for each in histories.values() for problem in check(each)][:10] == []
+    outcomes = {each.outcome for each in histories["transactions"].transactions()}
+    assert outcomes >= {"committed", "aborted"}
 
 
 def test_the_harness_finds_what_acks_1_loses_when_a_leader_is_split_off(cluster):
     split = Fault("split", cluster.founders, seconds=7, heals=True)
-    assert "lost" in {problem.kind for problem in check(run(cluster, [split], acks="1"))}
+    history = run(cluster, [split], acks="1")["plain"]
+    assert "lost" in {problem.kind for problem in check(history)}

@@ -81,3 +81,42 @@ def test_a_record_that_was_acknowledged_without_an_offset_must_still_be_there():
 
     assert kinds("a-2") == set()
     assert "lost" in kinds("a-3")
+
+
+def transaction(told, markers, read, stable=None):
+    """One transaction has a record in each of two partitions, and then their `markers`."""
+    sent = [Event(0, "sending", index, -1, f"t-{index}") for index in range(2)]
+    producer = sent + [Event(0, kind, -1, -1) for kind in told.split()]
+    consumer = [Event(0, "read", index, 0, f"t-{index}") for index in read]
+    logs = {index: [Entry(0, 0, f"t-{index}".encode(), transaction_of=7)] for index in range(2)}
+    for index, marker in enumerate(markers.split()):
+        logs[index].append(Entry(1, 0, b"", 0, True, 7, commits=marker == "commit"))
+    stable = stable or dict.fromkeys(logs, 2)
+    found = check(History({"t": producer}, {"reader": consumer}, logs, stable=stable))
+    return {problem.kind for problem in found}
+
+
+@pytest.mark.parametrize(
+    ("told", "markers", "read", "kinds"),
+    [
+        ("committing committed", "commit commit", [0, 1], set()),
+        ("aborted", "abort abort", [], set()),
+        ("committing dropped", "commit commit", [0, 1], set()),
+        ("committing dropped", "abort abort", [], set()),
+        ("aborted", "abort abort", [0, 1], {"aborted-read", "vanished"}),
+        ("aborted", "commit commit", [0, 1], {"aborted-read"}),
+        ("committing aborted", "commit commit", [0, 1], {"aborted-read"}),
+        ("dropped", "commit commit", [0, 1], {"aborted-read"}),
+        ("committing dropped", "commit abort", [0], {"torn"}),
+        ("committing committed", "commit commit", [0], {"torn", "skipped"}),
+        ("committing committed", "abort abort", [], {"lost-commit"}),
+        ("committing committed", "commit abort", [0], {"lost-commit", "torn"}),
+    ],
+)
+def test_a_transaction_must_end_everywhere_as_its_producer_was_told(told, markers, read, kinds):
+    assert transaction(told, markers, read) == kinds
+
+
+@pytest.mark.parametrize("markers", ["abort", "abort abort"])
+def test_a_last_stable_offset_that_stays_behind_is_found_with_or_without_a_marker(markers):
+    assert transaction("aborted", markers, [], stable={0: 2, 1: 0}) == {"stuck"}

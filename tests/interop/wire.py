@@ -1,11 +1,11 @@
 """Sets up topics, and sees batches and offsets as stored, without any client library."""
 
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from tests.harness import batches, requests, topology
-from tests.harness.protocol import RefusedError, call, wait_for
+from tests.harness.protocol import RefusedError, Request, call, wait_for
 
 from .records import CODECS
 
@@ -77,12 +77,19 @@ def stored_entries(address: str, topic: str) -> dict[int, list[batches.Entry]]:
 
 def start_offsets(address: str, topic: str) -> dict[int, int]:
     """The log start offset of each of the topic's partitions."""
-    return _offsets(address, topic, requests.EARLIEST)
+    return _offsets(
+        address, topic, lambda at: requests.list_offsets(topic, [at], requests.EARLIEST)
+    )
 
 
 def end_offsets(address: str, topic: str) -> dict[int, int]:
     """The high watermark of each of the topic's partitions."""
-    return _offsets(address, topic, requests.LATEST)
+    return _offsets(address, topic, lambda at: requests.list_offsets(topic, [at], requests.LATEST))
+
+
+def stable_offsets(address: str, topic: str) -> dict[int, int]:
+    """The last stable offset of each of the topic's partitions."""
+    return _offsets(address, topic, lambda at: requests.last_stable_offset(topic, at))
 
 
 def committed_offsets(address: str, group: str, topic: str) -> dict[int, int]:
@@ -99,10 +106,10 @@ def committed_offsets(address: str, group: str, topic: str) -> dict[int, int]:
     return {partition: committed(partition) for partition in leaders(address)[topic]}
 
 
-def _offsets(address: str, topic: str, timestamp: int) -> dict[int, int]:
+def _offsets(address: str, topic: str, request: Callable[[int], Request]) -> dict[int, int]:
     offsets = {}
     for partition, leader in leaders(address).get(topic, {}).items():
-        reply = call(leader, requests.list_offsets(topic, [partition], timestamp))
+        reply = call(leader, request(partition))
         reply.skip("q")
         offsets[partition] = reply.number("q")
     return offsets

@@ -13,6 +13,9 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Produ
 
 _COMMIT_INTERVAL_MS = 500
 _LOOKUP_TIMEOUT_S = 1
+_TRANSACTION_RECORDS = 4
+_ABORT_EVERY = 4
+_DROP_EVERY = 25
 
 # librdkafka gives up on a request after 60 s, so a commit this slow hangs in the library.
 _HUNG_S = 90
@@ -55,6 +58,58 @@ def _produce(
         while (left := due - time.monotonic()) > 0:
             producer.poll(max(left, 0.001))
     producer.flush()
+
+
+def _transact(
+    config: dict[str, Any],
+    topic: str,
+    name: str,
+    partitions: list[int],
+    pause_s: float,
+    running: Callable[[], bool],
+) -> None:
+    def run_transaction(producer: Producer, count: int) -> str:
+        reason = ""
+        producer.begin_transaction()
+        try:
+            for number in range((count - 1) * _TRANSACTION_RECORDS, count * _TRANSACTION_RECORDS):
+                partition, value = partitions[number % len(partitions)], f"{name}-{number}"
+                _report("sending", partition, -1, value)
+                producer.produce(topic, value.encode(), partition=partition)
+            producer.flush()
+            time.sleep(pause_s)
+            if count % _DROP_EVERY == 0:
+                return _ended("dropped")
+            if count % _ABORT_EVERY != 0:
+                _report("committing", -1, -1)
+                producer.commit_transaction()
+                return _ended("committed")
+        except KafkaException as error:
+            reason = _cause(error)
+        producer.abort_transaction()
+        return _ended("aborted", reason)
+
+    outcome = "dropped"
+    for count in itertools.count(1):
+        try:
+            if outcome == "dropped":
+                producer = Producer(config | {"transactional.id": name})
+                producer.init_transactions()
+            outcome = run_transaction(producer, count)
+        except KafkaException as error:
+            outcome = _ended("dropped", _cause(error))
+        if outcome == "committed" and not running():
+            break
+
+
+def _ended(outcome: str, reason: str = "") -> str:
+    _report(outcome, -1, -1, "-", 0, reason)
+    return outcome
+
+
+def _cause(error: KafkaException) -> str:
+    print(_now(), error, file=sys.stderr)
+    return str(error.args[0].name())
 
 
 def _consume(config: dict[str, Any], topic: str, running: Callable[[], bool]) -> None:
@@ -107,9 +162,9 @@ def main() -> None:
     config = dict(setting.split("=", 1) for setting in settings)
     more_input = threading.Thread(target=sys.stdin.read, daemon=True)
     more_input.start()
-    if role == "produce":
+    if write := {"produce": _produce, "transact": _transact}.get(role):
         indexes = list(map(int, partitions.split(",")))
-        _produce(config, topic, name, indexes, int(pause_ms) / 1000, more_input.is_alive)
+        write(config, topic, name, indexes, int(pause_ms) / 1000, more_input.is_alive)
     elif role == "consume":
         _consume(config, topic, more_input.is_alive)
     else:

@@ -9,7 +9,7 @@ import signal
 import sys
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from tests.harness import TARGET, BobbinCluster, Cluster, KafkaCluster, Network, kafka_classpath
@@ -58,12 +58,13 @@ def _cluster(args: argparse.Namespace, directory: Path, network: Network) -> Clu
     return BobbinCluster(args.bobbin, directory, cores=cores, settings=SETTINGS, **options)
 
 
-def _report(history: History) -> bool:
+def _report(topic: str, history: History) -> bool:
     """Returns whether all is well."""
-    acked = sum(event.kind == "acked" for event in history.sent())
+    written = Counter(f"{event.kind} {event.error}".strip() for event in history.sent())
     kinds = [event.kind for events in history.consumers.values() for event in events]
     reads, commits = kinds.count("read"), kinds.count("committed")
-    print(f"{acked} records acknowledged, {reads} read, {commits} offsets committed")
+    print(f"{topic}: {reads} records read, {commits} offsets committed; producers' events:")
+    print(" ", ", ".join(f"{count} {event}" for event, count in written.most_common()))
     details = defaultdict(list)
     for problem in check(history):
         details[problem.kind].append(problem.detail)
@@ -84,9 +85,10 @@ def main() -> None:
     began = time.monotonic()
     with Network() as network, _cluster(args, directory, network) as cluster:
         faults = itertools.islice(schedule(args.seed, args.kinds, cluster.founders), args.faults)
-        history = run(cluster, faults, acks=args.acks)
+        histories = run(cluster, faults, acks=args.acks)
     print(f"{args.faults} faults in {time.monotonic() - began:.0f} s")
-    if not _report(history):
+    verdicts = [_report(topic, history) for topic, history in histories.items()]
+    if not all(verdicts):
         sys.exit(f"seed {args.seed} failed")
     shutil.rmtree(directory)
     print(f"seed {args.seed} passed")

@@ -10,6 +10,7 @@ import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.consumer.OffsetAndMetadata;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.common.KafkaException;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.errors.RebalanceInProgressException;
 import org.apache.kafka.common.errors.RetriableException;
@@ -21,11 +22,16 @@ import org.apache.kafka.common.serialization.StringSerializer;
 public final class Steady {
     private static final long COMMIT_INTERVAL_MS = 500;
     private static final Duration COMMIT_TIMEOUT = Duration.ofSeconds(1);
+    private static final int TRANSACTION_RECORDS = 4;
+    private static final int ABORT_EVERY = 4;
+    private static final int DROP_EVERY = 25;
 
     private final String name;
     private final String topic;
     private final Map<String, Object> config = new HashMap<>();
     private volatile boolean running = true;
+    private int transactions;
+    private boolean lastCommitted;
 
     private Steady(String name, String topic) {
         this.name = name;
@@ -43,6 +49,7 @@ public final class Steady {
         input.start();
         switch (args[0]) {
             case "produce" -> client.produce(args[3].split(","), Long.parseLong(args[4]));
+            case "transact" -> client.transact(args[3].split(","), Long.parseLong(args[4]));
             case "consume" -> client.consume();
             default -> throw new IllegalArgumentException("unknown role " + args[0]);
         }
@@ -65,6 +72,67 @@ public final class Steady {
                 Thread.sleep(pauseMs);
             }
         }
+    }
+
+    private void transact(String[] partitions, long pauseMs) throws InterruptedException {
+        var text = new StringSerializer();
+        config.put("transactional.id", name);
+        while (running || !lastCommitted) {
+            var producer = new KafkaProducer<>(config, text, text);
+            try {
+                producer.initTransactions();
+                boolean goesOn = true;
+                while (goesOn && (running || !lastCommitted)) {
+                    goesOn = runTransaction(producer, partitions, pauseMs);
+                }
+            } catch (KafkaException | IllegalStateException error) {
+                error.printStackTrace();
+                report("dropped", -1, -1, "-", 0, cause(error));
+            } finally {
+                // With any time to spare, this would abort an open transaction.
+                producer.close(Duration.ZERO);
+            }
+        }
+    }
+
+    /** Returns whether the producer is to be used again. */
+    private boolean runTransaction(KafkaProducer<String, String> producer, String[] partitions, long pauseMs)
+            throws InterruptedException {
+        int first = transactions++ * TRANSACTION_RECORDS;
+        String reason = "";
+        lastCommitted = false;
+        producer.beginTransaction();
+        try {
+            for (int number = first; number < first + TRANSACTION_RECORDS; number++) {
+                var partition = Integer.valueOf(partitions[number % partitions.length]);
+                String value = name + "-" + number;
+                report("sending", partition, -1, value);
+                producer.send(new ProducerRecord<>(topic, partition, null, value));
+            }
+            producer.flush();
+            Thread.sleep(pauseMs);
+            if (transactions % DROP_EVERY == 0) {
+                report("dropped", -1, -1);
+                return false;
+            }
+            if (transactions % ABORT_EVERY != 0) {
+                report("committing", -1, -1);
+                producer.commitTransaction();
+                report("committed", -1, -1);
+                lastCommitted = true;
+                return true;
+            }
+        } catch (KafkaException error) {
+            error.printStackTrace();
+            reason = cause(error);
+        }
+        producer.abortTransaction();
+        report("aborted", -1, -1, "-", 0, reason);
+        return true;
+    }
+
+    private static String cause(Throwable error) {
+        return error.getCause() == null ? error.getClass().getSimpleName() : cause(error.getCause());
     }
 
     private void consume() {
