@@ -57,6 +57,7 @@ impl ControllerHandle {
         let registration = Registration {
             node: Node::configured(&self.config, directories),
             stopped_cleanly: false,
+            salvaged: Default::default(),
         };
         self.register(registration).await?.expect("it fits");
         self.set_state(NodeState::Active).await

@@ -179,6 +179,11 @@ impl Image {
         self.removals.range(keys).map(|(_, removal)| removal)
     }
 
+    /// Whether [`Self::all_removals`] is sure to be the same for both.
+    pub fn has_removals_of(&self, other: &Image) -> bool {
+        self.removals.ptr_eq(&other.removals)
+    }
+
     /// One of [`Image::all_removals`].
     pub fn removal(&self, node: NodeId, topic: TopicId) -> Option<&Arc<Removal>> {
         self.removals.get(&(node, topic))

@@ -94,7 +94,11 @@ impl Partition {
                     true => own_end.min(leaders_end),
                     false => log.high_watermark(),
                 };
-                store.truncate(log, kept, now).await
+                match kept > log.start_offset() {
+                    true => store.truncate(log, kept, now).await,
+                    // This also forgets the last epoch of a log that is empty already.
+                    false => store.restart_at(log, kept, now).await,
+                }
             }
         };
         if log.end_offset() < end {

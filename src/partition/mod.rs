@@ -51,6 +51,7 @@ pub struct Partition {
     cleaned_by_all: Cell<Offset>,
     /// It is in [`Home::restless`].
     is_restless: Cell<bool>,
+    is_damaged: Cell<bool>,
     changed: Signal,
 }
 
@@ -78,6 +79,7 @@ impl Partition {
             is_replicated: Cell::new(false),
             cleaned_by_all: Cell::new(Offset(0)),
             is_restless: Cell::new(false),
+            is_damaged: Cell::new(false),
             changed: Signal::default(),
         });
         partition.take_role();
@@ -107,6 +109,14 @@ impl Partition {
         max_bytes: usize,
     ) -> Result<(Vec<u8>, Offset), Unavailable> {
         self.store.read_bytes(&self.log, offset, max_bytes).await
+    }
+
+    /// Whether the batch that holds `offset` can be read, and has its checksum.
+    pub async fn is_whole_at(&self, offset: Offset) -> bool {
+        match self.read_bytes(offset, 0).await {
+            Ok((batch, _)) => batch.is_empty() || crate::batch::verify(&batch).is_ok(),
+            Err(cause) => !matches!(cause, Unavailable::Unreadable | Unavailable::Lost),
+        }
     }
 
     pub async fn read(&self, want: Want, pieces: &mut Vec<Piece>) -> Result<Found, Unavailable> {

@@ -122,6 +122,16 @@ impl Partition {
         self.changed.notify();
     }
 
+    /// Retires a replica whose log cannot be trusted.
+    pub fn condemn(&self) {
+        self.is_damaged.set(true);
+        self.retire();
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        self.is_damaged.get()
+    }
+
     pub fn is_retired(&self) -> bool {
         matches!(*self.role.borrow(), Role::Retired)
     }

@@ -80,6 +80,8 @@ pub enum ToLeader {
     Follow(StreamId, PartitionId, Position, Progress),
     Report(StreamId, Progress),
     Leave(StreamId),
+    /// The batch that holds this offset has arrived damaged.
+    Damaged(StreamId, Offset),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -34,6 +34,9 @@ const MAX_TRANSFER_TIME: Duration = Duration::from_secs(60);
 /// Likewise a peer that sends nothing for this long in the middle of a large request.
 const MAX_SILENCE: Duration = Duration::from_secs(10);
 
+/// Likewise one that has come beyond `max.connections`, and does not say at once that it is a node.
+const MAX_GREETING_TIME: Duration = Duration::from_secs(1);
+
 /// A request that takes longer also watches for its client to leave.
 const WATCH_PEER_AFTER: Duration = Duration::from_secs(1);
 
@@ -45,6 +48,8 @@ const DEADLINE_CHECK: [Duration; 2] = [Duration::from_millis(5), Duration::from_
 pub enum End {
     #[error("the client left")]
     Left,
+    #[error("the node is at max.connections")]
+    Crowded,
     #[error(transparent)]
     Socket(#[from] io::Error),
     #[error(transparent)]
@@ -71,6 +76,8 @@ impl End {
 
 pub struct Connection {
     socket: Socket,
+    /// It came when the node had no room for another client.
+    peers_only: bool,
     /// The peer's address, as groups show it.
     host: Name,
     /// Since when it waits for its peer, and how long it may. `None` while the wait is ours.
@@ -97,9 +104,10 @@ impl InFlight {
 }
 
 impl Connection {
-    pub fn new(socket: Socket, peer: IpAddr) -> Self {
+    pub fn new(socket: Socket, peer: IpAddr, peers_only: bool) -> Self {
         Self {
             socket,
+            peers_only,
             host: format!("/{}", peer.to_canonical()).into(),
             patience: Cell::new(None),
             in_flight: RefCell::default(),
@@ -137,7 +145,10 @@ impl Connection {
     }
 
     fn wait_while_idle(&self, context: &Context, since: Instant) {
-        let limit = Duration::from_millis(context.shard.config.connections_max_idle_ms);
+        let limit = match self.peers_only {
+            true => MAX_GREETING_TIME,
+            false => Duration::from_millis(context.shard.config.connections_max_idle_ms),
+        };
         self.patience.set(Some((since, limit)));
     }
 
@@ -161,6 +172,9 @@ impl Connection {
                         CALLS_KEY => Box::pin(shard.serve_calls(socket, input, listener)).await?,
                         _ => Box::pin(shard.serve_follower(socket, input, listener)).await?,
                     });
+                }
+                if self.peers_only {
+                    return Err(End::Crowded);
                 }
                 let length = frame.len();
                 let Route { api, request } = api::route(context, frame, &self.host)?;

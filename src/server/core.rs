@@ -14,8 +14,8 @@ use super::connection::{Connection, End};
 use crate::api::cluster::Cluster;
 use crate::api::{Context, OffCore, Sessions};
 use crate::controller::ControllerHandle;
-use crate::runtime::{self, Listener, Port};
-use crate::shard::{Outfit, Shard};
+use crate::runtime::{self, Listener, Meter, Port};
+use crate::shard::{Broken, Outfit, Shard};
 
 /// `accept` fails at once for as long as the machine is out of descriptors or memory.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -94,7 +94,9 @@ async fn accept(
     permits: Arc<Semaphore>,
     all: Connections,
 ) {
+    let guests = Meter::default();
     loop {
+        runtime::yield_if_due().await;
         let (socket, peer) = match listener.accept().await {
             Ok(accepted) => accepted,
             Err(error) => {
@@ -105,30 +107,46 @@ async fn accept(
                 continue;
             }
         };
-        if permits.available_permits() == 0 {
+        let is_full = permits.available_permits() == 0;
+        if is_full {
             context
                 .cluster
                 .warn("Clients wait: raise max.connections, or the limit on open files");
         }
-        let permit = permits.clone().acquire_owned().await;
+        // A peer must not queue behind clients, so these are turned away instead.
+        let (permit, guest) = match room_for_peers(&context).filter(|_| is_full) {
+            Some(room) if guests.get() >= room => continue,
+            Some(_) => (None, Some(guests.charge(1))),
+            None => (Some(permits.clone().acquire_owned().await), None),
+        };
         let (context, all) = (context.clone(), all.clone());
         runtime::spawn(async move {
             let gauge = &context.shard.metrics.connections;
-            let connection = Rc::new(Connection::new(socket, peer.ip()));
+            let connection = Rc::new(Connection::new(socket, peer.ip(), guest.is_some()));
             let key = all.borrow_mut().insert(connection.clone());
             gauge.set(all.borrow().len() as u64);
             match connection.serve(&context).await {
-                End::Left | End::Socket(_) => {}
+                End::Left | End::Socket(_) | End::Crowded => {}
+                End::Follower(Broken::Closed | Broken::Socket(_)) => {}
                 end => context
                     .cluster
                     .warn(&format!("Closed the connection of {peer}: {end}")),
             }
             all.borrow_mut().remove(key);
             gauge.set(all.borrow().len() as u64);
-            drop(permit);
+            drop((permit, guest));
         });
-        runtime::yield_if_due().await;
     }
+}
+
+/// How many connections this listener takes beyond `max.connections`, if other nodes use it: two
+/// for each of their cores, as many again that have broken, and a few that turn out to be clients.
+fn room_for_peers(context: &Context) -> Option<usize> {
+    let (image, config) = (context.shard.image(), &context.shard.config);
+    let others = image.nodes().filter(|node| node.id != config.node_id);
+    let cores: usize = others.map(|node| usize::from(node.core_count)).sum();
+    (cores > 0 && context.cluster.listener() == config.replication_listener)
+        .then_some(4 * cores + 8)
 }
 
 async fn check_patience(all: Connections) {

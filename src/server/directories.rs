@@ -1,5 +1,6 @@
 //! Start-up of the data directories: lock them, see that they are this node's, and recover them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{anyhow, bail};
@@ -14,7 +15,7 @@ use crate::runtime::unpinned;
 use crate::shard::Share;
 use crate::storage::{
     DataDirectory, Identity, JournalFile, Recovery, StorageError, journal_bytes_for,
-    partition_dir_name, recover,
+    may_be_salvaged, partition_dir_name, recover,
 };
 
 /// The locks last as long as this does.
@@ -98,6 +99,26 @@ impl Directories {
             }
         }
         Ok(shares)
+    }
+
+    /// The replicas that may be shorter than what they have reported, and have peers that are not.
+    pub async fn salvaged(&self, config: &Arc<Config>, image: Arc<Image>) -> BTreeSet<PartitionId> {
+        let (config, data) = (config.clone(), self.data.clone());
+        unpinned::blocking(move || {
+            let is_marked = |id: &PartitionId| {
+                let topic = image.topic_by_id(id.topic).expect("it has partitions");
+                let name = partition_dir_name(&topic.name, id.index);
+                (data.iter()).any(|(dir, _)| may_be_salvaged(&*dir.fs, &dir.root.join(&name)))
+            };
+            let replicated = image
+                .partitions_on(config.node_id)
+                .filter(|(_, p)| p.replicas.len() > 1);
+            // A log that was only in the journal has no directory to be marked.
+            let ids = replicated.map(|(id, _)| id);
+            ids.filter(|id| config.journal_accept_loss || is_marked(id))
+                .collect()
+        })
+        .await
     }
 
     async fn claim(&self, config: &Config, image: &Image) -> anyhow::Result<Vec<DirectoryId>> {

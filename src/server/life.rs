@@ -60,6 +60,8 @@ pub struct Life {
 struct Cores {
     stop: watch::Sender<bool>,
     ends: Vec<Ended>,
+    reports: Option<mpsc::UnboundedReceiver<Report>>,
+    failed: BTreeSet<DirectoryId>,
 }
 
 impl Life {
@@ -102,6 +104,7 @@ impl Life {
         readiness.waits_for("the recovery of its data directories");
         let shares = self.directories.recover(config, controller.image()).await?;
         let (reports, inbox) = mpsc::unbounded_channel();
+        cores.reports = Some(inbox);
         if let Some(first) = shares.first() {
             readiness.waits_for("the controller to register it");
             self.register(controller, first.iter().map(|share| share.id).collect())
@@ -115,7 +118,7 @@ impl Life {
         readiness.ready();
         let cluster = controller.image().cluster_id();
         tracing::info!("Node {} of cluster {cluster} is ready", config.node_id);
-        relay(config, controller, inbox).await
+        relay(config, controller, cores).await
     }
 
     async fn register(
@@ -132,6 +135,7 @@ impl Life {
         let registration = Registration {
             node: Node::configured(&self.config, directories),
             stopped_cleanly: noted.is_some() && noted == last,
+            salvaged: (self.directories.salvaged(&self.config, controller.image())).await,
         };
         loop {
             match controller.register(registration.clone()).await {
@@ -206,6 +210,10 @@ impl Life {
             self.turn(controller, NodeState::Fenced).await;
         }
         closed?;
+        // A directory that has failed may lack what was written behind.
+        if !cores.failed.is_empty() || cores.reports.is_some_and(|reports| !reports.is_empty()) {
+            return Ok(());
+        }
         let (home, incarnation) = (self.directories.home(), controller.caller().incarnation);
         Ok(unpinned::blocking(move || home.note_clean_stop(incarnation)).await?)
     }
@@ -245,9 +253,10 @@ async fn outcome(end: Ended) -> anyhow::Result<()> {
 async fn relay(
     config: &Config,
     controller: &ControllerHandle,
-    mut reports: mpsc::UnboundedReceiver<Report>,
+    cores: &mut Cores,
 ) -> anyhow::Result<()> {
-    let mut failed = BTreeSet::new();
+    let failed = &mut cores.failed;
+    let reports = cores.reports.as_mut().expect("the cores were started");
     while let Some(Report::DirectoryFailed(directory)) = reports.recv().await {
         if failed.insert(directory) {
             if failed.len() == config.log_dirs.len() {

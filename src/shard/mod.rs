@@ -78,6 +78,8 @@ pub struct Shard {
     image: RefCell<Arc<Image>>,
     live: RefCell<LiveConfig>,
     topics: RefCell<topics::Topics>,
+    /// Made when it is first needed for the image.
+    obstructions: RefCell<Option<removal::Obstructions>>,
     coordinators: Coordinators,
     transactions: transactions::Transactions,
     stores: Vec<(DirectoryId, Rc<Store>)>,
@@ -149,6 +151,7 @@ impl Shard {
             images: RefCell::new(images),
             image: RefCell::new(image),
             topics: RefCell::default(),
+            obstructions: RefCell::default(),
             stores,
             directories,
             reports,
@@ -198,6 +201,9 @@ impl Shard {
         let node_settings_changed = !image.has_node_settings_of(&self.image());
         if node_settings_changed {
             self.live.replace(image.live_config(&self.config));
+        }
+        if !image.has_removals_of(&self.image()) {
+            self.obstructions.take();
         }
         self.topics.borrow_mut().outdate(node_settings_changed);
         let online = image

@@ -126,7 +126,7 @@ impl Move<'_> {
     /// cancelled and asked for again.
     fn is_clear(&self, image: &Image) -> bool {
         let index = self.partition.id.index;
-        !(self.shard).is_obstructed(self.topic, index, self.target, image)
+        !(self.shard).is_obstructed(self.topic, index, self.target)
     }
 
     fn may_go_on(&self) -> bool {
@@ -219,6 +219,11 @@ impl Move<'_> {
     async fn hand_over(&self, store: &Rc<Store>, copy: &Rc<Log>) -> Result<(), Setback> {
         let (shard, id, original) = (self.shard, self.partition.id, self.partition.log());
         let source = shard.store(self.partition.place.directory)?;
+        // Once the controller is asked, nothing is appended until it has answered.
+        if !shard.home.lease.holds(runtime::now()) {
+            runtime::sleep(ASK_PAUSE).await;
+            return Ok(());
+        }
         let _hold = source.hold(original);
         all_committed(original).await?;
         while copy.end_offset() < original.end_offset() {

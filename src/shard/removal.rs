@@ -3,14 +3,43 @@
 
 use std::rc::Rc;
 
-use super::Shard;
+use foldhash::{HashMap, HashSet};
+
 use super::replicas::ASK_PAUSE;
-use crate::metadata::{Image, Removal, RemovedReplica};
-use crate::model::{DirectoryId, PartitionId};
+use super::{LocalTopic, Shard};
+use crate::metadata::{Image, Removal, RemovedReplica, Replica};
+use crate::model::{DirectoryId, PartitionId, TopicId};
 use crate::runtime::{sleep, yield_if_due};
 use crate::storage::{Store, partition_dir_name};
 
+/// What the image lists for removal from this node's directories: by topic name, the indexes.
+pub(super) type Obstructions = HashMap<String, HashMap<(TopicId, DirectoryId), HashSet<i32>>>;
+
 impl Shard {
+    /// Whether files that are to be removed have the replica's name: those of its earlier time in
+    /// this directory, or those of a deleted topic.
+    pub(super) fn is_obstructed(&self, topic: &LocalTopic, index: i32, place: Replica) -> bool {
+        let mut all = self.obstructions.borrow_mut();
+        let namesakes = all
+            .get_or_insert_with(|| self.list_obstructions())
+            .get(&*topic.name);
+        (namesakes.into_iter().flatten()).any(|(&(old, directory), indexes)| {
+            directory == place.directory && (old != topic.id || indexes.contains(&index))
+        })
+    }
+
+    fn list_obstructions(&self) -> Obstructions {
+        let mut all = Obstructions::default();
+        for removal in self.image().removals(self.config.node_id) {
+            let namesakes = all.entry(removal.name).or_default();
+            for replica in removal.replicas {
+                let indexes = namesakes.entry((removal.topic, replica.directory));
+                indexes.or_default().insert(replica.index);
+            }
+        }
+        all
+    }
+
     pub(super) async fn remove_replicas(self: Rc<Self>, directory: DirectoryId, store: Rc<Store>) {
         let node = self.config.node_id;
         let is_ours =

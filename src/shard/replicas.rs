@@ -24,6 +24,9 @@ pub(super) const LOADS_AT_ONCE: usize = 8;
 /// A replica that could not be opened is not tried again for this long, unless it moves.
 const REOPEN_AFTER: Duration = Duration::from_secs(10);
 
+/// A read that fails again after this long is taken for damage, if another replica is in sync.
+pub(super) const SECOND_TRY_AFTER: Duration = Duration::from_secs(1);
+
 /// Before the controller is asked again.
 pub(super) const ASK_PAUSE: Duration = Duration::from_millis(200);
 
@@ -32,25 +35,6 @@ impl Shard {
     pub(super) fn place_of(&self, id: PartitionId, image: &Image) -> Option<Replica> {
         let replica = image.partition(id)?.replica_on(self.config.node_id)?;
         (replica.core == self.core && image.is_online(replica)).then_some(*replica)
-    }
-
-    /// Whether files that are to be removed have the replica's name: those of its earlier time in
-    /// this directory, or those of a deleted topic.
-    pub(super) fn is_obstructed(
-        &self,
-        topic: &LocalTopic,
-        index: i32,
-        place: Replica,
-        image: &Image,
-    ) -> bool {
-        let mut namesakes = (image.all_removals(place.node)).filter(|old| *old.name == *topic.name);
-        namesakes.any(|old| {
-            let mut here = old
-                .replicas
-                .iter()
-                .filter(|r| r.directory == place.directory);
-            here.any(|replica| old.topic != topic.id || replica.index == index)
-        })
     }
 
     /// Whether a replica has work even if no client asks for it.
@@ -69,7 +53,7 @@ impl Shard {
 
     async fn keep_replica(self: Rc<Self>, topic: Rc<LocalTopic>, index: i32) {
         let id = topic.partition_id(index);
-        let mut place = self.place_of(id, &self.image());
+        let (mut place, mut has_failed) = (self.place_of(id, &self.image()), false);
         while let Some(here) = place {
             // The rest is boxed, so that the task of a quiet replica is small.
             let outcome = match Box::pin(self.load(&topic, index, here)).await {
@@ -86,9 +70,10 @@ impl Shard {
                 }
                 other => other.map(drop),
             };
+            let is_lasting = std::mem::replace(&mut has_failed, outcome.is_err());
             if let Err(cause) = outcome {
                 topic.set_slot(index, Some(Slot::Failed(cause)));
-                Box::pin(self.mend(&topic, index, here, cause)).await;
+                Box::pin(self.mend(&topic, index, here, cause, is_lasting)).await;
                 topic.set_slot(index, Some(Slot::Busy));
             }
             let image = self.image();
@@ -103,7 +88,9 @@ impl Shard {
         loop {
             let is_due = || partition.is_retired() || partition.leader_to_follow().is_some();
             partition.until(is_due).await;
-            if partition.is_retired() {
+            if partition.is_damaged() {
+                return Err(Unavailable::Lost);
+            } else if partition.is_retired() {
                 return Ok(());
             }
             Box::pin(self.follow(partition)).await?;
@@ -119,7 +106,7 @@ impl Shard {
     ) -> Result<Option<(Rc<Partition>, Claim)>, Unavailable> {
         let (id, store) = (topic.partition_id(index), self.store(place.directory)?);
         let has_moved = |image: &Image| self.place_of(id, image) != Some(place);
-        let is_clear = |image: &Image| !self.is_obstructed(topic, index, place, image);
+        let is_clear = |_: &Image| !self.is_obstructed(topic, index, place);
         let claim = async {
             self.until_image(is_clear).await;
             Some(self.commons.claim((place.directory, id)).await)
@@ -165,7 +152,7 @@ impl Shard {
             let image = self.image();
             let replica = image.partition(id).and_then(|p| p.replica_on(place.node));
             replica.is_some_and(|replica| replica.directory == place.directory)
-                && !self.is_obstructed(topic, id.index, place, &image)
+                && !self.is_obstructed(topic, id.index, place)
         };
         let outcome = match is_kept {
             true => store.release(partition.log()).await,
@@ -180,11 +167,29 @@ impl Shard {
 
     /// Returns when it is worth opening the replica again. One that is lost leaves the in-sync and
     /// eligible sets, and starts empty once there is a leader to copy it from.
-    async fn mend(&self, topic: &LocalTopic, index: i32, place: Replica, cause: Unavailable) {
+    async fn mend(
+        &self,
+        topic: &LocalTopic,
+        index: i32,
+        place: Replica,
+        cause: Unavailable,
+        is_lasting: bool,
+    ) {
         let id = topic.partition_id(index);
         let moved = self.until_image(|image| self.place_of(id, image) != Some(place));
-        if cause != Unavailable::Lost || !is_replicated(id, &self.image()) {
-            runtime::timeout(REOPEN_AFTER, moved).await;
+        let Some(metadata) = self.image().partition(id).cloned() else {
+            return;
+        };
+        let has_peer_in_sync = metadata.in_sync.iter().any(|&node| node != place.node);
+        let pause = match cause {
+            Unavailable::Lost if metadata.replicas.len() > 1 => None,
+            Unavailable::Unreadable if has_peer_in_sync => {
+                (!is_lasting).then_some(SECOND_TRY_AFTER)
+            }
+            _ => Some(REOPEN_AFTER),
+        };
+        if let Some(pause) = pause {
+            runtime::timeout(pause, moved).await;
             return;
         }
         let claim = async {
@@ -214,12 +219,13 @@ impl Shard {
     async fn report_loss(&self, id: PartitionId) {
         let partition = || self.controller.image().partition(id).cloned();
         let is_counted = |partition: Arc<metadata::Partition>| {
+            let node = &self.config.node_id;
             let sets = [
                 &partition.in_sync,
                 &partition.eligible,
                 &partition.last_known,
             ];
-            sets.iter().any(|set| set.contains(&self.config.node_id))
+            sets.iter().any(|set| set.contains(node)) && !partition.lost.contains(node)
         };
         while let Some(epoch) = partition().map(|partition| partition.leader_epoch) {
             let is_answered = self.controller.replica_lost(id, epoch).await.is_ok();
@@ -229,8 +235,4 @@ impl Shard {
             runtime::sleep(ASK_PAUSE).await;
         }
     }
-}
-
-fn is_replicated(id: PartitionId, image: &Image) -> bool {
-    (image.partition(id)).is_some_and(|partition| partition.replicas.len() > 1)
 }

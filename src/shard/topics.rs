@@ -187,7 +187,7 @@ impl Shard {
                 continue;
             }
             let stays = self.place_of(partition.id, &image) == Some(partition.place)
-                && !self.is_obstructed(topic, index, partition.place, &image);
+                && !self.is_obstructed(topic, index, partition.place);
             match stays {
                 true => partition.assign(&metadata.partitions[index as usize]),
                 false => partition.retire(),

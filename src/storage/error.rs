@@ -75,6 +75,8 @@ pub enum Unavailable {
     Truncated,
     #[error("the log has left this core")]
     Released,
+    #[error("the log is being cut back, or moved to another directory")]
+    Held,
     #[error("the records were deleted")]
     Deleted,
     #[error("the data directory is low on space")]

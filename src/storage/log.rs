@@ -44,6 +44,8 @@ pub struct Log {
     pub(super) waiting_cuts: RefCell<Range<u32>>,
     /// While there are any, appends wait and compaction gives way.
     pub(super) holds: Cell<u32>,
+    /// The tick of the first of them.
+    pub(super) held_since: Cell<u64>,
     gone: Cell<Option<Unavailable>>,
     pub(super) progress: Signal,
     watchers: RefCell<Slab<Waker>>,
@@ -169,6 +171,7 @@ impl Log {
             cuts: Cell::new(0),
             waiting_cuts: RefCell::default(),
             holds: Cell::new(0),
+            held_since: Cell::new(0),
             gone: Cell::new(None),
             progress: Signal::default(),
             watchers: RefCell::default(),

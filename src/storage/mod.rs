@@ -52,6 +52,7 @@ pub use log::{Log, Ticket, Watch};
 pub use outline::{CompactionPolicy, Outline, RetentionPolicy};
 pub use producers::{ProducerState, Producers, StoredBatch};
 pub use recovery::{Recovery, recover};
+pub use salvage::may_be_salvaged;
 pub use segment::RollPolicy;
 pub use select::Want;
 pub use store::{AppendPolicy, Durability, Environment, Found, Hold, Limits, Store};

@@ -20,6 +20,11 @@ pub(super) fn marker(dir: &Path) -> PathBuf {
     dir.join("salvage")
 }
 
+/// Whether the log in `dir` has that leave.
+pub fn may_be_salvaged(fs: &dyn FileSystem, dir: &Path) -> bool {
+    fs.open(&marker(dir), Access::Read).is_ok()
+}
+
 /// Gives that leave to every partition in `root`.
 pub(super) fn mark_all(fs: &dyn FileSystem, root: &Path) -> Result<()> {
     for name in roster::log_names(fs, root)? {

@@ -111,16 +111,14 @@ impl Draft<'_> {
         self.add(Record::Partition(id, Arc::new(next)));
     }
 
-    /// Lists a copy of the partition for removal, unless its node is unregistered.
+    /// Lists a copy of the partition for removal.
     pub fn remove(&mut self, id: PartitionId, partition: &Partition, copy: Replica) {
-        if self.image.node(copy.node).is_some() {
-            self.removal(copy.node, id.topic).push(RemovedReplica {
-                index: id.index,
-                core: copy.core,
-                directory: copy.directory,
-                version: partition.version,
-            });
-        }
+        self.removal(copy.node, id.topic).push(RemovedReplica {
+            index: id.index,
+            core: copy.core,
+            directory: copy.directory,
+            version: partition.version,
+        });
     }
 
     /// What the node has to remove of a topic that exists or is already listed.

@@ -17,6 +17,8 @@ pub struct Registration {
     pub node: Node,
     /// Its last run flushed everything, so `write.behind` topics have lost nothing.
     pub stopped_cleanly: bool,
+    /// The replicas that have the operator's leave to go on without damaged records.
+    pub salvaged: BTreeSet<PartitionId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
@@ -73,7 +75,7 @@ impl Decider<'_> {
             false => self.topics_written_behind(&node),
         };
         for (id, _) in self.image.partitions_on(node.id) {
-            let may_be_short = behind.contains(&id.topic);
+            let may_be_short = behind.contains(&id.topic) || new.salvaged.contains(&id);
             draft.change(id, |_, next| {
                 let replica = next.replicas.iter_mut().find(|r| r.node == node.id);
                 let replica = replica.expect("the partition is on the node");
@@ -179,7 +181,10 @@ impl Decider<'_> {
         let partition = self.current(caller).and(self.image.partition(id));
         if partition.is_some_and(|p| p.leader_epoch == epoch && p.replica_on(node).is_some()) {
             draft.change(id, |_, next| {
-                distrust(next, node);
+                // If no other replica can lead, it may yet be repaired.
+                if distrust(next, node) {
+                    next.last_known.push(node);
+                }
                 next.directory_moves.retain(|&(on, _)| on != node);
                 if !next.lost.contains(&node) {
                     next.lost.push(node);
@@ -191,16 +196,14 @@ impl Decider<'_> {
         draft.finish(())
     }
 
-    /// Its replicas stay in their partitions until they are moved, or it registers again.
+    /// Its replicas stay in their partitions until they are moved. Its old copies stay listed for
+    /// removal: should it return, they may lack deletions that the others have forgotten.
     pub fn unregister_node(&self, id: NodeId) -> Decision<Result<(), UnregisterError>> {
         let mut draft = self.draft();
         match self.image.node(id).map(|node| node.state) {
             None => return draft.finish(Err(UnregisterError::Unknown(id))),
             Some(NodeState::Fenced) => draft.add(Record::NodeUnregistered(id)),
             Some(_) => return draft.finish(Err(UnregisterError::Running(id))),
-        }
-        for removal in self.image.all_removals(id) {
-            draft.removal(id, removal.topic).clear();
         }
         draft.finish(Ok(()))
     }

@@ -261,6 +261,7 @@ async fn enter(handle: ControllerHandle, node: Node, state: Rc<RefCell<State>>) 
     let registration = Registration {
         node,
         stopped_cleanly,
+        salvaged: Default::default(),
     };
     while handle.register(registration.clone()).await.is_err() {
         sleep(SECOND).await;

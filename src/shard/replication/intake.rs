@@ -168,6 +168,10 @@ impl Intake {
     pub async fn receive(self: Rc<Self>, marks: Marks, batches: &[u8], now: Timestamp) {
         let is_wanted = || !self.has_ended.get();
         if let Err(cause) = self.partition.copy(batches, is_wanted, now).await {
+            if let CopyError::Damaged(_) = cause {
+                let end = self.partition.log().end_offset();
+                self.link.say(ToLeader::Damaged(self.id, end));
+            }
             self.finish(Outcome::Failed(cause));
         }
         if is_wanted() {

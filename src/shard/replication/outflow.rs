@@ -6,7 +6,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_lite::future::or;
 
@@ -15,6 +15,7 @@ use crate::model::Offset;
 use crate::partition::{Feed, Partition};
 use crate::peer::{Marks, Pace, Stop, StreamId, ToFollower};
 use crate::runtime::{self, Piece};
+use crate::shard::replicas::SECOND_TRY_AFTER;
 use crate::storage::{Found, Unavailable, Want};
 
 /// What a stream sends in its turn, but always a whole batch. Such a frame fits the follower's
@@ -175,9 +176,33 @@ impl Outflow {
                 return found.bytes;
             }
             Err(Unavailable::Deleted) => self.stop(Stop::StartOver(partition.log().start_offset())),
+            Err(Unavailable::Unreadable | Unavailable::Lost) => self.suspect(self.next.get()),
             _ => self.stop(Stop::NotNow),
         }
         0
+    }
+
+    /// Ends the stream, and looks at the batch that it could not pass. No follower can be rebuilt
+    /// from a damaged log, so it gives way to a replica that is in sync.
+    pub fn suspect(&self, offset: Offset) {
+        self.stop(Stop::NotNow);
+        let (shard, partition) = (self.outlet.shard.clone(), self.partition.clone());
+        runtime::spawn(async move {
+            let (term, log) = (partition.term(), partition.log());
+            for pause in [Duration::ZERO, SECOND_TRY_AFTER] {
+                runtime::sleep(pause).await;
+                let is_stored = (log.start_offset()..log.committed_offset()).contains(&offset);
+                if !is_stored || partition.is_whole_at(offset).await {
+                    return;
+                }
+            }
+            let has_heir = partition.metadata().in_sync.len() > 1;
+            if term.is_some() && partition.term() == term && has_heir {
+                let name = shard.name_of(partition.id);
+                tracing::error!("Partition {name} is damaged at offset {offset}, and gives way");
+                partition.condemn();
+            }
+        });
     }
 
     /// Ends its turn.

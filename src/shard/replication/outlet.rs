@@ -138,6 +138,11 @@ impl Outlet {
                     stream.partition.report(self.caller.node, progress);
                 }
             }
+            ToLeader::Damaged(id, offset) => {
+                if let Some(stream) = stream(id) {
+                    stream.suspect(offset);
+                }
+            }
             ToLeader::Leave(id) => {
                 if let Some(stream) = stream(id) {
                     stream.leave(runtime::now());

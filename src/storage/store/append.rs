@@ -18,6 +18,9 @@ use crate::storage::tail::Tail;
 /// With this much waiting for a commit, appends wait too.
 const MAX_STAGED_BYTES: u64 = 2 << 20;
 
+/// A log that is held for longer refuses appends: their connections carry other partitions too.
+const MAX_HELD_TICKS: u64 = 1;
+
 /// Free space that appends never take, besides what the journals may still turn into.
 const SPARE_BYTES: u64 = 16 << 20;
 
@@ -58,6 +61,9 @@ impl Store {
         loop {
             self.check()?;
             log.check()?;
+            if log.is_held() && self.ticks.get() > log.held_since.get() + MAX_HELD_TICKS {
+                return Err(Unavailable::Held);
+            }
             if self.allowance.get() < bytes as u64 + LOG_OVERHEAD_BYTES {
                 Box::pin(self.renew_allowance(bytes as u64 + LOG_OVERHEAD_BYTES)).await?;
             } else if !log.is_held() && self.has_room(&log.inner.borrow(), bytes, policy)? {

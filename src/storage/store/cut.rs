@@ -42,7 +42,9 @@ fn uncuttable(error: StorageError) -> Unavailable {
 
 impl Store {
     pub fn hold(self: &Rc<Self>, log: &Rc<Log>) -> Hold {
-        log.holds.set(log.holds.get() + 1);
+        if log.holds.replace(log.holds.get() + 1) == 0 {
+            log.held_since.set(self.ticks.get());
+        }
         let (store, log) = (self.clone(), log.clone());
         Hold { store, log }
     }

@@ -100,6 +100,48 @@ fn a_wiped_node_and_a_removed_partition_are_rebuilt_from_their_peers() {
 }
 
 #[test]
+fn a_leader_with_a_damaged_batch_gives_way_when_a_follower_needs_it() {
+    let mut cluster = Cluster::started(&[1; 3], &[]);
+    cluster.create_on("t", &[&[1, 2, 3]], &[]);
+    let mut written = Vec::new();
+    write_more(&cluster, "t", &mut written, 3);
+    let segment = cluster[1]
+        .stop()
+        .path("bobbin-data/t-0/00000000000000000000.log");
+    let mut bytes = fs::read(&segment).unwrap();
+    bytes[70] ^= 1;
+    fs::write(&segment, bytes).unwrap();
+    cluster
+        .start()
+        .await_all("t", "the damaged replica leads", |p| {
+            p.leader == 1 && p.in_sync.len() == 3
+        });
+
+    fs::remove_dir_all(cluster[3].stop().path("bobbin-data/t-0")).unwrap();
+    cluster.start();
+    eventually("the damaged log is set aside", || {
+        cluster[1].path("bobbin-data/t-0.damaged").exists()
+    });
+    cluster.await_all("t", "it leads again", |p| {
+        p.leader == 1 && p.in_sync.len() == 3
+    });
+    assert_holds(&cluster, "t", &written);
+}
+
+#[test]
+fn a_follower_connects_although_clients_have_used_up_max_connections() {
+    let mut cluster = Cluster::started(&[1; 3], &["max.connections=12"]);
+    cluster.create_on("t", &[&[2, 3]], &[]);
+    cluster[3].stop();
+    write_more(&cluster, "t", &mut Vec::new(), 1);
+    let _idle: Vec<_> = (0..30).map(|_| cluster.client(2)).collect();
+    eventually("the leader is full", || {
+        cluster[2].log().contains("max.connections")
+    });
+    cluster.start().await_in_sync("t");
+}
+
+#[test]
 fn a_consumer_is_sent_to_the_follower_in_its_rack() {
     let selector =
         "replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector";

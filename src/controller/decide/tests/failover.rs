@@ -71,8 +71,29 @@ fn a_damaged_log_is_rebuilt_only_while_there_is_a_leader() {
     cluster.lose(1, id);
     assert_eq!(cluster.sets(id), (None, vec![], vec![]));
     assert_eq!(cluster.partition(id).lost, nodes([1]));
-    cluster.restart(1);
+    cluster.restart(2);
     assert_eq!(cluster.sets(id).0, None);
+    // It may have been repaired. If not, it is reported again before it serves.
+    cluster.restart(1);
+    assert_eq!(cluster.sets(id).0, Some(1));
+}
+
+#[test]
+fn a_salvaged_replica_waits_for_one_that_is_whole() {
+    let (mut cluster, id) = Cluster::with_partition(3, &[1, 2, 3]);
+    cluster.fence(&[3, 2, 1]);
+    let registration = crate::controller::Registration {
+        node: cluster.node(2),
+        stopped_cleanly: true,
+        salvaged: [id].into(),
+    };
+    cluster
+        .run(|decider| decider.register(registration))
+        .unwrap();
+    cluster.set_state(2, NodeState::Active);
+    assert_eq!(cluster.sets(id).0, None);
+    cluster.restart(1);
+    assert_eq!(cluster.sets(id).0, Some(1));
 }
 
 #[test]

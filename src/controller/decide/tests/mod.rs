@@ -72,6 +72,7 @@ impl Cluster {
             decider.register(Registration {
                 node,
                 stopped_cleanly,
+                salvaged: Default::default(),
             })
         });
         self.run(|decider| decider.set_state(id, given.unwrap(), NodeState::Active));

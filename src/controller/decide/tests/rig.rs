@@ -57,6 +57,7 @@ impl Cluster {
         let registration = Registration {
             node,
             stopped_cleanly,
+            salvaged: Default::default(),
         };
         self.run(|decider| decider.register(registration)).map(drop)
     }
