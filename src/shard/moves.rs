@@ -124,20 +124,20 @@ impl Move<'_> {
 
     /// Files that are to be removed may have the copy's name: also its own, if the move was
     /// cancelled and asked for again.
-    fn is_clear(&self, image: &Image) -> bool {
+    fn is_clear(&self) -> bool {
         let index = self.partition.id.index;
         !(self.shard).is_obstructed(self.topic, index, self.target)
     }
 
     fn may_go_on(&self) -> bool {
-        self.is_asked_for() && self.is_clear(&self.shard.image())
+        self.is_asked_for() && self.is_clear()
     }
 
     async fn copy_under_claim(&self, name: &str) -> Result<(), Setback> {
         let (shard, id) = (self.shard, self.partition.id);
         let store = shard.store(self.target.directory)?;
         let rights = async {
-            shard.until_image(|image| self.is_clear(image)).await;
+            shard.until_image(|_| self.is_clear()).await;
             let turn = shard.moves.turns.acquire().await;
             Some((turn, shard.commons.claim((self.target.directory, id)).await))
         };
