@@ -45,7 +45,7 @@ impl From<TransactionError> for ResponseError {
             TransactionError::StaleEpoch { .. } => Self::InvalidProducerEpoch,
             TransactionError::NotOpen | TransactionError::Outside => Self::InvalidTxnState,
             // Producers of every version send again after this.
-            TransactionError::TooManyOpen => Self::NotEnoughReplicas,
+            TransactionError::TooManyOpen | TransactionError::Unsure => Self::NotEnoughReplicas,
             TransactionError::CoordinatorFenced => Self::TransactionCoordinatorFenced,
             TransactionError::Declined(cause) => cause.into(),
         }

@@ -28,6 +28,8 @@ pub struct Enlist {
     /// Those that are not are to be added.
     pub adds: bool,
     pub partitions: Vec<PartitionId>,
+    /// The latest that these partitions have had a marker from.
+    pub coordinator_epoch: i32,
 }
 
 /// A coordinator has a marker written, by the leaders of these epochs only.

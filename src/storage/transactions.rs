@@ -57,6 +57,9 @@ pub struct LastMarker {
     /// The leader's note of that coordinator's latest delivery.
     #[serde(skip)]
     pub delivery: Option<Offset>,
+    /// Likewise, that it ended a transaction of the epoch before its own.
+    #[serde(skip)]
+    pub raised_epoch: bool,
 }
 
 impl Transactions {
@@ -142,6 +145,7 @@ impl Transactions {
             offset,
             time,
             delivery: before.and_then(|last| last.delivery),
+            raised_epoch: false,
         };
         self.markers.insert(marker.producer.id, last);
         if self.markers.len() > MAX_PRODUCERS {
@@ -151,11 +155,17 @@ impl Transactions {
         }
     }
 
-    pub(super) fn note_delivery(&mut self, marker: Marker, delivery: Offset) {
+    pub(super) fn note_delivery(
+        &mut self,
+        marker: Marker,
+        delivery: Option<Offset>,
+        raised_epoch: bool,
+    ) {
         if let Some(last) = self.markers.get_mut(&marker.producer.id)
             && last.coordinator_epoch == marker.coordinator_epoch
         {
-            last.delivery = last.delivery.max(Some(delivery));
+            last.delivery = last.delivery.max(delivery);
+            last.raised_epoch = raised_epoch;
         }
     }
 
@@ -247,8 +257,8 @@ impl Log {
     }
 
     /// See [`LastMarker::delivery`].
-    pub fn note_delivery(&self, marker: Marker, delivery: Offset) {
-        (self.inner.borrow_mut().state.transactions).note_delivery(marker, delivery);
+    pub fn note_delivery(&self, marker: Marker, delivery: Option<Offset>, raised_epoch: bool) {
+        (self.inner.borrow_mut().state.transactions).note_delivery(marker, delivery, raised_epoch);
     }
 
     /// About the memory that [`Self::expire_producers`] can free.

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use kafka_protocol::ResponseError;
 
 use super::record;
-use super::state::{Member, Phase, Protocol, State, weight_of, weight_of_id};
+use super::state::{LAST_EPOCH, Member, Phase, Protocol, State, weight_of, weight_of_id};
 use crate::batch::{self, Identity, Outcome, Spool};
 use crate::group::Unreadable;
 use crate::model::{ProducerId, Timestamp};
@@ -68,7 +68,10 @@ impl Coordinator {
 
     /// Replays one batch of the log. After the last, call [`Self::resume`].
     pub fn load(&mut self, batch: &[u8]) -> Result<(), Unreadable> {
-        batch::verify(batch)?;
+        // A marker here says nothing about any id.
+        if batch::verify(batch)?.is_control() {
+            return Ok(());
+        }
         let mut result = Ok(());
         batch::for_each_record(batch, |record| {
             let replayed = record::decode_key(record.key.unwrap_or_default()).and_then(|id| {
@@ -114,7 +117,7 @@ impl Coordinator {
             (time.0.saturating_add(after) <= now.0).then(|| id.clone())
         };
         if let Some(id) = due(&self.ongoing, 0) {
-            // It fails only for want of a producer id, which the next round will have.
+            // It fails only for want of a producer id, and is repeated when that comes.
             return (self.decide(&id, Outcome::Abort, Protocol::V2, now)).is_ok();
         }
         (due(&self.idle, idle_ms).map(|id| self.store(&id, None, now))).is_some()
@@ -129,8 +132,9 @@ impl Coordinator {
 
     /// Whether a call about the id could get `CONCURRENT_TRANSACTIONS` again.
     pub fn must_wait(&self, id: &str) -> bool {
-        let phase = self.ids.get(id).map(|state| state.phase);
-        self.wants_id || matches!(phase, Some(Phase::Prepare(_)))
+        let state = self.ids.get(id);
+        let may_need_id = state.is_none_or(|state| state.producer.epoch >= LAST_EPOCH);
+        (self.wants_id && may_need_id) || matches!(state.map(|s| s.phase), Some(Phase::Prepare(_)))
     }
 
     /// A call waits for [`Self::supply_id`].

@@ -30,7 +30,7 @@ pub(super) async fn obtain(
 ) -> Permits {
     let protocol = Protocol::at(version, FIRST_VERSION_THAT_ADDS);
     let (mut permits, mut only_producer) = (Permits::new(), None);
-    let (mut places, mut partitions) = (Vec::new(), Vec::new());
+    let (mut places, mut partitions, mut epoch) = (Vec::new(), Vec::new(), -1);
     let batches =
         (request.topics()).flat_map(|named| named.partitions.map(move |b| (named.topic, b)));
     for (place, (topic, batch)) in batches.enumerate() {
@@ -52,6 +52,7 @@ pub(super) async fn obtain(
             if permit.needs_coordinator && !is_internal_topic(&topic.name) {
                 places.push(place);
                 partitions.push(partition.id);
+                epoch = permit.coordinator_epoch.max(epoch);
             }
             Ok(permit)
         };
@@ -59,7 +60,9 @@ pub(super) async fn obtain(
         yield_if_due().await;
     }
     if let Some(producer) = only_producer.filter(|_| !partitions.is_empty()) {
-        let outcomes = shard.enlist((id, producer), protocol, partitions).await;
+        let outcomes = shard
+            .enlist((id, producer), protocol, partitions, epoch)
+            .await;
         for (place, outcome) in places.into_iter().zip(outcomes) {
             if let Err(error) = outcome {
                 permits.insert(place, Err(refusal(error, version)));

@@ -52,7 +52,9 @@ async fn add(
         members.extend(topic.partitions.iter().map(|&index| (name.clone(), index)));
     }
     let exists = |(name, index): &Member| {
-        (shard.image().topic(name)).is_some_and(|topic| topic.partition(*index).is_some())
+        // The coordinators' own log takes no marker.
+        **name != *crate::transaction::STATE_TOPIC
+            && (shard.image().topic(name)).is_some_and(|topic| topic.partition(*index).is_some())
     };
     let outcomes = if members.iter().all(exists) {
         let producer = Identity::new(asked.producer_id.0, asked.producer_epoch);

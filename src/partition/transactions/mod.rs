@@ -21,6 +21,8 @@ pub enum TransactionError {
     StaleEpoch { sent: i16, current: i16 },
     #[error("the producer's transaction has ended, or lacks the partition")]
     NotOpen,
+    #[error("the producer's transaction may have ended meanwhile")]
+    Unsure,
     #[error("the producer has an open transaction, and the batch is not part of it")]
     Outside,
     #[error("the partition has {MAX_OPEN_TRANSACTIONS} open transactions")]
@@ -41,6 +43,8 @@ pub struct Permit {
     pub(super) adds: bool,
     /// The transaction has no records here, so it must not be used before the coordinator agrees.
     pub needs_coordinator: bool,
+    /// That of the producer's last marker. An earlier coordinator would not know of that end.
+    pub coordinator_epoch: i32,
 }
 
 impl Partition {
@@ -66,6 +70,8 @@ impl Partition {
             end: self.log.end_offset(),
             adds,
             needs_coordinator: !self.is_open(producer),
+            coordinator_epoch: (self.log.transactions().last_marker(producer.id))
+                .map_or(-1, |marker| marker.coordinator_epoch),
         })
     }
 
@@ -80,9 +86,12 @@ impl Partition {
         }
         let transactions = self.log.transactions();
         let is_overtaken = match transactions.last_marker(producer.id) {
-            // With `adds` it is the last transaction's, or else its epoch would have shown it.
-            Some(marker) => marker.offset >= permit.end && !permit.adds,
-            None => !transactions.has_all_markers_from(permit.end),
+            Some(marker) if marker.offset < permit.end => false,
+            Some(_) if !permit.adds => true,
+            // It is the last transaction's, or else its epoch would have shown it.
+            Some(marker) if marker.raised_epoch || marker.epoch < producer.epoch => false,
+            None if transactions.has_all_markers_from(permit.end) => false,
+            _ => return Err(TransactionError::Unsure),
         };
         if is_overtaken || !permit.needs_coordinator {
             Err(TransactionError::NotOpen)
@@ -152,8 +161,6 @@ impl Partition {
 
     /// The log has the marker, so [`Self::check_marker`] is to know a retry.
     pub fn note_delivery(&self, order: Order) {
-        if let Some(delivery) = order.delivery {
-            self.log.note_delivery(order.marker, delivery);
-        }
+        (self.log).note_delivery(order.marker, order.delivery, order.raises_epoch);
     }
 }

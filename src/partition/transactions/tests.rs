@@ -134,9 +134,18 @@ fn it_is_refused_also_if_the_marker_is_forgotten_meanwhile() {
     let verified = rig.permit(at(0), false);
     rig.mark(commit(at(0), 1)).unwrap();
     rig.partition.log().expire_producers(Timestamp(i64::MAX));
+    assert_eq!(rig.write(at(0), 0, verified), Err(TransactionError::Unsure));
+}
+
+#[test]
+fn a_write_of_version_2_is_sent_again_if_a_marker_of_its_own_epoch_came_first() {
+    let rig = Rig::new();
+    let added = rig.permit(at(0), true);
+    rig.mark(commit(at(0), 1)).unwrap();
+    assert_eq!(rig.write(at(0), 0, added), Err(TransactionError::Unsure));
     assert_eq!(
-        rig.write(at(0), 0, verified),
-        Err(TransactionError::NotOpen)
+        rig.permit(at(0), true).coordinator_epoch,
+        commit(at(0), 1).marker.coordinator_epoch
     );
 }
 

@@ -19,6 +19,7 @@ impl Shard {
         (id, producer): (&str, Identity),
         protocol: Protocol,
         partitions: Vec<PartitionId>,
+        coordinator_epoch: i32,
     ) -> Vec<Result<(), ResponseError>> {
         let coordinator = self.image().topic(STATE_TOPIC).and_then(|topic| {
             topic.partitions[place_of(id, topic.partitions.len())?].leader_broker()
@@ -31,6 +32,7 @@ impl Shard {
             producer,
             adds: protocol == Protocol::V2,
             partitions,
+            coordinator_epoch,
         };
         self.call(coordinator, Call::Enlist(enlist)).await
     }
@@ -42,7 +44,15 @@ impl Shard {
             (topic.partition(id.index)).map(|_| (topic.name.as_str().into(), id.index))
         };
         let members: Option<Vec<_>> = enlist.partitions.iter().map(member).collect();
+        let epoch = self
+            .coordinator_of(&enlist.id)
+            .await
+            .map(|host| host.partition.epoch());
         let outcomes = match members {
+            // It has been replaced, and its successor has ended a transaction of this producer.
+            _ if epoch.is_ok_and(|epoch| epoch.0 < enlist.coordinator_epoch) => {
+                vec![Err(ResponseError::NotCoordinator); enlist.partitions.len()]
+            }
             Some(members) => {
                 (self.admit((&enlist.id, enlist.producer), enlist.adds, &members)).await
             }
@@ -91,7 +101,12 @@ impl Shard {
         let permit = partition.permit(producer, protocol == Protocol::V2);
         let permit = permit.map_err(for_coordinator)?;
         if permit.needs_coordinator {
-            let enlisted = self.enlist((id, producer), protocol, vec![partition.id]);
+            let enlisted = self.enlist(
+                (id, producer),
+                protocol,
+                vec![partition.id],
+                permit.coordinator_epoch,
+            );
             enlisted.await[0].map_err(refuse)?;
         }
         host.in_step().await?;
@@ -107,7 +122,9 @@ impl Shard {
 fn for_coordinator(cause: TransactionError) -> ResponseError {
     match cause {
         TransactionError::Declined(_) => ResponseError::NotCoordinator,
-        TransactionError::TooManyOpen => ResponseError::CoordinatorLoadInProgress,
+        TransactionError::TooManyOpen | TransactionError::Unsure => {
+            ResponseError::CoordinatorLoadInProgress
+        }
         cause => cause.into(),
     }
 }

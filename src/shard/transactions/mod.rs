@@ -155,7 +155,11 @@ impl Shard {
         loop {
             host.work.until(|| host.peek().wants_id()).await;
             match self.next_producer_id().await {
-                Some(id) => host.advance(|all| all.supply_id(id)),
+                Some(id) => host.advance(|all| {
+                    all.supply_id(id);
+                    // A timeout that needs it must not lose it to new producers again and again.
+                    all.expire(i64::MAX, Timestamp::now());
+                }),
                 None => runtime::sleep(SUPPLY_PAUSE).await,
             }
         }

@@ -138,7 +138,10 @@ fn a_follower_connects_although_clients_have_used_up_max_connections() {
     eventually("the leader is full", || {
         cluster[2].log().contains("max.connections")
     });
-    cluster.start().await_in_sync("t");
+    cluster.start();
+    eventually("the follower gets the record", || {
+        cluster[3].metric("bobbin_replication_bytes_in_total") > 0.0
+    });
 }
 
 #[test]

@@ -386,7 +386,11 @@ fn only_changed_topics_are_listed_as_changed() {
     cluster.run(|decider| decider.delete_topics(&[id("t2")]));
     let outdated = cluster.image.topics_outdated_in(&older);
     let outdated = BTreeMap::from_iter(outdated.map(|(id, now)| (id, now.is_some())));
-    assert_eq!(outdated, [(id("t1"), true), (id("t2"), false)].into());
+    let new = cluster.image.topic("new").unwrap().id;
+    assert_eq!(
+        outdated,
+        [(id("t1"), true), (id("t2"), false), (new, true)].into()
+    );
 }
 
 proptest! {

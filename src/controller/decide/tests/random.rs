@@ -64,11 +64,11 @@ impl World {
             // A sole replica leads again after a restart, and then finds its damage once more.
             8 if partition.replication_factor() > 1 => {
                 if let Some(replica) = partition.replica_on(NodeId(node)) {
-                    self.complete
-                        .get_mut(&id)
-                        .unwrap()
-                        .remove(&replica.directory);
                     cluster.lose(node, id);
+                    // One that is kept is either repaired by its next start, or reported again.
+                    if !cluster.partition(id).last_known.contains(&replica.node) {
+                        (self.complete.get_mut(&id).unwrap()).remove(&replica.directory);
+                    }
                 }
             }
             9 => {
