@@ -75,6 +75,8 @@ fn simulate<F: Future<Output = ()> + 'static>(
     removed: &'static [Guard],
     story: impl FnOnce(Rc<Cluster>) -> F + Send + 'static,
 ) -> Outcome {
+    // Clearing a huge page for each start of a core would take as long as all the rest.
+    rustix::thread::disable_transparent_huge_pages(true).expect("any process may");
     on_own_thread(seed, move || {
         Guard::remove(removed);
         let cluster = Rc::new(Cluster::default());

@@ -1,11 +1,14 @@
 //! Random runs: a seed chooses the cluster, its clients, and which faults strike when.
 
 use std::cell::Cell;
+use std::ops::Range;
+use std::process::Command;
 use std::rc::Rc;
 use std::time::Duration;
 
 use super::audit::{PATIENCE, heal_and_audit};
 use super::chores::{Chore, Operator};
+use super::clients::operator::shrink_offsets_segments;
 use super::clients::{committer, consumer, producer};
 use super::cluster::{Cluster, quorum_of, until};
 use super::faults::{Fault, Faults};
@@ -14,10 +17,14 @@ use super::observer::Counts;
 use super::world::net::{self, Weather};
 use super::world::{Host, Process, sleep, spawn};
 use super::{Outcome, simulate};
-use crate::storage::tests::for_seeds;
+use crate::storage::tests::{for_seeds, seeds};
 
 /// How many seeds run without `BOBBIN_SEEDS`: each kind of [`Event`] comes first in one.
 const SEEDS: u64 = 25;
+
+/// A longer range is divided among processes. The parts of a killed node refer to each other, so
+/// their memory is never freed.
+const SEEDS_PER_PROCESS: u64 = 4 * SEEDS;
 
 /// The first host of the clients.
 const CLIENTS: u8 = 100;
@@ -51,9 +58,19 @@ fn start_nodes(cluster: &Cluster) {
         ("log.cleaner.backoff.ms", 500),
         ("log.cleaner.dedupe.buffer.size", 0),
         ("offsets.topic.num.partitions", 2),
+        (
+            "replica.balance.throttled.rate",
+            pick([20_000, 100_000_000]),
+        ),
+        (
+            "replica.alter.log.dirs.io.max.bytes.per.second",
+            pick([20_000, 100_000_000]),
+        ),
     ];
     let mut settings = Vec::from_iter(numbers.map(|(key, number)| (key, number.to_string())));
     settings.push(quorum_of(voters, fastrand::bool()));
+    let selector = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
+    settings.push(("replica.selector.class", pick(["", selector]).into()));
     for id in 1..=count {
         let roles = if id <= voters {
             "broker,controller"
@@ -163,6 +180,10 @@ async fn story(cluster: Rc<Cluster>, first: Event) {
         return cluster.history().report(Breach::Unhealed, details);
     }
     let clients = start_clients(&cluster);
+    until(PATIENCE, async || {
+        shrink_offsets_segments(&cluster).await.is_some()
+    })
+    .await;
     let hosts = clients.iter().map(|client| client.host()).collect();
     disturb(
         &cluster,
@@ -183,20 +204,44 @@ fn run(seed: u64) -> Outcome {
     simulate(seed, &[], move |cluster| story(cluster, first))
 }
 
+/// Runs the calling test again for each part of `all`.
+fn in_processes(all: Range<u64>) {
+    let test = std::thread::current().name().expect("a test's").to_owned();
+    let fails = |part: &Range<u64>| {
+        let mut again = Command::new(std::env::current_exe().unwrap());
+        again.args([&test, "--exact", "--nocapture", "--quiet"]);
+        !again
+            .env("BOBBIN_SEEDS", format!("{part:?}"))
+            .status()
+            .unwrap()
+            .success()
+    };
+    let starts = all.clone().step_by(SEEDS_PER_PROCESS as usize);
+    let parts = starts.map(|start| start..all.end.min(start + SEEDS_PER_PROCESS));
+    let failed = Vec::from_iter(parts.filter(fails));
+    assert!(failed.is_empty(), "seeds in {failed:?} fail; see above");
+}
+
 #[test]
 fn no_fault_breaks_a_promise_and_the_cluster_heals() {
-    let (mut total, mut runs) = (Counts::new(), 0);
+    let all = seeds(SEEDS);
+    if all.end - all.start > SEEDS_PER_PROCESS {
+        return in_processes(all);
+    }
+    let mut total = Counts::new();
     for_seeds(SEEDS, |seed| {
         let outcome = run(seed);
-        runs += 1;
         for (&event, count) in &outcome.counts {
             *total.entry(event).or_default() += count;
         }
         outcome.assert_clean();
     });
-    println!("{runs} runs reached {total:#?}");
+    println!("The seeds {all:?} reached {total:?}");
     let missed = Vec::from_iter(REACHED.iter().filter(|event| !total.contains_key(*event)));
-    assert!(runs < SEEDS || missed.is_empty(), "no run had {missed:?}");
+    assert!(
+        all.end - all.start < SEEDS || missed.is_empty(),
+        "no run had {missed:?}"
+    );
 }
 
 #[test]

@@ -145,6 +145,18 @@ pub async fn set_min_in_sync(cluster: &Cluster, kind: Kind, count: u16) -> Optio
     set(cluster.any_broker(), topic, key, count.to_string()).await
 }
 
+/// So small that the groups' offsets are compacted during a run.
+pub async fn shrink_offsets_segments(cluster: &Cluster) -> Option<()> {
+    let topic = (TOPIC, "__consumer_offsets".into());
+    set(
+        cluster.any_broker(),
+        topic,
+        "internal.segment.bytes",
+        1000.to_string(),
+    )
+    .await
+}
+
 pub async fn drain(node: BrokerId, drain: bool) -> Option<()> {
     let resource = (BROKER, node.to_string());
     set(node, resource, "node.drain", drain.to_string()).await
