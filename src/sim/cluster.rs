@@ -112,6 +112,11 @@ impl Cluster {
             if state != Some(NodeState::Active) || !self.is_up_to_date(node.id) {
                 return Some(format!("node {} is {state:?}, or lags", node.id));
             }
+            let online = &image.node(node.id).expect("it is active").directories;
+            let mut listed = image.all_removals(node.id).flat_map(|old| &old.replicas);
+            if let Some(left) = listed.find(|old| online.contains(&old.directory)) {
+                return Some(format!("node {} has not removed {left:?}", node.id));
+            }
         }
         image.topics().find_map(|topic| {
             let (id, ill) = topic

@@ -195,6 +195,10 @@ async fn story(cluster: Rc<Cluster>, first: Event) {
     cluster.rush.notify_waiters();
     sleep(Duration::from_millis(fastrand::u64(..1000))).await;
     clients.into_iter().for_each(Process::kill);
+    if fastrand::u8(..3) == 0 {
+        // The audit then sees only what was durable.
+        cluster.nodes().iter().for_each(|node| node.lose_power());
+    }
     heal_and_audit(&cluster).await;
 }
 
