@@ -41,8 +41,11 @@ impl Partition {
         let settings = self.settings.get();
         let silent_since = now.0.saturating_sub(settings.policy.producer_expiry_ms);
         self.log.expire_producers(Timestamp(silent_since));
+        let start = self.log.start_offset();
         let retained = self.store.retain(&self.log, &settings.retention, now).await;
-        self.announce();
+        if self.log.start_offset() != start {
+            self.announce();
+        }
         retained
     }
 

@@ -60,6 +60,15 @@ pub(super) enum Slot {
     Failed(Unavailable),
 }
 
+impl Slot {
+    fn open(&self) -> Option<Rc<Partition>> {
+        match self {
+            Self::Open(partition) if !partition.is_retired() => Some(partition.clone()),
+            _ => None,
+        }
+    }
+}
+
 impl Topics {
     pub fn outdate(&mut self, node_settings_changed: bool) {
         self.version += 1;
@@ -97,15 +106,12 @@ impl LocalTopic {
 
     /// The replica, in whatever role, if it is open.
     pub(super) fn open(&self, index: i32) -> Option<Rc<Partition>> {
-        match self.slot(index)? {
-            Slot::Open(partition) if !partition.is_retired() => Some(partition),
-            _ => None,
-        }
+        self.slots.borrow().get(&index)?.open()
     }
 
     pub(super) fn open_partitions(&self) -> Vec<Rc<Partition>> {
         let slots = self.slots.borrow();
-        slots.keys().filter_map(|&index| self.open(index)).collect()
+        slots.values().filter_map(Slot::open).collect()
     }
 }
 

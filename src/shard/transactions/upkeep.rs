@@ -55,6 +55,7 @@ impl Shard {
                 if partition.term().is_some() {
                     lag = lag.max(partition.high_watermark().0 - partition.last_stable_offset().0);
                 }
+                yield_if_due().await;
             }
             metrics.last_stable_offset_lag.set(lag as u64);
             if bytes > self.memory.producers {
