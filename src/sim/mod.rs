@@ -33,7 +33,7 @@ use crate::storage::Limits;
 const STACK_BYTES: usize = 32 << 20;
 
 /// Small, so that runs take snapshots of the metadata and send them.
-pub const MAX_METADATA_LOG_BYTES: u64 = 3000;
+pub const MAX_METADATA_LOG_BYTES: u64 = 80 << 10;
 
 /// Gives some simulated cores so little room that small runs read from disk, and write past the
 /// journal.

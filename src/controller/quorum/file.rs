@@ -1,10 +1,12 @@
-//! The file format of the metadata log and its snapshot: a header, then checksummed frames.
+//! The file format of the metadata log and its snapshot: two headers, then checksummed frames.
 //!
-//! The header holds the length up to which the file has been acknowledged, and is advanced only
+//! A header holds the length up to which the file has been acknowledged, and is advanced only
 //! after the frames are flushed. That is what tells a torn tail (past the length: cut) from
-//! damage (before it: reported), even in the last frame. Every call here blocks.
+//! damage (before it: reported), even in the last frame. A power loss may ruin any block that is
+//! being written, so the headers take turns and each append begins a block. Every call here blocks.
 
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,12 +14,16 @@ use bytes::{Buf, BufMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::runtime::{Access, File, FileSystem};
+use crate::runtime::{Access, BLOCK, File, FileSystem};
 
 const MAGIC: [u8; 8] = *b"BOBBINMD";
-const VERSION: u32 = 1;
-/// Magic, version, acknowledged length, checksum. Within one sector, so never half written.
+const VERSION: u32 = 2;
+/// Magic, version, acknowledged length, checksum. Version 1 has one, and its frames follow at once.
 const HEADER_BYTES: usize = 8 + 4 + 8 + 4;
+const HEADERS: [usize; 2] = [0, BLOCK];
+const BODY: usize = 2 * BLOCK;
+/// Set in the length of a frame that only fills its block.
+const FILLER: u32 = 1 << 31;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
@@ -36,7 +42,7 @@ pub enum FileError {
         what: &'static str,
     },
     #[error(
-        "{path:?} has format version {version} and this Bobbin reads version {VERSION}; run the \
+        "{path:?} has format version {version} and this Bobbin reads up to {VERSION}; run the \
          release that wrote it, or a later one"
     )]
     Version { path: PathBuf, version: u32 },
@@ -60,6 +66,8 @@ impl FileError {
 pub struct FrameFile {
     file: Arc<dyn File>,
     length: u64,
+    /// The header that is behind, as a place in [`HEADERS`].
+    spare: usize,
 }
 
 /// Where a file is.
@@ -114,9 +122,18 @@ impl FrameFile {
     /// Puts a file with these frames at `place`. A crash leaves the old file or the new one.
     pub fn replace<T: Serialize>(place: &Place, frames: &[T]) -> Result<Self, FileError> {
         let body = encode(frames).map_err(FileError::io(&place.path))?;
-        let length = (HEADER_BYTES + body.len()) as u64;
-        let file = place.replace(&[header(length), body].concat())?;
-        Ok(Self { file, length })
+        Self::create(place, body)
+    }
+
+    fn create(place: &Place, frames: Vec<u8>) -> Result<Self, FileError> {
+        let body = fill_block(frames);
+        let length = (BODY + body.len()) as u64;
+        let file = place.replace(&[header(length), header(length), body].concat())?;
+        Ok(Self {
+            file,
+            length,
+            spare: 0,
+        })
     }
 
     /// Reads the acknowledged frames and cuts what follows them. `None` if there is no file.
@@ -132,8 +149,11 @@ impl FrameFile {
             Ok((file, bytes))
         };
         let (file, bytes) = read().map_err(FileError::io(path))?;
-        let length = acknowledged_length(path, &bytes)?;
-        let frames = decode(path, &bytes[..length])?;
+        let (body, spare) = acknowledged(path, &bytes)?;
+        let (length, frames) = (body.end, decode(path, &bytes[..body.end], body.start)?);
+        let Some(spare) = spare else {
+            return Ok(Some((Self::create(place, bytes[body].to_vec())?, frames)));
+        };
         if length < bytes.len() {
             let bytes = bytes.len() - length;
             tracing::info!(?path, bytes, "cutting a write that was never acknowledged");
@@ -145,17 +165,26 @@ impl FrameFile {
             .and_then(|()| file.flush())
             .and_then(|()| place.flush_name())
             .map_err(FileError::io(path))?;
-        Ok(Some((Self { file, length }, frames)))
+        Ok(Some((
+            Self {
+                file,
+                length,
+                spare,
+            },
+            frames,
+        )))
     }
 
     /// Adds all of the frames durably, or none.
     pub fn append<T: Serialize>(mut self, frames: &[T]) -> io::Result<Self> {
-        let body = encode(frames)?;
+        let body = fill_block(encode(frames)?);
         self.file.write_all_at(&body, self.length)?;
         self.file.flush()?;
         self.length += body.len() as u64;
-        self.file.write_all_at(&header(self.length), 0)?;
+        self.file
+            .write_all_at(&header(self.length), HEADERS[self.spare] as u64)?;
         self.file.flush()?;
+        self.spare ^= 1;
         Ok(self)
     }
 
@@ -173,7 +202,17 @@ fn header(length: u64) -> Vec<u8> {
     header.put_u32(VERSION);
     header.put_u64(length);
     header.put_u32(checksum(&header));
+    header.resize(BLOCK, 0);
     header
+}
+
+fn fill_block(mut frames: Vec<u8>) -> Vec<u8> {
+    let start = frames.len();
+    let zeroes = (start + 8).next_multiple_of(BLOCK) - (start + 8);
+    frames.put_u32(FILLER | zeroes as u32);
+    frames.put_bytes(0, zeroes);
+    frames.put_u32(checksum(&frames[start..]));
+    frames
 }
 
 fn encode<T: Serialize>(frames: &[T]) -> io::Result<Vec<u8>> {
@@ -181,7 +220,7 @@ fn encode<T: Serialize>(frames: &[T]) -> io::Result<Vec<u8>> {
     for frame in frames {
         let start = bytes.len();
         let payload = postcard::to_stdvec(frame).map_err(io::Error::other)?;
-        bytes.put_u32(payload.len().try_into().map_err(io::Error::other)?);
+        bytes.put_i32(payload.len().try_into().map_err(io::Error::other)?);
         bytes.put_slice(&payload);
         bytes.put_u32(checksum(&bytes[start..]));
     }
@@ -202,32 +241,56 @@ fn checked(bytes: &[u8], length: usize) -> Option<&[u8]> {
     (rest.try_get_u32().ok()? == checksum(content)).then_some(content)
 }
 
-fn acknowledged_length(path: &Path, bytes: &[u8]) -> Result<usize, FileError> {
-    let mut fields = checked(bytes, HEADER_BYTES - 4)
-        .and_then(|header| header.strip_prefix(&MAGIC))
-        .ok_or_else(|| damaged(path, 0, "the header is not valid"))?;
-    let version = fields.get_u32();
-    if version != VERSION {
-        let path = path.to_owned();
-        return Err(FileError::Version { path, version });
+/// Where the acknowledged frames are, and the header to write next. Without one, the file must be
+/// written anew.
+fn acknowledged(path: &Path, bytes: &[u8]) -> Result<(Range<usize>, Option<usize>), FileError> {
+    let read = |at| {
+        let mut fields = checked(bytes.get(at..)?, HEADER_BYTES - 4)?.strip_prefix(&MAGIC)?;
+        Some((fields.get_u32(), fields.get_u64() as usize))
+    };
+    let (body, spare) = match HEADERS.map(read) {
+        [Some((1, length)), _] => (HEADER_BYTES..length, None),
+        [Some((version, _)), _] | [_, Some((version, _))] if version != VERSION => {
+            let path = path.to_owned();
+            return Err(FileError::Version { path, version });
+        }
+        [Some((_, first)), Some((_, second))] => {
+            (BODY..first.max(second), Some(usize::from(second < first)))
+        }
+        // The other may have been the later one. All frames were flushed before it was written.
+        [Some((_, length)), None] | [None, Some((_, length))] => {
+            (BODY..length.max(bytes.len()), None)
+        }
+        [None, None] => return Err(damaged(path, 0, "no header is valid")),
+    };
+    match bytes.get(body.clone()) {
+        Some(_) => Ok((body, spare)),
+        None => Err(damaged(
+            path,
+            bytes.len(),
+            "it ends inside acknowledged data",
+        )),
     }
-    usize::try_from(fields.get_u64())
-        .ok()
-        .filter(|length| (HEADER_BYTES..=bytes.len()).contains(length))
-        .ok_or_else(|| damaged(path, bytes.len(), "it ends inside acknowledged data"))
 }
 
-fn decode<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<Vec<T>, FileError> {
+fn decode<T: DeserializeOwned>(
+    path: &Path,
+    bytes: &[u8],
+    mut position: usize,
+) -> Result<Vec<T>, FileError> {
     let mut frames = Vec::new();
-    let mut position = HEADER_BYTES;
     while position < bytes.len() {
         let rest = &bytes[position..];
-        let frame = (rest.first_chunk())
-            .and_then(|&length| checked(rest, 4 + u32::from_be_bytes(length) as usize))
+        let length = rest
+            .first_chunk()
+            .map_or(0, |&field| u32::from_be_bytes(field));
+        let frame = checked(rest, 4 + (length & !FILLER) as usize)
             .ok_or_else(|| damaged(path, position, "an acknowledged entry fails its checksum"))?;
-        let unknown = "an entry is of a kind that this release of Bobbin does not know";
-        frames
-            .push(postcard::from_bytes(&frame[4..]).map_err(|_| damaged(path, position, unknown))?);
+        if length & FILLER == 0 {
+            let unknown = "an entry is of a kind that this release of Bobbin does not know";
+            let entry = postcard::from_bytes(&frame[4..]);
+            frames.push(entry.map_err(|_| damaged(path, position, unknown))?);
+        }
         position += frame.len() + 4;
     }
     Ok(frames)
@@ -258,6 +321,11 @@ mod tests {
         (dir, path, before, after)
     }
 
+    /// Leaves out the middle of each block, which has only zeroes.
+    fn places(all: Range<usize>) -> impl Iterator<Item = usize> {
+        all.filter(|at| !(40..BLOCK - 8).contains(&(at % BLOCK)))
+    }
+
     fn assert_reported_and_kept(path: &Path, bytes: &[u8]) {
         fs::write(path, bytes).unwrap();
         let outcome = read(path);
@@ -277,7 +345,7 @@ mod tests {
     #[test]
     fn an_append_torn_at_any_byte_is_cut_and_the_file_goes_on() {
         let (_dir, path, before, after) = small_file();
-        for end in before.len()..=after.len() {
+        for end in places(before.len()..after.len() + 1) {
             for filler in [0, after.len() - end] {
                 let torn = [&before, &after[before.len()..end], &vec![0; filler]].concat();
                 fs::write(&path, torn).unwrap();
@@ -292,7 +360,7 @@ mod tests {
     #[test]
     fn acknowledged_data_truncated_at_any_byte_is_reported() {
         let (_dir, path, _, bytes) = small_file();
-        for end in 0..bytes.len() {
+        for end in places(0..bytes.len()) {
             assert_reported_and_kept(&path, &bytes[..end]);
         }
     }
@@ -300,7 +368,7 @@ mod tests {
     #[test]
     fn any_flipped_bit_in_acknowledged_data_is_reported() {
         let (_dir, path, _, bytes) = small_file();
-        for bit in 0..bytes.len() * 8 {
+        for bit in places(BODY..bytes.len()).flat_map(|at| 8 * at..8 * at + 8) {
             let mut bytes = bytes.clone();
             bytes[bit / 8] ^= 1 << (bit % 8);
             assert_reported_and_kept(&path, &bytes);
@@ -308,15 +376,43 @@ mod tests {
     }
 
     #[test]
+    fn one_ruined_header_loses_nothing_and_two_are_reported() {
+        let (_dir, path, _, mut both) = small_file();
+        let whole = both.clone();
+        for at in HEADERS {
+            let mut bytes = whole.clone();
+            bytes[at..at + BLOCK].fill(7);
+            both[at..at + BLOCK].fill(7);
+            fs::write(&path, bytes).unwrap();
+            let (file, _) = FrameFile::open::<String>(&place(&path)).unwrap().unwrap();
+            file.append(&["next"]).unwrap();
+            assert_eq!(
+                read(&path).unwrap(),
+                ["one", "two", "three", "four", "next"]
+            );
+        }
+        assert_reported_and_kept(&path, &both);
+    }
+
+    #[test]
+    fn an_append_rewrites_only_the_header_that_is_behind() {
+        let (_dir, _, before, after) = small_file();
+        assert_eq!(before.len() % BLOCK, 0);
+        let blocks = before.chunks(BLOCK).zip(after.chunks(BLOCK));
+        let is_kept = Vec::from_iter(blocks.map(|(old, new)| old == new));
+        assert_eq!(is_kept, [true, false, true, true]);
+    }
+
+    #[test]
     fn a_later_format_is_refused_by_its_version() {
         let (_dir, path, _, mut bytes) = small_file();
-        bytes[8..12].copy_from_slice(&2u32.to_be_bytes());
+        bytes[8..12].copy_from_slice(&3u32.to_be_bytes());
         let sum = checksum(&bytes[..20]);
         bytes[20..24].copy_from_slice(&sum.to_be_bytes());
         fs::write(&path, bytes).unwrap();
         assert!(matches!(
             read(&path),
-            Err(FileError::Version { version: 2, .. })
+            Err(FileError::Version { version: 3, .. })
         ));
     }
 

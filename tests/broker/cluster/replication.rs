@@ -138,7 +138,7 @@ fn a_follower_connects_although_clients_have_used_up_max_connections() {
     eventually("the leader is full", || {
         cluster[2].log().contains("max.connections")
     });
-    cluster.start();
+    cluster[3].start();
     eventually("the follower gets the record", || {
         cluster[3].metric("bobbin_replication_bytes_in_total") > 0.0
     });
