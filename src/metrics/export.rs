@@ -159,16 +159,16 @@ mod tests {
     }
 
     #[test]
-    fn lag_is_summed_over_cores_and_a_group_id_stays_text() {
+    fn a_group_is_listed_once_and_a_group_id_stays_text() {
         let (cores, exporter) = two_cores();
         let labels = Arc::new(crate::metrics::LagLabels {
             group: "a\"} 1\n\\".into(),
             topic: "t".into(),
         });
-        cores[0].group_lag.set(1, vec![(labels.clone(), 9)]);
-        cores[0].group_lag.set(1, vec![(labels.clone(), 3)]);
-        cores[1].group_lag.set(1, vec![(labels, 4)]);
-        let line = r#"bobbin_group_lag{group="a\"} 1\n\\",topic="t"} 7"#;
+        cores[0].group_lag.set(vec![(labels.clone(), 9)]);
+        cores[0].group_lag.set(vec![(labels.clone(), 3)]);
+        cores[1].group_lag.set(vec![(labels, 4)]);
+        let line = r#"bobbin_group_lag{group="a\"} 1\n\\",topic="t"} 4"#;
         assert_lines(&exporter.render(), &[line]);
     }
 

@@ -11,21 +11,19 @@ pub struct LagLabels {
 
 type Parts = Arc<[(Arc<LagLabels>, u64)]>;
 
-/// The lag on one core's partitions, by the core that coordinates the groups. The lock is held
-/// only to swap or copy pointers.
+/// The lag of the groups that one core coordinates. The lock is held only to swap or copy a pointer.
 #[derive(Debug, Default)]
-pub struct Lag(Mutex<BTreeMap<usize, Parts>>);
+pub struct Lag(Mutex<Parts>);
 
 impl Lag {
-    pub fn set(&self, coordinator: usize, parts: Vec<(Arc<LagLabels>, u64)>) {
+    pub fn set(&self, parts: Vec<(Arc<LagLabels>, u64)>) {
         let parts = parts.into();
-        let _old = (self.0.lock().expect("a panic aborts")).insert(coordinator, parts);
+        let _old = std::mem::replace(&mut *self.0.lock().expect("a panic aborts"), parts);
     }
 
-    pub(super) fn add_to(&self, sums: &mut BTreeMap<Arc<LagLabels>, u64>) {
-        let all = self.0.lock().expect("a panic aborts").clone();
-        for (labels, lag) in all.values().flat_map(|parts| &**parts) {
-            *sums.entry(labels.clone()).or_default() += lag;
-        }
+    /// A group that has just moved between cores is on both.
+    pub(super) fn add_to(&self, all: &mut BTreeMap<Arc<LagLabels>, u64>) {
+        let parts = self.0.lock().expect("a panic aborts").clone();
+        all.extend(parts.iter().cloned());
     }
 }

@@ -1,4 +1,4 @@
-//! What transaction coordinators and partitions' leaders ask of each other.
+//! What coordinators and partitions' leaders ask of each other.
 //!
 //! Between nodes a frame is a call with its number, or that number with the call's [`Codes`].
 //! Answers come in any order. A new shape is a new variant at the end.
@@ -11,13 +11,16 @@ use crate::model::{LeaderEpoch, Offset, PartitionId};
 /// Like [`REPLICATION_KEY`](super::REPLICATION_KEY), for a connection that carries calls.
 pub const CALLS_KEY: [u8; 2] = *b"BT";
 
-/// Kafka's error code for each of a call's partitions.
-pub type Codes = Vec<i16>;
+/// For each of a call's partitions, Kafka's error code or the offset that was asked for. There are
+/// none if the call took too long.
+pub type Codes = Vec<i64>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Call {
     Enlist(Enlist),
     Mark(Mark),
+    /// The answer has a negative offset for each that the broker does not lead.
+    HighWatermarks(Vec<PartitionId>),
 }
 
 /// A leader asks whether partitions are in a producer's transaction.
@@ -55,6 +58,7 @@ impl Call {
         match self {
             Self::Enlist(enlist) => enlist.partitions.len(),
             Self::Mark(mark) => mark.partitions.len(),
+            Self::HighWatermarks(partitions) => partitions.len(),
         }
     }
 }

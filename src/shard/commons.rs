@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use super::coordinators::LagBoard;
 use super::replication::Throttle;
 use super::transactions::Mailboxes;
 use crate::model::{DirectoryId, PartitionId};
@@ -14,7 +13,6 @@ type Place = (DirectoryId, PartitionId);
 
 #[derive(Clone)]
 pub struct Commons {
-    pub(super) lag_board: LagBoard,
     pub(super) mailboxes: Mailboxes,
     pub(super) leader_throttle: Arc<Throttle>,
     pub(super) follower_throttle: Arc<Throttle>,
@@ -32,7 +30,6 @@ pub(super) struct Claim {
 impl Commons {
     pub fn new(cores: usize) -> Self {
         Self {
-            lag_board: LagBoard::new(cores),
             mailboxes: Mailboxes::new(cores),
             leader_throttle: Arc::default(),
             follower_throttle: Arc::default(),

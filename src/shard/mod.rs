@@ -170,7 +170,7 @@ impl Shard {
         if shard.config.log_cleaner_enable {
             runtime::spawn(shard.clone().run_cleaner());
         }
-        shard.start_coordinators(shard.commons.lag_board.clone());
+        shard.start_coordinators();
         shard.start_transactions();
         runtime::spawn(shard.clone().publish_gauges());
         Ok(shard)

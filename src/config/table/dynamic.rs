@@ -33,7 +33,7 @@ const fn inactive(name: &'static str, kind: Kind, default: Fallback, why: &'stat
 #[rustfmt::skip]
 pub const DYNAMIC: &[Setting] = &[
     active("max.connections", Int(0, MAX), Value("2147483647"),
-        "Most client connections of the whole node. Lowering it closes none."),
+        "Most connections of the whole node. Other nodes may go beyond it. Lowering it closes none."),
     active("producer.id.expiration.ms", Int(1, MAX), Value("86400000"),
         "A partition forgets an idempotent producer that has not written for this long."),
     active("log.cleaner.backoff.ms", Long(0), Value("15000"),

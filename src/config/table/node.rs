@@ -49,7 +49,7 @@ pub const NODE: &[Setting] = &[
         "Size of each core's journal in each data directory."),
     Setting::active("journal.accept.loss", Bool, Value("false"),
         "Start although a journal is damaged or missing, without the acknowledged records that \
-         only it held. Give it for one start."),
+         only it held. Give it for one start. The node's replicas are then not eligible."),
     Setting::active("listeners", Text("list of `NAME://host:port`"),
         Value("PLAINTEXT://127.0.0.1:9092"),
         "Where the first core listens. An empty host means all interfaces."),

@@ -132,9 +132,12 @@ impl Draft<'_> {
         if !next.eligible.is_empty() && Guard::EligibleFirst.holds() {
             return None;
         }
+        // An election would give up the files of those that are lost, which may be the best.
+        if next.lost.iter().any(|node| next.last_known.contains(node)) {
+            return None;
+        }
         // The last leader most likely has the longest log.
-        let awaited =
-            last_leader.filter(|node| next.last_known.contains(node) && !next.lost.contains(node));
+        let awaited = last_leader.filter(|node| next.last_known.contains(node));
         self.first_serving(next, |node| match awaited {
             Some(awaited) => node == awaited,
             None => next.last_known.contains(&node),

@@ -9,7 +9,7 @@ use kafka_protocol::ResponseError;
 use tokio::sync::oneshot;
 
 use super::host::ENDED;
-use super::{Host, LagBoard, Machine, Seats};
+use super::{Host, Machine, Seats};
 use crate::batch::Spool;
 use crate::config::Config;
 use crate::group::{
@@ -152,12 +152,11 @@ impl Host<Groups> {
 }
 
 impl Shard {
-    pub(in crate::shard) fn start_coordinators(self: &Rc<Self>, board: LagBoard) {
+    pub(in crate::shard) fn start_coordinators(self: &Rc<Self>) {
         runtime::spawn(self.clone().follow_topic::<Groups>());
         runtime::spawn(self.clone().expire_offsets());
         runtime::spawn(self.clone().drop_offsets_of_deleted_topics());
-        runtime::spawn(self.clone().post_commits(board.clone()));
-        runtime::spawn(self.clone().measure_lag(board));
+        runtime::spawn(self.clone().measure_lag());
     }
 
     /// Runs `act` on the group's coordinator, and returns once all that it saw is committed.

@@ -1,30 +1,26 @@
-//! Consumer lag. A group's offsets are on one core, and its partitions' ends on all of them.
-//!
-//! Now and then each core posts its groups' offsets. Every core at once subtracts them from the
-//! ends of the partitions that it leads, and the exporter adds those parts up.
+//! Consumer lag. Now and then each core asks the leaders, wherever they are, for the ends of the
+//! partitions in which its groups have offsets.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use futures_util::future::join_all;
 
 use crate::metrics::LagLabels;
-use crate::model::{Offset, TopicId};
+use crate::model::{BrokerId, Offset, PartitionId, TopicId};
+use crate::peer::{Call, Codes};
 use crate::protocol::TopicRef;
 use crate::runtime::{sleep, yield_if_due};
 use crate::shard::Shard;
 
 const INTERVAL: Duration = Duration::from_secs(5);
 
-/// What one core posts at most. The pairs of a group and a topic beyond it are only counted.
+/// What one core measures at most. The pairs of a group and a topic beyond it are only counted.
 const MAX_SERIES: usize = 2_000;
 const MAX_OFFSETS: usize = 100_000;
 const MAX_GROUP_ID_BYTES: usize = 512;
-
-/// The latest post of each core.
-#[derive(Clone)]
-pub struct LagBoard(watch::Sender<Vec<Arc<[Series]>>>);
 
 struct Series {
     labels: Arc<LagLabels>,
@@ -32,27 +28,36 @@ struct Series {
     offsets: Vec<(i32, Offset)>,
 }
 
-impl LagBoard {
-    pub fn new(cores: usize) -> Self {
-        Self(watch::Sender::new(vec![Arc::default(); cores]))
+impl Series {
+    fn positions(&self) -> impl Iterator<Item = (PartitionId, Offset)> {
+        let topic = self.topic;
+        (self.offsets.iter()).map(move |&(index, offset)| (PartitionId { topic, index }, offset))
     }
 }
 
 impl Shard {
-    pub(super) async fn post_commits(self: Rc<Self>, board: LagBoard) {
+    pub(super) async fn measure_lag(self: Rc<Self>) {
         loop {
             sleep(INTERVAL).await;
-            let post = self.collect_commits().await;
-            board.0.send_if_modified(|posts| {
-                let own = &mut posts[usize::from(self.core.0)];
-                let is_news = !(own.is_empty() && post.is_empty());
-                *own = post.into();
-                is_news
-            });
+            let (all, mut omitted) = self.collect_commits().await;
+            let (ends, mut lags) = (self.high_watermarks(&all).await, Vec::new());
+            for series in all {
+                let behind =
+                    |(id, offset): (_, Offset)| Some((ends.get(&id)?.0 - offset.0).max(0) as u64);
+                // A sum without one of its partitions would pass for the whole.
+                match series.positions().map(behind).sum() {
+                    Some(lag) => lags.push((series.labels, lag)),
+                    None => omitted += 1,
+                }
+                yield_if_due().await;
+            }
+            self.metrics.group_lag.set(lags);
+            self.metrics.group_lag_omitted.set(omitted);
         }
     }
 
-    async fn collect_commits(&self) -> Vec<Series> {
+    /// Also counts the pairs that it leaves out.
+    async fn collect_commits(&self) -> (Vec<Series>, u64) {
         let (mut post, mut room) = (Vec::new(), MAX_OFFSETS);
         let (mut groups, mut omitted) = (0, 0);
         for host in self.coordinators.seats.loaded() {
@@ -83,40 +88,36 @@ impl Shard {
         }
         self.metrics.groups.set(groups as u64);
         (self.metrics.group_memory_bytes).set(self.coordinators.memory.used() as u64);
-        self.metrics.group_lag_omitted.set(omitted);
-        post
+        (post, omitted)
     }
 
-    pub(super) async fn measure_lag(self: Rc<Self>, board: LagBoard) {
-        let mut posts = board.0.subscribe();
-        let mut seen = posts.borrow().clone();
-        while posts.changed().await.is_ok() {
-            let latest = posts.borrow_and_update().clone();
-            for (core, (post, before)) in latest.iter().zip(&seen).enumerate() {
-                if Arc::ptr_eq(post, before) {
-                    continue;
+    /// Those that a leader has answered for.
+    async fn high_watermarks(&self, all: &[Series]) -> BTreeMap<PartitionId, Offset> {
+        let mut by_leader = BTreeMap::<BrokerId, BTreeSet<_>>::new();
+        for series in all {
+            for (id, _) in series.positions() {
+                if let Some(leader) = self.leader(id) {
+                    by_leader.entry(leader.id).or_default().insert(id);
                 }
-                let mut parts = Vec::with_capacity(post.len());
-                for series in &**post {
-                    parts.push((series.labels.clone(), self.lag(series).await));
-                }
-                self.metrics.group_lag.set(core, parts);
+                yield_if_due().await;
             }
-            seen = latest;
         }
+        let calls = by_leader.into_iter().map(async |(leader, ids)| {
+            let call = Call::HighWatermarks(ids.iter().copied().collect());
+            let ends = self.ask(leader, call).await.unwrap_or_default();
+            ids.into_iter().zip(ends.into_iter().map(Offset))
+        });
+        let ends = join_all(calls).await.into_iter().flatten();
+        ends.filter(|&(_, end)| end != Offset::NONE).collect()
     }
 
-    async fn lag(&self, series: &Series) -> u64 {
-        let Ok(topic) = self.topic(TopicRef::Id(series.topic)) else {
-            return 0;
-        };
-        let mut lag = 0;
-        for &(index, offset) in &series.offsets {
-            if let Ok(partition) = self.partition(&topic, index).await {
-                lag += (partition.high_watermark().0 - offset.0).max(0) as u64;
-            }
+    pub(in crate::shard) async fn answer_high_watermarks(&self, ids: Vec<PartitionId>) -> Codes {
+        let mut ends = Vec::with_capacity(ids.len());
+        for id in ids {
+            let found = self.find(TopicRef::Id(id.topic), id.index).await;
+            ends.push(found.map_or(Offset::NONE, |led| led.high_watermark()).0);
             yield_if_due().await;
         }
-        lag
+        ends
     }
 }

@@ -18,7 +18,6 @@ use futures_lite::future::or;
 pub(super) use groups::{Coordinators, Groups};
 pub(super) use host::Host;
 use kafka_protocol::ResponseError;
-pub use lag::LagBoard;
 
 use super::Shard;
 use crate::batch::Spool;

@@ -36,13 +36,23 @@ impl Mailboxes {
     }
 }
 
-pub(super) fn code(result: Result<(), ResponseError>) -> i16 {
-    result.err().map_or(0, |error| error.code())
+pub(super) fn code(result: Result<(), ResponseError>) -> i64 {
+    result.err().map_or(0, |error| error.code().into())
 }
 
 impl Shard {
     /// The outcome for each of the call's partitions.
     pub(super) async fn call(&self, to: BrokerId, call: Call) -> Vec<Result<(), ResponseError>> {
+        let count = call.partition_count();
+        let outcome = |code| ResponseError::try_from_code(code as i16).map_or(Ok(()), Err);
+        match self.ask(to, call).await {
+            Some(codes) => codes.into_iter().map(outcome).collect(),
+            None => vec![Err(UNANSWERED); count],
+        }
+    }
+
+    /// One answer for each of the call's partitions, unless there is none in time.
+    pub(in crate::shard) async fn ask(&self, to: BrokerId, call: Call) -> Option<Codes> {
         let count = call.partition_count();
         let codes = match to.split() {
             _ if to == self.broker_id() => Some(self.answer(call).await),
@@ -58,25 +68,21 @@ impl Shard {
             }
             _ => self.call_node(to, &call).await,
         };
-        let outcome = |code| ResponseError::try_from_code(code).map_or(Ok(()), Err);
-        match codes.filter(|codes| codes.len() == count) {
-            Some(codes) => codes.into_iter().map(outcome).collect(),
-            None => vec![Err(UNANSWERED); count],
-        }
+        codes.filter(|codes| codes.len() == count)
     }
 
     /// It gives up after `broker.session.timeout.ms`, by when a leader that is stuck has a successor.
     pub(super) async fn answer(&self, call: Call) -> Codes {
         self.catch_up();
-        let count = call.partition_count();
         let work = async {
             match call {
                 Call::Enlist(enlist) => self.answer_enlist(enlist).await,
                 Call::Mark(mark) => self.answer_mark(mark).await,
+                Call::HighWatermarks(ids) => self.answer_high_watermarks(ids).await,
             }
         };
         let codes = runtime::timeout(self.config.broker_session_timeout, work).await;
-        codes.unwrap_or_else(|| vec![UNANSWERED.code(); count])
+        codes.unwrap_or_default()
     }
 
     pub(super) async fn answer_other_cores(self: Rc<Self>) {

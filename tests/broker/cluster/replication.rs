@@ -51,8 +51,38 @@ fn below_the_minimum_producers_are_refused_and_consumers_keep_reading() {
     let refusal = Some(Err(ResponseError::NotEnoughReplicas.code()));
     assert_eq!(cluster.try_write("t", 0, batch_of(b"refused")), refusal);
     assert_holds(&cluster, "t", &written);
+    let names = [
+        "under_replicated_partitions",
+        "under_min_in_sync",
+        "in_sync_shrinks",
+        "in_sync_expands",
+    ];
+    let metrics =
+        |cluster: &Cluster| names.map(|name| cluster[1].metric(&format!("bobbin_{name}")));
+    eventually("the metrics tell", || metrics(&cluster)[..2] == [1.0, 1.0]);
     write_more(cluster.start(), "t", &mut written, 1);
     assert_holds(&cluster, "t", &written);
+    eventually("the metrics tell of the return", || {
+        matches!(metrics(&cluster), [0.0, 0.0, (1.0..), (1.0..)])
+    });
+}
+
+#[test]
+fn a_groups_lag_counts_the_partitions_of_every_node() {
+    let cluster = Cluster::started(&[1; 3], &[]);
+    cluster.create_on("t", &[&[1], &[2], &[3]], &[]);
+    for partition in 0..3 {
+        (0..3).for_each(|_| _ = cluster.write("t", partition, b"x"));
+        until("the offset is committed", || {
+            let found = cluster.call(&FindCoordinatorRequest::default().with_key(id("g").0), 3);
+            let broker = (found.error_code == 0).then_some(found.node_id.0)?;
+            let reply = cluster.try_call(broker, &commit_request("g", partition as i32, 1), 8)?;
+            (reply.topics[0].partitions[0].error_code == 0).then_some(())
+        });
+    }
+    eventually("one node reports it all", || {
+        (1..=3).any(|node| cluster[node].metric("bobbin_group_lag{") == 6.0)
+    });
 }
 
 #[test]
