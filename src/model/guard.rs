@@ -37,10 +37,20 @@ pub enum Guard {
     MemberCheck,
     /// Clients cannot take the memory that replication needs.
     OwnMemory,
-    /// A tombstone stays until every replica has compacted past it.
+    /// A tombstone or a marker stays until every replica has compacted past it.
     TombstonesWait,
     /// A commit that has failed is not counted.
     FinalFailure,
+    /// Under KIP-890, the end of a transaction raises its producer's epoch.
+    EpochPerTransaction,
+    /// Under the older protocol, a partition that the transaction lacks takes no write of it.
+    VerifiedWrites,
+    /// A write is refused if its transaction's marker came while the coordinator was asked.
+    OvertakenWrites,
+    /// No marker is sent before its decision is committed.
+    DecisionFirst,
+    /// A new coordinator sends the markers of the transactions that are decided.
+    MarkersResume,
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use super::fates::Transaction;
 use crate::model::{BrokerId, PartitionId};
 
 /// Says what may remove a topic's records.
@@ -75,7 +76,14 @@ pub enum Breach {
     Reordered,
     /// A deleted key has a value again.
     Resurrected,
+    /// Of an offset, or of a transaction.
     CommitLost,
+    /// Something shows as committed whose producer did not ask for that, or was fenced.
+    AbortedRead,
+    /// A transaction is committed in one place, and aborted in another.
+    Torn,
+    /// A transaction does not end.
+    Stuck,
     /// Two nodes applied different metadata at one place in its log.
     SplitMetadata,
     Unhealed,
@@ -94,6 +102,8 @@ pub struct Copy {
     pub broker: BrokerId,
     pub start: i64,
     pub records: BTreeMap<i64, Entry>,
+    /// The keys of the records of committed transactions.
+    pub committed: BTreeMap<i64, u8>,
 }
 
 #[derive(Default)]
@@ -115,6 +125,7 @@ pub struct Commits {
 pub struct History {
     ledgers: BTreeMap<PartitionId, Ledger>,
     pub groups: BTreeMap<String, Commits>,
+    pub(super) transactions: Vec<Transaction>,
     pub violations: Vec<Violation>,
     writers: u32,
 }
@@ -205,6 +216,7 @@ impl History {
     pub fn audit(&mut self, target: Target, copies: &[Copy]) {
         let ledger = self.ledgers.remove(&target.id).unwrap_or_default();
         for copy in copies {
+            self.audit_transactions(target, copy);
             let flaw = Self::missing(target, &ledger, copy).or_else(|| Self::stale(&ledger, copy));
             if let Some((breach, what)) = flaw {
                 self.report(
@@ -293,6 +305,7 @@ mod tests {
             broker,
             start,
             records,
+            committed: BTreeMap::new(),
         };
         history.audit(target, &[copy]);
         history.violations.first().map(|found| found.breach)

@@ -8,6 +8,7 @@ mod audit;
 mod chores;
 mod clients;
 mod cluster;
+mod fates;
 mod faults;
 mod history;
 mod node;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::audit::{PATIENCE, heal_and_audit};
 use super::chores::{Chore, Operator};
 use super::clients::operator::shrink_offsets_segments;
-use super::clients::{committer, consumer, producer};
+use super::clients::{committer, consumer, producer, transactions};
 use super::cluster::{Cluster, quorum_of, until};
 use super::faults::{Fault, Faults};
 use super::history::{Breach, Kind};
@@ -18,6 +18,7 @@ use super::world::net::{self, Weather};
 use super::world::{Host, Process, sleep, spawn};
 use super::{Outcome, simulate};
 use crate::storage::tests::{for_seeds, seeds};
+use crate::transaction::Protocol;
 
 /// How many seeds run without `BOBBIN_SEEDS`: each kind of [`Event`] comes first in one.
 const SEEDS: u64 = 25;
@@ -26,13 +27,19 @@ const SEEDS: u64 = 25;
 /// their memory is never freed.
 const SEEDS_PER_PROCESS: u64 = 4 * SEEDS;
 
+/// One seed in this many has transactions, which make a run dearer.
+const TRANSACTIONAL: u64 = 3;
+
 /// The first host of the clients.
 const CLIENTS: u8 = 100;
 
 /// What any [`SEEDS`] runs reach.
-const REACHED: [&str; 11] = [
+const REACHED: [&str; 15] = [
+    "abandoned transactions",
+    "aborted transactions",
     "blackouts",
     "changes of core",
+    "committed transactions",
     "compactions",
     "elections from the eligible set",
     "failed directories",
@@ -42,6 +49,7 @@ const REACHED: [&str; 11] = [
     "rebuilt replicas",
     "truncations",
     "wiped disks",
+    "zombies",
 ];
 
 fn pick<T, const N: usize>(choices: [T; N]) -> T {
@@ -58,6 +66,7 @@ fn start_nodes(cluster: &Cluster) {
         ("log.cleaner.backoff.ms", 500),
         ("log.cleaner.dedupe.buffer.size", 0),
         ("offsets.topic.num.partitions", 2),
+        ("transaction.state.log.num.partitions", 2),
         (
             "replica.balance.throttled.rate",
             pick([20_000, 100_000_000]),
@@ -83,7 +92,7 @@ fn start_nodes(cluster: &Cluster) {
 }
 
 /// Each has a host of its own, so that a split network has clients on both sides.
-fn start_clients(cluster: &Rc<Cluster>) -> Vec<Process> {
+fn start_clients(cluster: &Rc<Cluster>, has_transactions: bool) -> Vec<Process> {
     let mut processes = Vec::new();
     macro_rules! start {
         ($run:path, $($argument:expr),*) => {
@@ -104,6 +113,10 @@ fn start_clients(cluster: &Rc<Cluster>) -> Vec<Process> {
         }
     }
     start!(committer::run, "group");
+    if has_transactions {
+        start!(transactions::run, Protocol::V1);
+        start!(transactions::run, Protocol::V2);
+    }
     processes
 }
 
@@ -160,7 +173,7 @@ async fn disturb(cluster: &Rc<Cluster>, faults: Faults, first: Event, is_careful
     cluster.nodes().iter().for_each(|node| faults.reap(node));
 }
 
-async fn story(cluster: Rc<Cluster>, first: Event) {
+async fn story(cluster: Rc<Cluster>, first: Event, has_transactions: bool) {
     net::set_weather(Weather {
         stalls: pick([0, 0, 1, 5]),
         splits: pick([0, 50]),
@@ -179,7 +192,7 @@ async fn story(cluster: Rc<Cluster>, first: Event) {
         let details = format!("the cluster does not form: {:?}", cluster.ailment());
         return cluster.history().report(Breach::Unhealed, details);
     }
-    let clients = start_clients(&cluster);
+    let clients = start_clients(&cluster, has_transactions);
     until(PATIENCE, async || {
         shrink_offsets_segments(&cluster).await.is_some()
     })
@@ -205,7 +218,10 @@ async fn story(cluster: Rc<Cluster>, first: Event) {
 fn run(seed: u64) -> Outcome {
     let events = Event::all();
     let first = events[seed as usize % events.len()];
-    simulate(seed, &[], move |cluster| story(cluster, first))
+    let has_transactions = seed.is_multiple_of(TRANSACTIONAL);
+    simulate(seed, &[], move |cluster| {
+        story(cluster, first, has_transactions)
+    })
 }
 
 /// Runs the calling test again for each part of `all`.

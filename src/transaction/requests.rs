@@ -7,7 +7,7 @@ use kafka_protocol::ResponseError::{
 use super::Coordinator;
 use super::state::{LAST_EPOCH, Member, NO_EPOCH, Phase, Protocol, State, weight_of, weight_of_id};
 use crate::batch::{Identity, Outcome};
-use crate::model::{ProducerId, Timestamp};
+use crate::model::{Guard, ProducerId, Timestamp};
 
 /// Each change writes all of a transaction's partitions again. More get `POLICY_VIOLATION`.
 pub(super) const MAX_PARTITIONS: usize = 50_000;
@@ -127,7 +127,10 @@ impl Coordinator {
         if state.phase != Phase::Ongoing && (protocol, outcome) != (Protocol::V2, Outcome::Abort) {
             return Err(InvalidTxnState);
         }
-        self.decide(id, outcome, protocol, now)
+        match Guard::EpochPerTransaction.holds() {
+            true => self.decide(id, outcome, protocol, now),
+            false => self.decide(id, outcome, Protocol::V1, now),
+        }
     }
 
     /// Under V2 this raises the epoch, which is also how the coordinator fences a producer.

@@ -5,7 +5,7 @@ mod tests;
 
 use super::{Acks, Declined, Partition, Term};
 use crate::batch::{HEADER_BYTES, Header, Identity};
-use crate::model::{LeaderEpoch, Offset, Timestamp};
+use crate::model::{Guard, LeaderEpoch, Offset, Timestamp};
 use crate::peer::Order;
 use crate::runtime::Piece;
 use crate::storage::{Abort, Found, Unavailable, Want};
@@ -93,7 +93,7 @@ impl Partition {
             None if transactions.has_all_markers_from(permit.end) => false,
             _ => return Err(TransactionError::Unsure),
         };
-        if is_overtaken || !permit.needs_coordinator {
+        if (is_overtaken && Guard::OvertakenWrites.holds()) || !permit.needs_coordinator {
             Err(TransactionError::NotOpen)
         } else if transactions.open_count() >= MAX_OPEN_TRANSACTIONS {
             Err(TransactionError::TooManyOpen)

@@ -5,7 +5,7 @@ use kafka_protocol::ResponseError;
 use super::calls::code;
 use crate::batch::Identity;
 use crate::group::{self, World, place_of};
-use crate::model::PartitionId;
+use crate::model::{Guard, PartitionId};
 use crate::partition::TransactionError;
 use crate::peer::{Call, Codes, Enlist};
 use crate::shard::Shard;
@@ -76,7 +76,7 @@ impl Shard {
             all.verify(id, producer, members)
         });
         let outcome = |is_in: bool| {
-            is_in
+            (is_in || !Guard::VerifiedWrites.holds())
                 .then_some(())
                 .ok_or(ResponseError::TransactionAbortable)
         };

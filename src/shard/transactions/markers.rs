@@ -11,7 +11,7 @@ use kafka_protocol::ResponseError;
 use super::calls::code;
 use crate::batch::{Marker, Outcome};
 use crate::group::OFFSETS_TOPIC;
-use crate::model::{BrokerId, LeaderEpoch, PartitionId, Timestamp};
+use crate::model::{BrokerId, Guard, LeaderEpoch, PartitionId, Timestamp};
 use crate::partition::Declined;
 use crate::peer::{Call, Codes, Mark, Order};
 use crate::protocol::TopicRef;
@@ -43,12 +43,16 @@ impl Shard {
     /// It stops when the host ends. The next coordinator sends the markers again.
     async fn deliver(&self, host: &Host<Coordinator>, ending: Ending) {
         let [mut pause, longest] = RETRY_PAUSE;
-        while host.settle().await.is_err() {
+        #[cfg(test)]
+        crate::sim::observer::count("decisions");
+        while Guard::DecisionFirst.holds() && host.settle().await.is_err() {
             if host.has_ended() {
                 return;
             }
             runtime::sleep(longest).await;
         }
+        #[cfg(test)]
+        crate::sim::observer::count("durable decisions");
         let order = Order {
             marker: Marker {
                 producer: ending.producer,
@@ -76,6 +80,8 @@ impl Shard {
             pause = longest.min(2 * pause);
         }
         host.advance(|all| all.complete(&ending.id, Timestamp::now()));
+        #[cfg(test)]
+        crate::sim::observer::count("ended transactions");
         match ending.outcome {
             Outcome::Commit => self.metrics.transaction_commits.add(1),
             Outcome::Abort => self.metrics.transaction_aborts.add(1),
@@ -154,7 +160,10 @@ impl Shard {
         let topic = self.topic(topic)?;
         let partition = self.partition(&topic, index).await?;
         if *topic.name != *OFFSETS_TOPIC {
-            return Ok(partition.mark(order, epoch).await?);
+            partition.mark(order, epoch).await?;
+            #[cfg(test)]
+            crate::sim::observer::count("committed markers");
+            return Ok(());
         }
         // There the groups' coordinator writes it, in order with its own records.
         let not_led = |_| ResponseError::from(Declined::NotLeader);

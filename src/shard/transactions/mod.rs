@@ -20,7 +20,7 @@ use super::Shard;
 use super::coordinators::{Host, Machine, Seats};
 use crate::batch::Spool;
 use crate::group::{MAX_NAME_BYTES, Unreadable};
-use crate::model::{ProducerId, Timestamp};
+use crate::model::{Guard, ProducerId, Timestamp};
 use crate::runtime::{self, Meter};
 use crate::transaction::{Coordinator, Memory, STATE_TOPIC};
 
@@ -63,7 +63,9 @@ impl Machine for Coordinator {
     }
 
     async fn resume(&mut self, _: &Shard) {
-        self.resume(Timestamp::now());
+        if Guard::MarkersResume.holds() {
+            self.resume(Timestamp::now());
+        }
     }
 
     fn spool(&self) -> &Spool {

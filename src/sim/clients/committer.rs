@@ -14,10 +14,20 @@ use crate::sim::cluster::Cluster;
 use crate::sim::history::{Commits, Kind};
 
 /// Its topic is never deleted, which would delete the offsets too.
-const COMMITTED: Kind = Kind::Plain;
+pub(super) const COMMITTED: Kind = Kind::Plain;
 
-async fn coordinator(cluster: &Cluster, group: &str) -> Option<(BrokerId, Link)> {
-    let request = FindCoordinatorRequest::default().with_key(text(group));
+/// The types of keys that have coordinators.
+pub(super) const GROUP: i8 = 0;
+pub(super) const TRANSACTION: i8 = 1;
+
+pub(super) async fn coordinator_of(
+    cluster: &Cluster,
+    key_type: i8,
+    key: &str,
+) -> Option<(BrokerId, Link)> {
+    let request = FindCoordinatorRequest::default()
+        .with_key_type(key_type)
+        .with_key(text(key));
     let reply = Link::call_once(cluster.any_broker(), &request).await?;
     let broker = (reply.error_code == 0).then_some(BrokerId(reply.node_id.0))?;
     Some((broker, Link::open(broker).await?))
@@ -48,23 +58,36 @@ async fn commit(cluster: &Cluster, link: &mut Link, group: &str, offset: i64) ->
     })
 }
 
-/// Gives `None` unless the group's present coordinator answered. As in Kafka, one that does not
-/// know yet that it is deposed may answer from what it has.
 pub async fn check(cluster: &Cluster, group: &str) -> Option<()> {
     let allowed = cluster.history().groups.get(group)?.clone();
-    let (broker, mut link) = coordinator(cluster, group).await?;
+    let found = fetch(cluster, group, false).await?;
+    cluster.history().fetched_commit(group, &allowed, found);
+    Some(())
+}
+
+/// For a group whose offsets transactions set. Gives `None` while one of them is open.
+pub async fn check_stable(cluster: &Cluster, group: &str) -> Option<()> {
+    let writers = cluster.history().writers_of(group);
+    let found = fetch(cluster, group, true).await?;
+    cluster.history().fetched_stable(group, &writers, found);
+    Some(())
+}
+
+/// Gives `None` unless the group's present coordinator answered. As in Kafka, one that does not
+/// know yet that it is deposed may answer from what it has.
+async fn fetch(cluster: &Cluster, group: &str, require_stable: bool) -> Option<i64> {
+    let (broker, mut link) = coordinator_of(cluster, GROUP, group).await?;
     let topic = OffsetFetchRequestTopic::default()
         .with_name(name_of(COMMITTED))
         .with_partition_indexes(vec![0]);
     let request = OffsetFetchRequest::default()
         .with_group_id(GroupId(text(group)))
+        .with_require_stable(require_stable)
         .with_topics(Some(vec![topic]));
     cluster.is_up_to_date(broker.split()?.0).then_some(())?;
     let reply = link.call(&request).await?;
     let partition = reply.topics.first()?.partitions.first()?;
-    (reply.error_code == 0 && partition.error_code == 0).then(|| {
-        (cluster.history()).fetched_commit(group, &allowed, partition.committed_offset);
-    })
+    (reply.error_code == 0 && partition.error_code == 0).then_some(partition.committed_offset)
 }
 
 /// Moves from group to group, so that later commits do not cover up a lost one.
@@ -72,7 +95,7 @@ pub async fn run(cluster: &Cluster, name: &str) {
     let mut offset = 0;
     for number in 0_u32.. {
         let group = format!("{name}-{number}");
-        if let Some((_, mut link)) = coordinator(cluster, &group).await {
+        if let Some((_, mut link)) = coordinator_of(cluster, GROUP, &group).await {
             rest(cluster).await;
             for _ in 0..fastrand::u8(1..6) {
                 offset += 1;

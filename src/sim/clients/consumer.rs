@@ -6,10 +6,19 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 
+use super::isolation::Isolation;
 use super::{Link, back_off, operator, rest, route, text};
-use crate::batch;
+use crate::batch::{self, Outcome};
+use crate::model::BrokerId;
 use crate::sim::cluster::Cluster;
 use crate::sim::history::{Copy, Entry, Kind, Target, Value, Witness};
+
+/// What the ledger of a partition has for each marker and each record of a transaction. Compaction
+/// may remove it, and its transaction's checks say when.
+const OF_A_TRANSACTION: Entry = Entry {
+    key: u8::MAX - 1,
+    value: None,
+};
 
 struct Reader<'a> {
     cluster: &'a Cluster,
@@ -21,11 +30,16 @@ struct Reader<'a> {
     leader_epoch: i32,
     max_wait_ms: i32,
     max_bytes: i32,
+    committed_only: bool,
 }
 
 struct Fetched {
     records: Vec<(i64, Entry)>,
+    /// The offsets and keys of the records of committed transactions.
+    committed: Vec<(i64, u8)>,
     high_watermark: i64,
+    /// How far this consumer may read.
+    end: i64,
 }
 
 fn entry_of(record: batch::Record) -> Entry {
@@ -39,7 +53,29 @@ fn entry_of(record: batch::Record) -> Entry {
     }
 }
 
-impl Reader<'_> {
+fn broker_of(reader: Witness) -> BrokerId {
+    let (Witness::Consumer(broker) | Witness::Audit(broker)) = reader else {
+        unreachable!("a reader names its broker");
+    };
+    broker
+}
+
+impl<'a> Reader<'a> {
+    /// One that takes all there is, and does not wait.
+    async fn thorough(cluster: &'a Cluster, target: Target, witness: Witness) -> Option<Self> {
+        Some(Self {
+            cluster,
+            link: Link::open(broker_of(witness)).await?,
+            target,
+            witness,
+            rack: "elsewhere",
+            leader_epoch: -1,
+            max_wait_ms: 0,
+            max_bytes: 1 << 20,
+            committed_only: cluster.history().has_transactions(),
+        })
+    }
+
     /// Moves `position` past what it returns. The inner `None` says that it is out of range.
     async fn fetch(&mut self, position: &mut i64) -> Option<Option<Fetched>> {
         let partition = FetchPartition::default()
@@ -53,6 +89,7 @@ impl Reader<'_> {
         let request = FetchRequest::default()
             .with_max_wait_ms(self.max_wait_ms)
             .with_min_bytes(1)
+            .with_isolation_level(self.committed_only.into())
             .with_rack_id(text(self.rack))
             .with_topics(vec![topic]);
         let reply = self.link.call(&request).await?;
@@ -63,11 +100,29 @@ impl Reader<'_> {
             Some(_) => return None,
         }
         let (from, mut records) = (*position, Vec::new());
+        let (mut isolation, mut committed) = (Isolation::new(reply), Vec::new());
+        let end = match self.committed_only {
+            true => reply.last_stable_offset,
+            false => reply.high_watermark,
+        };
         for batch in batch::split(reply.records.as_deref().unwrap_or_default()) {
             let (_, batch) = batch.expect("whole batches");
             let header = batch::verify(batch).expect("a sound batch");
-            assert!(header.last_offset().0 < reply.high_watermark);
-            let keep = |record: batch::Record| records.push((record.offset.0, entry_of(record)));
+            assert!(header.last_offset().0 < end.min(reply.high_watermark));
+            let is_judged = self.committed_only && header.is_transactional();
+            let outcome = is_judged.then(|| isolation.judge(&header, batch)).flatten();
+            let keep = |record: batch::Record| {
+                let offset = record.offset.0;
+                if !header.is_transactional() {
+                    return records.push((offset, entry_of(record)));
+                }
+                records.push((offset, OF_A_TRANSACTION));
+                if let Some(outcome) = outcome {
+                    let (entry, mut history) = (entry_of(record), self.cluster.history());
+                    history.judged(self.target, (offset, entry), outcome, self.witness);
+                    committed.extend((outcome == Outcome::Commit).then_some((offset, entry.key)));
+                }
+            };
             batch::for_each_record(batch, keep).expect("sound records");
             *position = header.last_offset().next().0.max(from);
         }
@@ -75,7 +130,9 @@ impl Reader<'_> {
         (self.cluster.history()).read(self.target, from, &records, self.witness);
         Some(Some(Fetched {
             records,
+            committed,
             high_watermark: reply.high_watermark,
+            end,
         }))
     }
 }
@@ -95,6 +152,7 @@ pub async fn run(cluster: &Cluster, kind: Kind, index: usize) {
             leader_epoch: fastrand::choice([-1, route.leader_epoch])?,
             max_wait_ms: fastrand::i32(100..450),
             max_bytes: fastrand::i32(500..20_000),
+            committed_only: cluster.history().has_transactions() && fastrand::u8(..4) > 0,
         };
         position = (position - fastrand::i64(0..30)).max(0);
         for _ in 0..fastrand::u8(5..30) {
@@ -112,21 +170,24 @@ pub async fn run(cluster: &Cluster, kind: Kind, index: usize) {
     }
 }
 
+/// Whether the leader's last stable offset has reached its high watermark.
+pub async fn is_stable(cluster: &Cluster, target: Target) -> Option<bool> {
+    let (broker, mut position) = (
+        cluster.leader(target)?,
+        operator::log_start(cluster, target).await?,
+    );
+    let mut reader = Reader::thorough(cluster, target, Witness::Audit(broker)).await?;
+    reader.max_bytes = 1;
+    let fetched = reader.fetch(&mut position).await??;
+    Some(fetched.end == fetched.high_watermark)
+}
+
 /// Reads all that one replica shows. Gives `None` unless that reaches `end`.
 pub async fn read_all(cluster: &Cluster, target: Target, by: Witness, end: i64) -> Option<Copy> {
-    let (Witness::Consumer(broker) | Witness::Audit(broker)) = by else {
-        unreachable!("a reader names its broker");
-    };
-    let mut reader = Reader {
-        cluster,
-        link: Link::open(broker).await?,
-        target,
-        witness: by,
-        rack: "elsewhere",
-        leader_epoch: -1,
-        max_wait_ms: 0,
-        max_bytes: 1 << 20,
-    };
+    let (mut reader, mut committed) = (
+        Reader::thorough(cluster, target, by).await?,
+        BTreeMap::new(),
+    );
     let (mut position, mut records, mut start) = (0, BTreeMap::new(), 0);
     loop {
         let from = position;
@@ -137,9 +198,11 @@ pub async fn read_all(cluster: &Cluster, target: Target, by: Witness, end: i64) 
             continue;
         };
         records.extend(fetched.records);
+        committed.extend(fetched.committed);
         if position == from {
-            return (fetched.high_watermark >= end).then_some(Copy {
-                broker,
+            return (fetched.end >= end).then_some(Copy {
+                broker: broker_of(by),
+                committed,
                 start,
                 records,
             });

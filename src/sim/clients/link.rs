@@ -10,6 +10,7 @@ use crate::model::BrokerId;
 use crate::runtime::timeout;
 use crate::sim::node::address_of;
 use crate::sim::world::{Stream, net};
+use crate::transaction::Protocol;
 
 /// Calls give `None` after any failure, and the link is then of no more use.
 pub struct Link {
@@ -18,14 +19,19 @@ pub struct Link {
     input: Vec<u8>,
     /// How long it waits to send, and for each reply.
     pub patience: Duration,
+    /// That of transactions, which decides some versions.
+    pub protocol: Protocol,
 }
 
 /// Topics go by their ids where they can, so that a deleted one is not taken for its successor.
-fn version<R: Request>() -> i16 {
+fn version<R: Request>(protocol: Protocol) -> i16 {
     match ApiKey::try_from(R::KEY).expect("a request of Kafka's") {
+        ApiKey::Produce if protocol == Protocol::V1 => 11,
+        ApiKey::EndTxn | ApiKey::TxnOffsetCommit if protocol == Protocol::V1 => 4,
+        ApiKey::EndTxn | ApiKey::TxnOffsetCommit => 5,
         ApiKey::Produce | ApiKey::Fetch | ApiKey::Metadata => 13,
         ApiKey::OffsetCommit | ApiKey::OffsetFetch | ApiKey::ListOffsets => 7,
-        ApiKey::FindCoordinator | ApiKey::InitProducerId => 3,
+        ApiKey::FindCoordinator | ApiKey::InitProducerId | ApiKey::AddPartitionsToTxn => 3,
         _ => R::VERSIONS.max,
     }
 }
@@ -40,6 +46,7 @@ impl Link {
             session: Session::new(format!("{host}:{port}").parse().expect("an address")),
             input: Vec::new(),
             patience,
+            protocol: Protocol::V2,
         })
     }
 
@@ -54,7 +61,9 @@ impl Link {
 
     pub async fn send<R: Request>(&mut self, request: &R) -> Option<()> {
         let mut frame = Vec::new();
-        let written = self.session.write(request, version::<R>(), &mut frame);
+        let written = self
+            .session
+            .write(request, version::<R>(self.protocol), &mut frame);
         written.expect("a request that its version can carry");
         timeout(self.patience, self.stream.write(&frame))
             .await?
@@ -65,7 +74,7 @@ impl Link {
         let length = timeout(self.patience, self.fill()).await??;
         let reply = self
             .session
-            .read::<R>(version::<R>(), &self.input[..length]);
+            .read::<R>(version::<R>(self.protocol), &self.input[..length]);
         self.input.drain(..length);
         Some(reply.expect("a well-formed reply"))
     }

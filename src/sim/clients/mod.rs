@@ -4,9 +4,12 @@
 
 pub mod committer;
 pub mod consumer;
+mod isolation;
 mod link;
 pub mod operator;
 pub mod producer;
+pub mod transactions;
+pub mod transactor;
 
 use std::time::Duration;
 

@@ -164,7 +164,7 @@ async fn delete_while_away(stage: &Stage) {
     }
 }
 
-const COMPACTED: [(&str, &str); 4] = [
+pub const COMPACTED: [(&str, &str); 4] = [
     ("cleanup.policy", "compact"),
     ("segment.ms", "200"),
     ("delete.retention.ms", "300"),

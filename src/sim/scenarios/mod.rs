@@ -5,6 +5,7 @@ mod logs;
 mod losses;
 mod quorum;
 mod stage;
+mod transactions;
 
 use std::rc::Rc;
 
