@@ -61,7 +61,7 @@ impl Partition {
         prospects.unwrap_or(Err(Declined::NotLeader))
     }
 
-    fn holds_lease(&self) -> bool {
+    pub(super) fn holds_lease(&self) -> bool {
         self.home.lease.holds(runtime::now()) || !Guard::Lease.holds()
     }
 

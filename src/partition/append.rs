@@ -134,6 +134,10 @@ impl Partition {
         if let Ok(Some(original)) = checked {
             return Ok(Some(original));
         }
+        // A leader that has been replaced lacks the batches that its successor took.
+        if checked.is_err() && self.is_replicated() && !self.holds_lease() {
+            return Err(Declined::NotLeader.into());
+        }
         match permit {
             Some(permit) => self.check_permit(Identity::of(header), permit)?,
             None if is_open => return Err(TransactionError::Outside.into()),
