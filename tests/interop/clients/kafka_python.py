@@ -1,6 +1,7 @@
 """The client program for kafka-python."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 
 from kafka import (
@@ -13,7 +14,7 @@ from kafka import (
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.coordinator.assignors.range import RangePartitionAssignor
-from kafka.errors import BrokerResponseError
+from kafka.errors import BrokerResponseError, KafkaConnectionError
 
 from ..records import Record
 from .contract import Membership, Partition, report, run
@@ -87,8 +88,10 @@ class KafkaPython:
         # during that second SyncGroup, the library drops the assignment and never asks for another.
         consumer.partitions_for_topic(membership.topic)
         while stay():
-            for records in consumer.poll(timeout_ms=100).values():
-                yield from map(_record, records)
+            # While the broker is down, the search for the coordinator can raise this.
+            with suppress(KafkaConnectionError):
+                for records in consumer.poll(timeout_ms=100).values():
+                    yield from map(_record, records)
         consumer.close()
 
     @cached_property
