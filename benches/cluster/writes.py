@@ -1,8 +1,11 @@
 """Writes to three replicas: as fast as they go, at a steady rate, and for a long time."""
 
+import os
+import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 
 from ..loads import BATCHES, LATENCY, Figure, Load
 from ..measure import COLD_START_FACTOR, MAX_RUN_BYTES, RAMP_S, Figures, calm_disk
@@ -20,6 +23,7 @@ _SHORT_LIVED = {
     "file.delete.delay.ms": "100",
 }
 _SAMPLE_INTERVAL_S = 1
+_JVM_WARM_UP_S = 12
 
 
 def _run(rig: Rig, load: Load, options: str = "") -> Figures:
@@ -31,11 +35,32 @@ def _run(rig: Rig, load: Load, options: str = "") -> Figures:
 
 
 def _warm_up(rig: Rig) -> None:
-    """With the heaviest load, which gives a JIT compiler most to go on."""
-    if "writes" not in rig.warmed:
-        for _ in range(rig.plan.warm_up_runs * COLD_START_FACTOR):
-            _run(rig, BATCHES, "--no-verify")
-        rig.warmed.add("writes")
+    """With the heaviest load, which gives a JIT compiler most to go on.
+
+    Three JVMs that share a CPU leave their compilers almost none of it, so they get all for now.
+    """
+    if "writes" in rig.warmed:
+        return
+    pids = [node.pid for node in rig.cluster.nodes.values() if rig.is_kafka]
+    pinned = [os.sched_getaffinity(pid) for pid in pids]
+    for pid in pids:
+        _pin(pid, os.sched_getaffinity(0))
+    topic = rig.create(_PARTITIONS, _SHORT_LIVED)
+    seconds = _JVM_WARM_UP_S if rig.is_kafka else rig.plan.seconds / COLD_START_FACTOR
+    for _ in range(rig.plan.warm_up_runs * COLD_START_FACTOR):
+        load = f"produce {BATCHES.produce} --duration {seconds} --no-verify"
+        rate = rig.client(topic, load).figures()["mb_per_s"]
+        print(f"warm-up: MB/s {rate:,.2f}", file=sys.stderr)
+    rig.delete(topic)
+    for pid, cpus in zip(pids, pinned, strict=True):
+        _pin(pid, cpus)
+    rig.warmed.add("writes")
+
+
+def _pin(pid: int, cpus: set[int]) -> None:
+    for thread in os.listdir(f"/proc/{pid}/task"):
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread), cpus)
 
 
 def _throughput(rig: Rig) -> Iterator[Figures]:

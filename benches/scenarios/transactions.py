@@ -118,7 +118,7 @@ TRANSACTION_SCENARIOS = (
         ),
         run=partial(_transact, _PRODUCERS),
         # Kafka's JVM meets this code cold.
-        warm_ups=5,
+        warm_ups=30,
     ),
     Scenario(
         "transaction-latency",
