@@ -246,7 +246,8 @@ impl History {
     fn stale(ledger: &Ledger, copy: &Copy) -> Option<(Breach, String)> {
         let last = copy
             .records
-            .iter()
+            // Retention may overtake the reading.
+            .range(copy.start..)
             .map(|(&at, entry)| (entry.key, (at, entry)));
         let last: BTreeMap<_, _> = last.collect();
         last.into_iter().find_map(|(key, (offset, entry))| {

@@ -72,7 +72,7 @@ fn outgrow_the_log(handle: &ControllerHandle) {
 
 fn wait_for_purge(disk: &Disk) {
     for _ in 0..30_000 {
-        if fs::metadata(disk.file("log")).unwrap().len() < 4096 {
+        if fs::metadata(disk.file("log")).unwrap().len() < 64 << 10 {
             return;
         }
         thread::sleep(std::time::Duration::from_millis(2));

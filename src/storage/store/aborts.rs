@@ -62,6 +62,10 @@ impl Store {
     ) -> Result<(Found, Vec<Abort>), Unavailable> {
         let before = pieces.len();
         loop {
+            // Such records may still be in their segment, but their aborts are no longer told.
+            if want.offset < log.start_offset() {
+                return Err(Unavailable::Deleted);
+            }
             let known_from = log.aborts_from();
             let found = self.read(log, want, pieces).await?;
             if found.bytes == 0 {

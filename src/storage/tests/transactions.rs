@@ -301,6 +301,25 @@ fn the_last_stable_offset_waits_for_the_markers_replication_and_a_cut_reopens_th
 }
 
 #[test]
+fn a_read_that_the_logs_start_has_overtaken_shows_no_aborted_record() {
+    let node = Node::with_transactions(1);
+    node.play(&[Write(Some(1), 0), End(1, Outcome::Abort), Write(None, 0)]);
+    let read = node.first(async move |c| {
+        c.store.delete_before(&c.log, Offset(2)).await?;
+        let want = Want {
+            offset: Offset(0),
+            before: Offset(3),
+            max_bytes: 1 << 20,
+            at_least_one: true,
+            files: false,
+        };
+        let read = c.store.read_committed(&c.log, want, &mut Vec::new()).await;
+        Ok::<_, Unavailable>(read.err())
+    });
+    assert_eq!(read.unwrap(), Some(Unavailable::Deleted));
+}
+
+#[test]
 fn markers_go_only_after_their_records_and_once_every_replica_has_cleaned_past_them() {
     let node = Node::with_transactions(1);
     let ended = |key, outcome| [Write(Some(1), key), End(1, outcome)];
