@@ -16,6 +16,8 @@ pub mod runtime;
 pub mod metadata;
 pub mod storage;
 
+pub mod security;
+
 pub mod peer;
 
 pub mod controller;

@@ -1,0 +1,7 @@
+//! Who is at the other end of a connection, and what they may do.
+
+mod identity;
+mod secret;
+
+pub use identity::{Identity, Principal};
+pub use secret::Secret;
