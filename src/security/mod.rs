@@ -1,6 +1,7 @@
 //! Who is at the other end of a connection, and what they may do.
 
 mod identity;
+pub mod sasl;
 mod secret;
 
 pub use identity::{Identity, Principal};

@@ -1,0 +1,110 @@
+//! A client's bearer token: read from a file, or got with OAuth's client credentials grant.
+
+use std::time::{Duration, Instant};
+
+use base64::prelude::*;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::endpoint::{Endpoint, EndpointError};
+use super::jaas::Options;
+use super::{CredentialsError, Lookup};
+
+const URL_KEY: &str = "sasl.oauthbearer.token.endpoint.url";
+
+/// A token is replaced after this part of its life. Sessions are renewed later than that, so they
+/// are renewed with a new one.
+const USED_PART: f64 = 0.5;
+
+#[derive(Default)]
+pub(super) struct Bearer {
+    /// Absent for a token that was given as it is.
+    source: Option<Source>,
+    /// Held while the source is asked, so that many connections ask once.
+    good_until: Mutex<Option<Instant>>,
+    token: Mutex<String>,
+    /// Each is `name=value` and a separator.
+    pub extensions: String,
+}
+
+struct Source {
+    endpoint: Endpoint,
+    authorization: String,
+    scope: Option<String>,
+}
+
+impl Bearer {
+    pub fn fixed(token: &str) -> Self {
+        Self {
+            token: Mutex::new(token.into()),
+            ..Self::default()
+        }
+    }
+
+    pub fn from_properties(get: Lookup, jaas: &Options) -> Result<Self, CredentialsError> {
+        let url = get(URL_KEY).ok_or(CredentialsError::Missing(URL_KEY))?;
+        let endpoint = Endpoint::parse(&url);
+        let endpoint = endpoint.ok_or(CredentialsError::Invalid(URL_KEY, Endpoint::EXPECTED))?;
+        // Java's key, librdkafka's, and the option that Java had before.
+        let find = |key: &'static str, option: &str| {
+            (get(key).or_else(|| get(&key.replace("credentials.client.", ""))))
+                .or(jaas.get(option).map(String::from))
+                .ok_or(CredentialsError::Missing(key))
+        };
+        let mut authorization = String::new();
+        if let Endpoint::Web(_) = endpoint {
+            let id = find("sasl.oauthbearer.client.credentials.client.id", "clientId")?;
+            let secret = "sasl.oauthbearer.client.credentials.client.secret";
+            let pair = format!("{id}:{}", find(secret, "clientSecret")?);
+            authorization = format!("Basic {}", BASE64_STANDARD.encode(pair));
+        }
+        let extension = |(name, value)| format!("{name}={value}\x01");
+        Ok(Self {
+            source: Some(Source {
+                endpoint,
+                authorization,
+                scope: find("sasl.oauthbearer.scope", "scope").ok(),
+            }),
+            extensions: jaas.with_prefix("extension_").map(extension).collect(),
+            ..Self::default()
+        })
+    }
+
+    pub fn token(&self) -> String {
+        self.token.lock().clone()
+    }
+
+    pub fn refresh(&self, now: Instant) -> Result<(), EndpointError> {
+        let mut good_until = self.good_until.lock();
+        if let Some(source) = &self.source
+            && good_until.is_none_or(|until| until <= now)
+        {
+            let (token, life) = source.fetch()?;
+            *self.token.lock() = token;
+            *good_until = Some(now + life.mul_f64(USED_PART));
+        }
+        Ok(())
+    }
+}
+
+impl Source {
+    /// A token of unknown life, as in a file, is fetched again for each login.
+    fn fetch(&self) -> Result<(String, Duration), EndpointError> {
+        let mut fields = vec![("grant_type", "client_credentials")];
+        fields.extend(self.scope.as_deref().map(|scope| ("scope", scope)));
+        let text = self.endpoint.read(Some((&self.authorization, &fields)))?;
+        let (token, seconds) = match self.endpoint {
+            Endpoint::File(_) => (text, 0),
+            Endpoint::Web(_) => {
+                let reply: Value = serde_json::from_str(&text).unwrap_or_default();
+                let seconds = reply["expires_in"].as_u64().unwrap_or(0);
+                let token = reply["access_token"].as_str().unwrap_or("");
+                (token.into(), seconds.min(u32::MAX.into()))
+            }
+        };
+        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(self.endpoint.error("it gives no access token"));
+        }
+        Ok((token, Duration::from_secs(seconds)))
+    }
+}
