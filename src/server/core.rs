@@ -94,6 +94,8 @@ async fn accept(
     permits: Arc<Semaphore>,
     all: Connections,
 ) {
+    // Until then Metadata could name no broker at all, and some clients die of that.
+    context.cluster.until_unfenced().await;
     let guests = Meter::default();
     loop {
         runtime::yield_if_due().await;

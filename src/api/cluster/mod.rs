@@ -79,6 +79,12 @@ impl Cluster {
         &self.listener
     }
 
+    pub async fn until_unfenced(&self) {
+        let is_unfenced = |node: &Arc<Node>| node.state != NodeState::Fenced;
+        let holds = |image: &Arc<Image>| image.node(self.config.node_id).is_some_and(is_unfenced);
+        drop(self.controller.images().wait_for(holds).await);
+    }
+
     /// Whom clients are told to send admin requests. Any listed broker will do, so if possible the
     /// one that they asked.
     pub(super) fn controller_id(&self, image: &Image) -> BrokerId {
