@@ -43,6 +43,9 @@ pub(super) struct Rules {
     /// Until when the tombstones stay that this pass is the first to meet.
     pub horizon: Timestamp,
     pub tombstones_before: Offset,
+    /// Every replica has compacted as far as this one had. One that is behind may still have a
+    /// transaction's records, and hand them to a replica that then takes the rest from this one.
+    pub markers_may_go: bool,
     /// The base offset of each producer's last batch, in order. Its header stays.
     pub last_batches: Vec<Offset>,
     pub index_interval: u64,
@@ -193,7 +196,7 @@ fn clean<'a>(
         && header.delete_horizon().is_some_and(|at| at <= rules.now);
     let keep = |record: &Record| {
         if header.is_control() {
-            return !expired;
+            return !(expired && rules.markers_may_go);
         }
         record.offset >= keys.end()
             || (keys.is_latest(record) && (record.value.is_some() || !expired))

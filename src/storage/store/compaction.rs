@@ -95,6 +95,7 @@ impl Store {
             now,
             horizon: Timestamp(now.0.saturating_add(policy.tombstone_ms)),
             tombstones_before: policy.tombstones_before,
+            markers_may_go: policy.tombstones_before >= state.first_dirty,
             last_batches: state.producers.last_batches(),
             index_interval: state.index_interval,
         };

@@ -326,11 +326,12 @@ fn markers_go_only_after_their_records_and_once_every_replica_has_cleaned_past_t
     let [kept, shadowed] = [1, 0].map(|key| ended(key, Outcome::Commit));
     let mut history = [kept, shadowed, ended(1, Outcome::Abort)].concat();
     node.play(&history);
-    let held = CompactionPolicy {
-        tombstones_before: Offset(0),
+    // The second has passed the markers, but not what has replaced their records.
+    let [held, behind] = [0, 6].map(|cleaned| CompactionPolicy {
+        tombstones_before: Offset(cleaned),
         ..COMPACTION
-    };
-    for (policy, markers) in [(held, 3), (held, 3), (COMPACTION, 1)] {
+    });
+    for (policy, markers) in [(held, 3), (held, 3), (behind, 3), (COMPACTION, 1)] {
         let filler = [Write(None, 0); 80];
         node.play(&filler);
         history.extend(filler);
