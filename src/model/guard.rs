@@ -39,6 +39,8 @@ pub enum Guard {
     OwnMemory,
     /// A tombstone or a marker stays until every replica has compacted past it.
     TombstonesWait,
+    /// A replica that starts over learns who wrote the batches that it will never copy.
+    HandedProducers,
     /// A commit that has failed is not counted.
     FinalFailure,
     /// Under KIP-890, the end of a transaction raises its producer's epoch.

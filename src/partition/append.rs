@@ -1,15 +1,16 @@
 //! A leader's appends: producers' batches, and the broker's own.
 
 use super::acks::{Acks, Declined, Receipt};
-use super::sequence::{self, SequenceError};
+use super::sequence::{self, Retry, SequenceError};
 use super::{Partition, Permit, Settings, Term, TransactionError, heavy};
 use crate::batch::{self, Damage, HEADER_BYTES, Header, Identity, Refusal, Valid};
 use crate::model::{Offset, ProducerId, Timestamp};
-use crate::storage::{AppendPolicy, StoredBatch};
+use crate::storage::AppendPolicy;
 
 /// A batch that is in the log, now or from an earlier try.
 #[derive(Clone, Copy, Debug)]
 pub struct Appended {
+    /// [`Offset::NONE`] for a retry whose original is no longer remembered.
     pub base_offset: Offset,
     pub log_append_time: Option<Timestamp>,
     /// The producer may be told only when [`Partition::poll_ack`] allows.
@@ -95,14 +96,22 @@ impl Partition {
         admitted.map_err(Declined::from)?;
 
         if header.has_producer_id()
-            && let Some(original) = self.check_producer(&header, permit, now)?
+            && let Some(retry) = self.check_producer(&header, permit, now)?
         {
+            let (base_offset, log_append_time, awaited) = match retry {
+                // Kafka sends the time whichever clock the topic uses.
+                Retry::Of(batch) => (
+                    batch.base_offset,
+                    Some(batch.max_timestamp),
+                    batch.base_offset,
+                ),
+                Retry::Before(offset) => (Offset::NONE, None, offset),
+            };
             return Ok(Appended {
-                base_offset: original.base_offset,
-                // Kafka sends this whichever clock the topic uses.
-                log_append_time: Some(original.max_timestamp),
+                base_offset,
+                log_append_time,
                 receipt: Receipt {
-                    ticket: self.log.ticket_for(original.base_offset),
+                    ticket: self.log.ticket_for(awaited),
                     term,
                 },
                 records: 0,
@@ -116,13 +125,12 @@ impl Partition {
         })
     }
 
-    /// Returns the original if the batch is a retry.
     fn check_producer(
         &self,
         header: &Header,
         permit: Option<Permit>,
         now: Timestamp,
-    ) -> Result<Option<StoredBatch>, AppendError> {
+    ) -> Result<Option<Retry>, AppendError> {
         let (id, producers) = (header.producer_id(), self.log.producers());
         let is_open = self.log.transactions().open(id).is_some();
         let silent_since = if is_open {
@@ -131,8 +139,8 @@ impl Partition {
             self.silent_since(now)
         };
         let checked = sequence::check(&producers, header, silent_since);
-        if let Ok(Some(original)) = checked {
-            return Ok(Some(original));
+        if let Ok(Some(retry)) = checked {
+            return Ok(Some(retry));
         }
         // A leader that has been replaced lacks the batches that its successor took.
         if checked.is_err() && self.is_replicated() && !self.holds_lease() {

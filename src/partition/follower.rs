@@ -7,7 +7,7 @@ use super::role::{Feed, Role};
 use crate::batch::{self, Damage, HEADER_BYTES};
 use crate::model::{BrokerId, Guard, LeaderEpoch, Offset, Timestamp};
 use crate::peer::{Marks, Position, Stop};
-use crate::storage::Unavailable;
+use crate::storage::{Producers, Unavailable};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum CopyError {
@@ -76,17 +76,28 @@ impl Partition {
         self.store.delete_before(&self.log, start).await
     }
 
-    /// Does what the leader of `epoch` has asked for, unless that epoch is over.
-    pub async fn cut(&self, epoch: LeaderEpoch, stop: Stop) -> Result<(), Unavailable> {
+    /// Does what the leader of `epoch` has asked for, unless that epoch is over. A log that is
+    /// emptied goes on with the producers that the leader has `handed` over, or else with its own.
+    pub async fn cut(
+        &self,
+        epoch: LeaderEpoch,
+        stop: Stop,
+        handed: Option<Producers>,
+    ) -> Result<(), Unavailable> {
         if self.leader_to_follow().is_none() || self.epoch.get() != epoch {
             return Ok(());
         }
         self.become_a(Role::Cutting);
         let (store, log, now) = (&self.store, &self.log, Timestamp::now());
         let end = log.end_offset();
+        let restart = async |start| {
+            let producers = handed.filter(|_| Guard::HandedProducers.holds());
+            let producers = producers.unwrap_or_else(|| log.producers().clone());
+            store.restart_with(log, start, &producers, now).await
+        };
         let outcome = match stop {
             Stop::NotNow => Ok(()),
-            Stop::StartOver(start) => store.restart_at(log, start, now).await,
+            Stop::StartOver(start) => restart(start).await,
             Stop::Diverged(shared, leaders_end) => {
                 // The shared epoch may end sooner here, or be missing. Then the next round goes on.
                 let own_end = log.epochs().around(shared).1.unwrap_or(end);
@@ -97,7 +108,7 @@ impl Partition {
                 match kept > log.start_offset() {
                     true => store.truncate(log, kept, now).await,
                     // This also forgets the last epoch of a log that is empty already.
-                    false => store.restart_at(log, kept, now).await,
+                    false => restart(kept).await,
                 }
             }
         };

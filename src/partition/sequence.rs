@@ -1,7 +1,7 @@
 //! Idempotence: whether a batch is its producer's next, a retry, or out of order.
 
 use crate::batch::Header;
-use crate::model::{ProducerId, Timestamp};
+use crate::model::{Offset, ProducerId, Timestamp};
 use crate::storage::{ProducerState, Producers, StoredBatch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -10,6 +10,14 @@ pub enum SequenceError {
     StaleEpoch { sent: i16, current: i16 },
     #[error("the batch starts at sequence {sent}, and the next is {expected}")]
     OutOfOrder { sent: i32, expected: i32 },
+}
+
+/// A batch that is in the log already.
+pub(super) enum Retry {
+    Of(StoredBatch),
+    /// The original lies before this offset. Java's producer limits its requests for each
+    /// connection, so a new leader can take any number while the old one has yet to answer.
+    Before(Offset),
 }
 
 pub(super) fn known(
@@ -22,13 +30,13 @@ pub(super) fn known(
         .filter(|producer| producer.last_seen > silent_since)
 }
 
-/// Returns the original if the batch is a retry. As in Kafka, a producer that is unknown, or was
-/// last seen before `silent_since`, may start at any sequence.
+/// As in Kafka, a producer that is unknown, or was last seen before `silent_since`, may start at
+/// any sequence.
 pub(super) fn check(
     producers: &Producers,
     header: &Header,
     silent_since: Timestamp,
-) -> Result<Option<StoredBatch>, SequenceError> {
+) -> Result<Option<Retry>, SequenceError> {
     let Some(producer) = known(producers, header.producer_id(), silent_since) else {
         return Ok(None);
     };
@@ -41,7 +49,10 @@ pub(super) fn check(
             let same =
                 |batch: &&StoredBatch| (batch.first_sequence, batch.last_sequence) == sequences;
             if let Some(original) = producer.batches().find(same) {
-                return Ok(Some(*original));
+                return Ok(Some(Retry::Of(*original)));
+            }
+            if producer.has_forgotten(sequences) {
+                return Ok(Some(Retry::Before(producer.latest().base_offset)));
             }
             producer.latest().last_sequence.wrapping_add(1) & i32::MAX
         }

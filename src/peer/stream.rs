@@ -92,6 +92,7 @@ pub enum ToFollower {
     /// The batches follow.
     Records(StreamId, Marks, Pace),
     Marks(StreamId, Marks),
+    /// After [`Stop::StartOver`] follows what the leader knows of the producers before that offset.
     Stop(StreamId, Stop),
 }
 

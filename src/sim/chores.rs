@@ -137,7 +137,7 @@ impl Operator<'_> {
             }
             Chore::DeleteRecords => {
                 let target = self.any_of(|target| target.kind == Kind::Trimmed)?;
-                operator::delete_records(cluster, target).await
+                operator::delete_records(cluster, target, fastrand::i64(0..20)).await
             }
         }
     }

@@ -11,6 +11,9 @@ use crate::model::{Offset, ProducerId, Timestamp};
 /// A client has at most this many batches in flight, so a retry is one of them.
 const BATCHES_REMEMBERED: usize = 5;
 
+/// Sequences wrap around, so only those in the nearer half can be told from later ones.
+const MAX_UNBROKEN: i32 = 1 << 30;
+
 /// Past this many producers in a partition, the tenth that has been silent longest is forgotten,
 /// as if it had expired. One with an open transaction is not.
 pub(super) const MAX_PRODUCERS: usize = 10_000;
@@ -25,6 +28,9 @@ pub struct ProducerState {
     pub last_seen: Timestamp,
     /// Of this epoch, oldest first; never empty. After a cut it may hold only a stand-in.
     batches: VecDeque<StoredBatch>,
+    /// How many sequences up to the latest are known to have been stored without a gap.
+    #[serde(skip)]
+    unbroken: i32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,7 +49,7 @@ impl StoredBatch {
     fn stand_in_before(self) -> Self {
         Self {
             first_sequence: Self::NO_SEQUENCE,
-            last_sequence: self.first_sequence.wrapping_sub(1) & i32::MAX,
+            last_sequence: distance(1, self.first_sequence),
             ..self
         }
     }
@@ -53,7 +59,18 @@ impl StoredBatch {
     }
 }
 
+fn distance(from: i32, to: i32) -> i32 {
+    to.wrapping_sub(from) & i32::MAX
+}
+
 impl ProducerState {
+    /// Whether these sequences were stored before all the batches that are remembered.
+    pub fn has_forgotten(&self, (first, last): (i32, i32)) -> bool {
+        let age = |sequence| distance(sequence, self.latest().last_sequence);
+        let oldest_remembered = age(self.batches[0].first_sequence);
+        oldest_remembered < age(last) && age(last) <= age(first) && age(first) < self.unbroken
+    }
+
     pub fn batches(&self) -> impl Iterator<Item = &StoredBatch> {
         self.batches.iter().filter(|batch| !batch.is_stand_in())
     }
@@ -98,6 +115,7 @@ impl Producers {
             epoch,
             last_seen: now,
             batches: VecDeque::new(),
+            unbroken: 0,
         });
         if std::mem::replace(&mut producer.epoch, epoch) != epoch
             || producer
@@ -107,13 +125,20 @@ impl Producers {
         {
             producer.batches.clear();
         }
-        if producer.batches.len() == BATCHES_REMEMBERED {
+        let (first, last) = (header.base_sequence(), header.last_sequence());
+        let follows = |latest: &StoredBatch| distance(latest.last_sequence, first) == 1;
+        let before = match producer.batches.back().is_some_and(follows) {
+            true => producer.unbroken,
+            false => 0,
+        };
+        producer.unbroken = MAX_UNBROKEN.min((before + 1).saturating_add(distance(first, last)));
+        if producer.batches.len() >= BATCHES_REMEMBERED {
             producer.batches.pop_front();
         }
         producer.last_seen = now;
         producer.batches.push_back(StoredBatch {
-            first_sequence: header.base_sequence(),
-            last_sequence: header.last_sequence(),
+            first_sequence: first,
+            last_sequence: last,
             base_offset: header.base_offset(),
             max_timestamp: header.max_timestamp(),
         });
@@ -129,13 +154,31 @@ impl Producers {
     /// Forgets the batches from `end` on. A producer has no more in flight than are remembered, so
     /// whichever it may send again is still known, or is the next.
     pub(super) fn cut(&mut self, end: Offset) {
-        for ProducerState { batches, .. } in self.0.values_mut() {
+        for producer in self.0.values_mut() {
+            if producer.latest().base_offset >= end {
+                producer.unbroken = 0;
+            }
+            let batches = &mut producer.batches;
             let oldest = batches[0];
             batches.retain(|batch| batch.base_offset < end || batch.is_stand_in());
             if batches.is_empty() {
                 batches.push_back(oldest.stand_in_before());
             }
         }
+    }
+
+    /// What a log that starts at `start` cannot learn from its own batches.
+    pub fn before(&self, start: Offset) -> Self {
+        let earlier = |(id, producer): (_, &ProducerState)| {
+            let batches = producer.batches.iter().filter(|b| b.base_offset < start);
+            let earlier = ProducerState {
+                batches: batches.copied().collect(),
+                unbroken: 0,
+                ..*producer
+            };
+            (!earlier.batches.is_empty()).then_some((id, earlier))
+        };
+        Self(self.iter().filter_map(earlier).collect())
     }
 
     pub(super) fn expire(&mut self, silent_since: Timestamp, transactions: &Transactions) {

@@ -24,6 +24,12 @@ const DIFFERENCES: &[Difference] = &[
         kafka: "error_code: 3,",
         bobbin: "leader_id",
     },
+    // Kafka's answer makes a Java producer retry until its delivery timeout.
+    Difference {
+        steps: &["first, forgotten"],
+        kafka: "error_code: 45,",
+        bobbin: "error_code: 46,",
+    },
     // Bobbin's own topic setting.
     Difference {
         steps: &["inherited settings that Kafka lacks"],

@@ -154,7 +154,7 @@ def _acknowledged_records_are_where_they_were_put(history: History) -> Iterator[
     values = set(stored.values())
     for event in history.sent():
         place = (event.partition, event.offset)
-        # librdkafka has no offset for a batch that it knows to be stored by a later one's reply.
+        # There is no offset for an old duplicate, nor for one that a later reply vouches for.
         is_there = event.value in values if event.offset < 0 else stored.get(place) == event.value
         if event.kind == "acked" and not is_there:
             kind = "moved" if event.value in values else "lost"

@@ -12,7 +12,7 @@ use kafka_protocol::ResponseError;
 use super::Context;
 use super::errors::for_old_client;
 use crate::metadata::is_internal_topic;
-use crate::model::Timestamp;
+use crate::model::{Offset, Timestamp};
 use crate::partition::{
     Acks, AppendError, Appended, Declined, Partition, Permit, Receipt, SequenceError,
 };
@@ -101,8 +101,10 @@ impl Appends {
                             index,
                             base_offset: appended.base_offset,
                             log_append_time: appended.log_append_time,
-                            log_start_offset: crate::model::Offset::NONE,
-                            failure: None,
+                            log_start_offset: Offset::NONE,
+                            // Clients take this for a success without an offset.
+                            failure: (appended.base_offset == Offset::NONE)
+                                .then(|| Box::new(ResponseError::DuplicateSequenceNumber.into())),
                         }
                     }
                     Err(failure) => {

@@ -11,7 +11,7 @@ use crate::partition::{CopyError, Feed, Partition};
 use crate::peer::{Marks, Progress, Stop, StreamId, ToLeader};
 use crate::runtime::{self, Signal};
 use crate::shard::Shard;
-use crate::storage::Unavailable;
+use crate::storage::{Producers, Unavailable};
 
 /// After a refusal. The pause doubles, up to the second value, while streams keep failing.
 const RETRY_PAUSE: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(500)];
@@ -39,7 +39,7 @@ pub(super) struct Intake {
 pub(super) enum Outcome {
     /// The partition has another epoch, or has left this core.
     Superseded,
-    Stopped(Stop),
+    Stopped(Stop, Option<Producers>),
     Failed(CopyError),
 }
 
@@ -58,15 +58,15 @@ impl Shard {
             if intake.leaders_start.get().is_some() {
                 pause = RETRY_PAUSE[0];
             }
-            let cut = async |stop| partition.cut(epoch, stop).await.map_err(CopyError::from);
+            let cut = async |stop, handed| Ok(partition.cut(epoch, stop, handed).await?);
             let mended = match outcome {
                 Outcome::Superseded => continue,
-                Outcome::Stopped(Stop::NotNow) => Ok(()),
-                Outcome::Stopped(stop) => cut(stop).await,
+                Outcome::Stopped(Stop::NotNow, _) => Ok(()),
+                Outcome::Stopped(stop, handed) => cut(stop, handed).await,
                 // The leader's log starts inside this batch, and a log holds whole ones.
                 Outcome::Failed(CopyError::Overlap(base)) if partition.log().size() == 0 => {
                     resume = Some((epoch, partition.log().end_offset()));
-                    cut(Stop::StartOver(base)).await
+                    cut(Stop::StartOver(base), None).await
                 }
                 Outcome::Failed(cause) => Err(cause),
             };
@@ -158,7 +158,7 @@ impl Intake {
             return;
         }
         self.link.remove(self.id);
-        if !matches!(outcome, Outcome::Stopped(_)) {
+        if !matches!(outcome, Outcome::Stopped(..)) {
             self.link.say(ToLeader::Leave(self.id));
         }
         self.outcome.set(Some(outcome));

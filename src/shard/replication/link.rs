@@ -79,7 +79,7 @@ impl Shard {
             );
         }
         for intake in intakes.into_values() {
-            intake.finish(Outcome::Stopped(Stop::NotNow));
+            intake.finish(Outcome::Stopped(Stop::NotNow, None));
         }
     }
 }
@@ -185,8 +185,12 @@ impl Link {
                 }
             }
             ToFollower::Stop(id, stop) => {
+                let producers = match stop {
+                    Stop::StartOver(_) => Some(peer::decode(batches)?.0),
+                    _ => None,
+                };
                 if let Some(intake) = intake(id) {
-                    intake.finish(Outcome::Stopped(stop));
+                    intake.finish(Outcome::Stopped(stop, producers));
                 }
             }
         }

@@ -247,7 +247,7 @@ impl Outflow {
 
     fn stop(&self, stop: Stop) {
         self.leave(runtime::now());
-        self.outlet.say(&ToFollower::Stop(self.id, stop));
+        self.outlet.say_stop(self.id, stop, &self.partition);
     }
 }
 

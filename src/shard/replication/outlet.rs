@@ -7,11 +7,12 @@ use std::convert::Infallible;
 use std::rc::Rc;
 
 use futures_lite::future::or;
+use serde::Serialize;
 
 use super::outflow::{Lanes, Outflow};
 use super::{Broken, Silence};
 use crate::model::PartitionId;
-use crate::partition::Feed;
+use crate::partition::{Feed, Partition};
 use crate::peer::{self, Caller, Position, Progress, Stop, StreamId, ToFollower, ToLeader};
 use crate::protocol::TopicRef;
 use crate::runtime::{self, Frames, Piece, Pool, Signal, Slice, Socket};
@@ -77,9 +78,18 @@ impl Shard {
 }
 
 impl Outlet {
-    pub fn say(&self, message: &ToFollower) {
+    pub fn say(&self, message: &impl Serialize) {
         peer::encode(&mut self.outbox.borrow_mut().bytes, message, 0);
         self.work.notify();
+    }
+
+    pub fn say_stop(&self, id: StreamId, stop: Stop, partition: &Partition) {
+        let message = ToFollower::Stop(id, stop);
+        let Stop::StartOver(start) = stop else {
+            return self.say(&message);
+        };
+        let producers = partition.log().producers().before(start);
+        self.say(&(message, producers));
     }
 
     pub fn say_with(&self, message: &ToFollower, records: &mut Vec<Piece>) {
@@ -128,11 +138,10 @@ impl Outlet {
             ToLeader::Follow(id, ..) if self.last_id.replace(Some(id)) >= Some(id) => {
                 return Err(Broken::Refused("it used a stream's id again".into()));
             }
-            ToLeader::Follow(id, partition, position, progress) => {
-                if let Err(stop) = self.attach(id, partition, position, progress) {
-                    self.say(&ToFollower::Stop(id, stop));
-                }
-            }
+            ToLeader::Follow(id, partition, position, progress) => match self.find(partition) {
+                Some(partition) => self.attach(id, partition, position, progress),
+                None => self.say(&ToFollower::Stop(id, Stop::NotNow)),
+            },
             ToLeader::Report(id, progress) => {
                 if let Some(stream) = stream(id) {
                     stream.partition.report(self.caller.node, progress);
@@ -152,26 +161,26 @@ impl Outlet {
         Ok(())
     }
 
+    fn find(&self, partition: PartitionId) -> Option<Rc<Partition>> {
+        let registered = self.shard.image().node(self.caller.node)?.incarnation;
+        let topic = self.shard.topic(TopicRef::Id(partition.topic)).ok()?;
+        (topic.open(partition.index)).filter(|_| registered == self.caller.incarnation)
+    }
+
     fn attach(
         self: &Rc<Self>,
         id: StreamId,
-        partition: PartitionId,
+        partition: Rc<Partition>,
         position: Position,
         progress: Progress,
-    ) -> Result<(), Stop> {
-        let Caller {
-            node, incarnation, ..
-        } = self.caller;
-        let registered = self.shard.image().node(node).map(|node| node.incarnation);
-        let topic = self.shard.topic(TopicRef::Id(partition.topic)).ok();
-        let partition = topic.and_then(|topic| topic.open(partition.index));
-        let partition = partition.filter(|_| registered == Some(incarnation));
-        let partition = partition.ok_or(Stop::NotNow)?;
+    ) {
+        let follower = (self.caller.node, self.caller.incarnation);
         let stream = Outflow::new(self.clone(), id, partition.clone(), position.end);
-        partition.attach((node, incarnation), position, progress, stream.clone())?;
+        if let Err(stop) = partition.attach(follower, position, progress, stream.clone()) {
+            return self.say_stop(id, stop, &partition);
+        }
         self.streams.borrow_mut().insert(id, stream.clone());
         stream.stir();
-        Ok(())
     }
 
     /// Sends all that a turn has appended with one write, beside the journal's.

@@ -181,12 +181,12 @@ pub async fn log_start(cluster: &Cluster, target: Target) -> Option<i64> {
     list_offset(cluster, target, EARLIEST).await
 }
 
-/// Deletes all but the last few records.
-pub async fn delete_records(cluster: &Cluster, target: Target) -> Option<()> {
+/// Deletes all but the last `kept` records.
+pub async fn delete_records(cluster: &Cluster, target: Target, kept: i64) -> Option<()> {
     let end = list_offset(cluster, target, LATEST).await?;
     let partition = DeleteRecordsPartition::default()
         .with_partition_index(target.id.index)
-        .with_offset((end - fastrand::i64(0..20)).max(0));
+        .with_offset((end - kept).max(0));
     let topic = DeleteRecordsTopic::default()
         .with_name(name_of(target.kind))
         .with_partitions(vec![partition]);

@@ -147,6 +147,29 @@ pub async fn write(
     Some((offset, entry))
 }
 
+/// One record of an idempotent producer, for a script to send when and where it likes.
+pub struct Sequenced(Target, Batch);
+
+impl Sequenced {
+    pub fn new(cluster: &Cluster, target: Target, base_sequence: i32) -> Self {
+        let entries = vec![Writer::new(cluster).entry(Change::Set(0))];
+        let by = Producer {
+            id: ProducerId(1 << 40),
+            epoch: 0,
+            base_sequence,
+        };
+        Self(target, Batch::new(cluster, target, entries, by, Acks::All))
+    }
+
+    pub async fn send(&self, cluster: &Cluster, broker: u8) -> Result<i64, ResponseError> {
+        let mut link = Link::open(BrokerId(broker.into())).await.expect("it is up");
+        link.send(&self.1.request).await.expect("it is up");
+        let offset = outcome(&mut link).await.expect("it is up")?;
+        (cluster.history()).acknowledged(self.0, offset, &self.1.entries);
+        Ok(offset)
+    }
+}
+
 /// Never sends a batch again, and is promised nothing. Consumers may still see its records.
 pub async fn run_careless(cluster: &Cluster, kind: Kind, index: usize) {
     let session = async || -> Option<()> {

@@ -4,6 +4,7 @@
 mod logs;
 mod losses;
 mod quorum;
+mod retries;
 mod stage;
 mod transactions;
 

@@ -11,6 +11,7 @@ use crate::model::{Offset, Timestamp};
 use crate::storage::cut::{self, Border};
 use crate::storage::error::{StorageError, Unavailable};
 use crate::storage::log::Log;
+use crate::storage::producers::Producers;
 use crate::storage::rest::StateFile;
 use crate::storage::retrace;
 use crate::storage::state::LogState;
@@ -29,10 +30,9 @@ impl Drop for Hold {
     }
 }
 
-#[derive(Clone, Copy)]
 enum Cut {
     Truncate,
-    Restart,
+    Restart(Producers),
 }
 
 fn uncuttable(error: StorageError) -> Unavailable {
@@ -75,7 +75,19 @@ impl Store {
         offset: Offset,
         now: Timestamp,
     ) -> Result<(), Unavailable> {
-        self.cut(log, Cut::Restart, offset, now).await
+        (self.restart_with(log, offset, &Producers::default(), now)).await
+    }
+
+    /// Like [`Self::restart_at`], but it then knows what `producers` wrote before `offset`.
+    pub async fn restart_with(
+        self: &Rc<Self>,
+        log: &Rc<Log>,
+        offset: Offset,
+        producers: &Producers,
+        now: Timestamp,
+    ) -> Result<(), Unavailable> {
+        let cut = Cut::Restart(producers.before(offset));
+        self.cut(log, cut, offset, now).await
     }
 
     async fn cut(
@@ -111,15 +123,15 @@ impl Store {
         let _cleaning = log.cleaning.lock().await;
         let kind = match kind {
             Cut::Truncate if offset >= log.end_offset() => return self.check().and(log.check()),
-            Cut::Truncate if offset < log.start_offset() => Cut::Restart,
+            Cut::Truncate if offset < log.start_offset() => Cut::Restart(Producers::default()),
             kind => kind,
         };
         self.settle(log).await?;
         let border = match kind {
             Cut::Truncate => self.find_border(log, offset).await?,
-            Cut::Restart => Border::at(offset),
+            Cut::Restart(_) => Border::at(offset),
         };
-        let transactions = self.transactions_at(log, kind, border.offset).await?;
+        let transactions = self.transactions_at(log, &kind, border.offset).await?;
         self.cut_at(log, kind, (border, transactions), now).await
     }
 
@@ -157,13 +169,14 @@ impl Store {
     async fn transactions_at(
         &self,
         log: &Log,
-        kind: Cut,
+        kind: &Cut,
         end: Offset,
     ) -> Result<Transactions, Unavailable> {
         let (dir, state) = (log.dir.clone(), log.inner.borrow().state.clone());
-        let found = self.offload(move |fs, _| match kind {
-            Cut::Truncate if end > state.start => retrace::before_cut(fs, &dir, state, end),
-            _ => Ok(state.transactions.successor()),
+        let keeps_some = matches!(kind, Cut::Truncate) && end > state.start;
+        let found = self.offload(move |fs, _| match keeps_some {
+            true => retrace::before_cut(fs, &dir, state, end),
+            false => Ok(state.transactions.successor()),
         });
         found.await.map_err(uncuttable)
     }
@@ -192,7 +205,10 @@ impl Store {
                     state.overlong.extend(overlong.map(|kept| kept.base));
                     state.cut(border.offset, border.kept, now);
                 }
-                Cut::Restart => *state = LogState::starting_at(border.offset, now),
+                Cut::Restart(producers) => {
+                    *state = LogState::starting_at(border.offset, now);
+                    state.producers = producers;
+                }
             }
             state.transactions = transactions;
             log.follow_cut(inner);

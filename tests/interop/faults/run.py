@@ -32,9 +32,7 @@ _IMPATIENT = {
 }
 _PERSISTENT = {"delivery.timeout.ms": "600000"}
 _PRODUCERS = {
-    # Java limits requests for each connection. With more than one, a new leader can take five
-    # batches while the old one has yet to answer, and the retry of that one is refused for good.
-    "java": {"metadata.max.age.ms": "1000", "max.in.flight.requests.per.connection": "1"},
+    "java": {"metadata.max.age.ms": "1000"},
     "librdkafka": {"socket.timeout.ms": "2000", "topic.metadata.refresh.interval.ms": "1000"},
 }
 
