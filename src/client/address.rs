@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr};
 
 /// A host name or IP address, and a port.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Address {
     pub host: String,
     pub port: u16,

@@ -27,8 +27,8 @@ pub struct Connection {
 impl Connection {
     /// `timeout` limits the wait to connect, and each later wait for the socket.
     pub fn open(address: &Address, timeout: Duration) -> Result<Self, Error> {
-        let stream =
-            connect(address, timeout).map_err(|cause| Error::Connect(address.clone(), cause))?;
+        let stream = connect(address, timeout)
+            .map_err(|cause| Error::Connect(address.clone(), cause.into()))?;
         let mut connection = Self {
             stream,
             session: Session::new(address.clone()),
@@ -126,7 +126,7 @@ impl Connection {
         match cause.kind() {
             ErrorKind::WouldBlock => Error::Timeout(address, self.timeout),
             ErrorKind::UnexpectedEof => Error::Closed(address),
-            _ => Error::Io(address, cause),
+            _ => Error::Io(address, cause.into()),
         }
     }
 }

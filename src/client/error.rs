@@ -1,18 +1,42 @@
 //! What can go wrong between a client and a broker.
 
-use std::{fmt, io, time::Duration};
+use std::{fmt, io, sync::Arc, time::Duration};
 
 use kafka_protocol::{ResponseError, protocol::VersionRange};
 
-use super::Address;
-use crate::protocol::Malformed;
+use super::{Address, ConfigError};
+use crate::{model::BrokerId, protocol::Malformed};
 
-#[derive(Debug, thiserror::Error)]
+/// The failure of an application's own code, such as a serializer.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why an operation failed. [`source`](std::error::Error::source) leads to the deeper causes.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The application called something that it may not call now.
+    #[error("{0}")]
+    Usage(&'static str),
+    #[error("the client has been closed")]
+    Stopped,
+    #[error("cannot start the client's thread")]
+    Thread(#[source] Arc<io::Error>),
+    #[error("the cluster lists no broker {0}")]
+    UnknownBroker(BrokerId),
+    /// Every attempt failed, or none ended, until the time was up.
+    #[error("cannot {action} within {limit:?}")]
+    Expired {
+        action: String,
+        limit: Duration,
+        #[source]
+        last: Option<Arc<Error>>,
+    },
     #[error("cannot connect to {0}")]
-    Connect(Address, #[source] io::Error),
+    Connect(Address, #[source] Arc<io::Error>),
     #[error("the connection to {0} failed")]
-    Io(Address, #[source] io::Error),
+    Io(Address, #[source] Arc<io::Error>),
     #[error("{0} closed the connection")]
     Closed(Address),
     #[error("{0} did not answer within {1:?}")]
@@ -36,10 +60,19 @@ pub enum Error {
 }
 
 impl Error {
+    pub(super) fn expired(action: impl Into<String>, limit: Duration, last: Option<Self>) -> Self {
+        Self::Expired {
+            action: action.into(),
+            limit,
+            last: last.map(Arc::new),
+        }
+    }
+
     /// The broker's error code, if it answered with one.
     pub fn code(&self) -> Option<ResponseError> {
         match self {
             Self::Refused { refusal, .. } => Some(refusal.code),
+            Self::Expired { last, .. } => last.as_ref()?.code(),
             _ => None,
         }
     }
@@ -48,13 +81,14 @@ impl Error {
     pub fn may_pass(&self) -> bool {
         match self {
             Self::Connect(..) | Self::Io(..) | Self::Closed(_) | Self::Timeout(..) => true,
+            Self::UnknownBroker(_) | Self::Expired { .. } => true,
             _ => self.code().is_some_and(|code| code.is_retriable()),
         }
     }
 }
 
 /// Bytes that are not the reply that was due.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum MalformedReply {
     #[error("a reply claims to be {0} bytes long")]
     Length(i32),

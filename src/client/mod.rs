@@ -7,9 +7,16 @@ mod aborted;
 mod address;
 mod admin;
 mod cluster;
+mod config;
 mod connection;
+#[doc(hidden)]
+pub mod driver;
 mod error;
 pub mod fetch;
+#[doc(hidden)]
+pub mod metadata;
+#[doc(hidden)]
+pub mod net;
 mod offsets;
 mod one_topic;
 pub mod produce;
@@ -20,8 +27,10 @@ pub use aborted::Aborted;
 pub use address::{Address, AddressError};
 pub use admin::{Broker, Owner, PartitionName, Placement, Quorum, Voter};
 pub use cluster::{Cluster, Leader, LogEdge, Topic};
+pub use config::{Config, ConfigError};
 pub use connection::Connection;
-pub use error::{Error, MalformedReply, Refusal};
+pub use driver::Pending;
+pub use error::{BoxError, Error, MalformedReply, Refusal};
 pub use offsets::Committer;
 pub use session::{Session, frame_len};
 

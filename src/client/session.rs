@@ -14,8 +14,6 @@ use crate::protocol::Reader;
 /// A longer reply fails the connection. The first bytes of an HTTP or TLS reply read as more.
 const MAX_REPLY_BYTES: i32 = 256 << 20;
 
-const CLIENT_ID: &str = "bobbin";
-
 /// The length of the reply that starts with `prefix`, the prefix included.
 pub fn frame_len(prefix: [u8; 4]) -> Result<usize, MalformedReply> {
     match i32::from_be_bytes(prefix) {
@@ -28,7 +26,9 @@ pub fn frame_len(prefix: [u8; 4]) -> Result<usize, MalformedReply> {
 #[derive(Debug)]
 pub struct Session {
     address: Address,
+    client_id: String,
     served: BTreeMap<i16, VersionRange>,
+    features: BTreeMap<String, i16>,
     next_request: i32,
     next_reply: i32,
 }
@@ -37,9 +37,24 @@ impl Session {
     pub fn new(address: Address) -> Self {
         Self {
             address,
+            client_id: "bobbin".into(),
             served: BTreeMap::new(),
+            features: BTreeMap::new(),
             next_request: 0,
             next_reply: 0,
+        }
+    }
+
+    pub fn with_client_id(mut self, id: &str) -> Self {
+        self.client_id = id.to_owned();
+        self
+    }
+
+    /// For an exchange that goes ahead of the requests that this one has numbered.
+    pub fn fork(&self) -> Self {
+        Self {
+            served: self.served.clone(),
+            ..Self::new(self.address.clone()).with_client_id(&self.client_id)
         }
     }
 
@@ -56,6 +71,15 @@ impl Session {
                 (api.api_key, VersionRange { min, max })
             })
             .collect();
+        let features = reply.finalized_features.iter();
+        self.features = features
+            .map(|feature| (feature.name.to_string(), feature.max_version_level))
+            .collect();
+    }
+
+    /// The level of one of the cluster's features, or 0.
+    pub fn feature_level(&self, name: &str) -> i16 {
+        self.features.get(name).copied().unwrap_or(0)
     }
 
     /// The newest of the `wanted` versions of `R` that the broker serves.
@@ -77,13 +101,13 @@ impl Session {
     /// Appends the start of a request whose body of `body_len` bytes the caller sends next.
     pub fn write_header<R: Request>(&mut self, version: i16, body_len: usize, out: &mut Vec<u8>) {
         let tagged = R::header_version(version) >= 2;
-        let header_len = 2 + 2 + 4 + 2 + CLIENT_ID.len() + usize::from(tagged);
+        let header_len = 2 + 2 + 4 + 2 + self.client_id.len() + usize::from(tagged);
         out.put_i32((header_len + body_len) as i32);
         out.put_i16(R::KEY);
         out.put_i16(version);
         out.put_i32(self.next_request);
-        out.put_i16(CLIENT_ID.len() as i16);
-        out.put_slice(CLIENT_ID.as_bytes());
+        out.put_i16(self.client_id.len() as i16);
+        out.put_slice(self.client_id.as_bytes());
         if tagged {
             out.put_u8(0);
         }
@@ -96,9 +120,18 @@ impl Session {
         version: i16,
         frame: &'a [u8],
     ) -> Result<&'a [u8], MalformedReply> {
+        self.read_any_header(R::Response::header_version(version) >= 1, frame)
+    }
+
+    /// [`Self::read_header`], for a caller that knows whether the header has tagged fields.
+    pub fn read_any_header<'a>(
+        &mut self,
+        tagged: bool,
+        frame: &'a [u8],
+    ) -> Result<&'a [u8], MalformedReply> {
         let mut reader = Reader {
             rest: frame,
-            flexible: R::Response::header_version(version) >= 1,
+            flexible: tagged,
         };
         let _length = reader.i32()?;
         let (expected, found) = (self.next_reply, reader.i32()?);

@@ -1,16 +1,9 @@
 //! Reads keys and values from a properties file and from the command line.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use encoding_rs::UTF_8;
-use java_properties::{LineContent, PropertiesIter};
-
 use super::ConfigError;
-
-/// A larger file stops the start: it is something else, such as a segment.
-const MAX_FILE_BYTES: u64 = 1 << 20;
+use crate::properties;
 
 /// One `key=value` as it was given. It has no `Debug`, since the value may be a secret.
 pub(super) struct Entry<'a> {
@@ -48,29 +41,18 @@ impl<'a> Entry<'a> {
     }
 
     pub fn from_file(path: &'a Path) -> Result<Vec<Self>, ConfigError> {
-        let bytes = read(path).map_err(|cause| ConfigError::Read {
-            path: path.into(),
-            cause,
+        let entries = properties::read(path).map_err(|error| match error {
+            properties::Error::Read(cause) => ConfigError::Read {
+                path: path.into(),
+                cause,
+            },
+            properties::Error::Syntax(error) => ConfigError::Syntax(format!("{path:?}: {error}")),
         })?;
-        // The parser drops a last line that ends in a backslash, unless a line break follows.
-        let text = UTF_8.decode(&bytes).0 + "\n";
-        let mut entries = Vec::new();
-        for line in PropertiesIter::new_with_encoding(text.as_bytes(), UTF_8) {
-            match line {
-                Ok(line) => {
-                    if let LineContent::KVPair(key, value) = line.content() {
-                        entries.push(Self {
-                            place: Some((path, line.line_number())),
-                            ..Self::new(key, value)
-                        });
-                    }
-                }
-                // Unlike Java, the parser looks for escapes in comments too, as in `# C:\users`.
-                Err(error) if error.line_number().is_some_and(|n| is_comment(&text, n)) => {}
-                Err(error) => return Err(ConfigError::Syntax(format!("{path:?}: {error}"))),
-            }
-        }
-        Ok(entries)
+        let placed = entries.into_iter().map(|entry| Self {
+            place: Some((path, entry.line)),
+            ..Self::new(&entry.key, &entry.value)
+        });
+        Ok(placed.collect())
     }
 
     /// Adds the file and line to an error about this entry.
@@ -84,21 +66,4 @@ impl<'a> Entry<'a> {
             None => error,
         }
     }
-}
-
-fn read(path: &Path) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)?
-        .take(MAX_FILE_BYTES + 1)
-        .read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        let problem = format!("a properties file has at most {MAX_FILE_BYTES} bytes");
-        return Err(std::io::Error::other(problem));
-    }
-    Ok(bytes)
-}
-
-fn is_comment(text: &str, line_number: usize) -> bool {
-    let line = text.lines().nth(line_number - 1);
-    line.is_some_and(|line| line.trim_start().starts_with(['#', '!']))
 }

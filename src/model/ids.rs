@@ -57,7 +57,7 @@ impl ProducerId {
 
 /// From the system's generator, so it also serves as a secret.
 pub fn random_uuid() -> Uuid {
-    #[cfg(test)]
+    #[cfg(all(test, feature = "broker"))]
     if crate::sim::world::is_running() {
         return uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid();
     }

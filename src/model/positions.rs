@@ -3,7 +3,7 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::number;
-#[cfg(test)]
+#[cfg(all(test, feature = "broker"))]
 use crate::sim::world;
 
 number! {
@@ -47,7 +47,7 @@ impl Timestamp {
     pub const NONE: Self = Self(-1);
 
     pub fn now() -> Self {
-        #[cfg(test)]
+        #[cfg(all(test, feature = "broker"))]
         if world::is_running() {
             return world::wall_clock();
         }

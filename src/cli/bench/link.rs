@@ -120,6 +120,9 @@ impl Link {
     }
 
     fn failure(&self, errno: Errno) -> Error {
-        Error::Io(self.session.address().clone(), errno.into())
+        Error::Io(
+            self.session.address().clone(),
+            std::io::Error::from(errno).into(),
+        )
     }
 }

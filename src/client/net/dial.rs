@@ -1,0 +1,129 @@
+//! Sets a connection up: TCP, TLS, the broker's versions and the login.
+
+use std::{
+    future::poll_fn,
+    io,
+    net::SocketAddr,
+    rc::Rc,
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
+use kafka_protocol::{
+    messages::ApiVersionsRequest,
+    protocol::{Request, StrBytes},
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
+    net::{TcpSocket, TcpStream, lookup_host},
+    time::{Instant, timeout},
+};
+
+use super::{Link, Settings, inbox::Inbox};
+use crate::client::{Address, Error, Refusal, Session};
+
+/// The first that lists the cluster's features. Kafka has served it since 2.4.
+const API_VERSIONS_VERSION: i16 = 3;
+
+pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Stream for S {}
+
+pub(super) struct Dialled {
+    pub stream: Box<dyn Stream>,
+    pub settings: Rc<Settings>,
+    address: Address,
+    inbox: Inbox,
+    /// When the login must be renewed, if the broker limits its life.
+    renewal: Option<Instant>,
+}
+
+pub(super) async fn dial(address: &Address, settings: &Rc<Settings>) -> Result<Link, Error> {
+    let limit = settings.setup_timeout.min(settings.request_timeout);
+    let set_up = timeout(limit, set_up(address, settings)).await;
+    set_up.unwrap_or_else(|_| Err(Error::Timeout(address.clone(), limit)))
+}
+
+async fn set_up(address: &Address, settings: &Rc<Settings>) -> Result<Link, Error> {
+    let stream = connect(address, settings).await;
+    let stream = stream.map_err(|cause| Error::Connect(address.clone(), cause.into()))?;
+    let mut dialled = Dialled {
+        stream: Box::new(stream),
+        settings: settings.clone(),
+        address: address.clone(),
+        inbox: Inbox::default(),
+        renewal: None,
+    };
+    let mut session = Session::new(address.clone()).with_client_id(&settings.client_id);
+    let request = ApiVersionsRequest::default()
+        .with_client_software_name(StrBytes::from_static_str(env!("CARGO_PKG_NAME")))
+        .with_client_software_version(StrBytes::from_static_str(env!("CARGO_PKG_VERSION")));
+    let reply = (dialled.call(&mut session, &request, API_VERSIONS_VERSION)).await?;
+    Refusal::check(reply.error_code, None)
+        .map_err(|refusal| refusal.of(format!("list the versions that {address} serves")))?;
+    session.learn_versions(&reply);
+    dialled.log_in(&mut session).await?;
+    Ok(Link::start(dialled, session))
+}
+
+/// Tries each IP address of the host in turn.
+async fn connect(address: &Address, settings: &Settings) -> io::Result<TcpStream> {
+    let mut failure = io::ErrorKind::AddrNotAvailable.into();
+    for candidate in lookup_host((address.host.as_str(), address.port)).await? {
+        match connect_to(candidate, settings).await {
+            Ok(stream) => return Ok(stream),
+            Err(cause) => failure = cause,
+        }
+    }
+    Err(failure)
+}
+
+async fn connect_to(address: SocketAddr, settings: &Settings) -> io::Result<TcpStream> {
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => TcpSocket::new_v6()?,
+    };
+    socket.set_nodelay(true)?;
+    socket.set_keepalive(true)?;
+    if let Some(bytes) = settings.send_buffer {
+        socket.set_send_buffer_size(bytes)?;
+    }
+    if let Some(bytes) = settings.receive_buffer {
+        socket.set_recv_buffer_size(bytes)?;
+    }
+    socket.connect(address).await
+}
+
+impl Dialled {
+    pub fn poll_frame(&mut self, context: &mut Context) -> Poll<Result<Bytes, Error>> {
+        (self.inbox).poll_frame(&mut self.stream, &self.address, context)
+    }
+
+    pub fn must_log_in_again(&self) -> bool {
+        self.renewal.is_some_and(|due| due <= Instant::now())
+    }
+
+    pub async fn log_in_again(&mut self, mut session: Session) -> Result<(), Error> {
+        let limit = self.settings.request_timeout;
+        let login = timeout(limit, self.log_in(&mut session)).await;
+        login.unwrap_or_else(|_| Err(Error::Timeout(self.address.clone(), limit)))
+    }
+
+    async fn log_in(&mut self, _session: &mut Session) -> Result<(), Error> {
+        Ok(())
+    }
+
+    async fn call<R: Request>(
+        &mut self,
+        session: &mut Session,
+        request: &R,
+        version: i16,
+    ) -> Result<R::Response, Error> {
+        let mut frame = Vec::new();
+        session.write(request, version, &mut frame)?;
+        let failed = |cause: io::Error| Error::Io(self.address.clone(), cause.into());
+        self.stream.write_all(&frame).await.map_err(failed)?;
+        self.stream.flush().await.map_err(failed)?;
+        session.read::<R>(version, &poll_fn(|cx| self.poll_frame(cx)).await?)
+    }
+}

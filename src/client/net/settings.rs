@@ -1,0 +1,61 @@
+//! The settings that producers, consumers and admin clients share.
+
+use std::time::Duration;
+
+use super::Backoff;
+use crate::client::{Address, Config, ConfigError};
+
+#[derive(Debug)]
+pub struct Settings {
+    pub bootstrap: Vec<Address>,
+    pub client_id: String,
+    pub request_timeout: Duration,
+    /// Covers TCP, TLS and the login.
+    pub setup_timeout: Duration,
+    pub max_idle: Duration,
+    pub metadata_max_age: Duration,
+    pub retry_backoff: Backoff,
+    pub reconnect_backoff: Backoff,
+    /// Without one, the kernel sizes the buffer as the connection goes.
+    pub send_buffer: Option<u32>,
+    pub receive_buffer: Option<u32>,
+}
+
+impl Settings {
+    pub fn read(kind: &str, config: &Config) -> Result<Self, ConfigError> {
+        let backoff = |first, default, longest| {
+            Ok::<_, ConfigError>(Backoff {
+                first: config.millis(first, default)?,
+                longest: config.millis(longest, 1_000)?,
+            })
+        };
+        let buffer = |key| {
+            let bytes = config.number(key, -1, -1..=i32::MAX);
+            bytes.map(|bytes| u32::try_from(bytes).ok())
+        };
+        let client_id = config.name("client.id")?;
+        Ok(Self {
+            bootstrap: bootstrap(config)?,
+            client_id: client_id.unwrap_or_else(|| format!("bobbin-{kind}")),
+            request_timeout: config.millis("request.timeout.ms", 30_000)?,
+            setup_timeout: config.millis("socket.connection.setup.timeout.ms", 10_000)?,
+            max_idle: config.millis("connections.max.idle.ms", 540_000)?,
+            metadata_max_age: config.millis("metadata.max.age.ms", 300_000)?,
+            retry_backoff: backoff("retry.backoff.ms", 100, "retry.backoff.max.ms")?,
+            reconnect_backoff: backoff("reconnect.backoff.ms", 50, "reconnect.backoff.max.ms")?,
+            send_buffer: buffer("send.buffer.bytes")?,
+            receive_buffer: buffer("receive.buffer.bytes")?,
+        })
+    }
+}
+
+fn bootstrap(config: &Config) -> Result<Vec<Address>, ConfigError> {
+    const KEY: &str = "bootstrap.servers";
+    let listed = config.get(KEY).unwrap_or_default().split(',');
+    let addresses = listed.filter(|text| !text.trim().is_empty());
+    match addresses.map(str::parse).collect::<Result<Vec<_>, _>>() {
+        Ok(addresses) if addresses.is_empty() => Err(ConfigError::Missing(KEY)),
+        Ok(addresses) => Ok(addresses),
+        Err(cause) => Err(config.invalid(KEY, cause)),
+    }
+}
