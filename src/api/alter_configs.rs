@@ -12,11 +12,13 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::StrBytes;
 
+use super::access::Access;
 use super::cluster::{Cluster, Refusal};
 use super::resource::{self, Named, invalid};
 use crate::config::{Edit, Scope, Shown};
 use crate::controller::{AlterError, Alteration, InvalidName};
 use crate::loggers::{self, Level};
+use crate::security::acl::Operation;
 
 const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -48,6 +50,7 @@ macro_rules! responses {
 
 pub async fn replace(
     cluster: &Cluster,
+    access: &Access,
     request: AlterConfigsRequest,
     _version: i16,
 ) -> AlterConfigsResponse {
@@ -60,13 +63,14 @@ pub async fn replace(
                 .collect(),
         }
     }));
-    let outcomes = alter(cluster, &asked, true, request.validate_only).await;
+    let outcomes = alter(cluster, access, &asked, true, request.validate_only).await;
     let responses = responses!(alter_configs_response, asked, outcomes);
     AlterConfigsResponse::default().with_responses(responses)
 }
 
 pub async fn edit(
     cluster: &Cluster,
+    access: &Access,
     request: IncrementalAlterConfigsRequest,
     _version: i16,
 ) -> IncrementalAlterConfigsResponse {
@@ -79,13 +83,14 @@ pub async fn edit(
                 .collect(),
         }
     }));
-    let outcomes = alter(cluster, &asked, false, request.validate_only).await;
+    let outcomes = alter(cluster, access, &asked, false, request.validate_only).await;
     let responses = responses!(incremental_alter_configs_response, asked, outcomes);
     IncrementalAlterConfigsResponse::default().with_responses(responses)
 }
 
 async fn alter(
     cluster: &Cluster,
+    access: &Access,
     asked: &[Asked<'_>],
     replace: bool,
     validate_only: bool,
@@ -101,6 +106,7 @@ async fn alter(
             return Err(invalid("The request names this resource more than once."));
         }
         let edits = edits(asked)?;
+        resource::require(access, Operation::AlterConfigs, asked.kind, asked.name)?;
         match resource::parse(cluster, &image, asked.kind, asked.name)? {
             Named::Loggers if replace => {
                 return Err(invalid("Loggers are changed with IncrementalAlterConfigs."));

@@ -10,6 +10,7 @@ use kafka_protocol::messages::{
     AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse,
 };
 
+use super::access::Refuse;
 use super::cluster::{Cluster, Refusal, find_partition};
 use super::outcomes::Outcomes;
 use crate::controller::ReassignError;
@@ -50,7 +51,14 @@ async fn reassign(
     });
     let (targets, outcomes) = Outcomes::split(targets);
     let may_resize = request.allow_replication_factor_change;
-    let mut outcomes = outcomes.join(cluster.controller.reassign(targets, may_resize).await?);
+    let answers = cluster.controller.reassign(targets, may_resize).await?;
+    Ok(respond(request, outcomes.join(answers)))
+}
+
+fn respond(
+    request: AlterPartitionReassignmentsRequest,
+    mut outcomes: impl Iterator<Item = Result<(), Refusal>>,
+) -> Vec<ReassignableTopicResponse> {
     let topics = request.topics.into_iter().map(|topic| {
         let results = topic
             .partitions
@@ -67,7 +75,7 @@ async fn reassign(
             .with_partitions(results.collect())
             .with_name(topic.name)
     });
-    Ok(topics.collect())
+    topics.collect()
 }
 
 impl From<ReassignError> for Refusal {
@@ -82,5 +90,15 @@ impl From<ReassignError> for Refusal {
             ReassignError::NodeFull(_) => ResponseError::PolicyViolation,
         };
         Self::new(code, error)
+    }
+}
+
+impl Refuse for AlterPartitionReassignmentsRequest {
+    fn refuse(self, refusal: Refusal, _version: i16) -> AlterPartitionReassignmentsResponse {
+        let topics = respond(self, std::iter::repeat(Err(refusal.clone())));
+        AlterPartitionReassignmentsResponse::default()
+            .with_error_code(refusal.code)
+            .with_error_message(Some(refusal.message))
+            .with_responses(topics)
     }
 }

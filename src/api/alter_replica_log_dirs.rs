@@ -14,6 +14,7 @@ use kafka_protocol::messages::alter_replica_log_dirs_response::{
 use kafka_protocol::messages::{AlterReplicaLogDirsRequest, AlterReplicaLogDirsResponse};
 
 use super::Context;
+use super::access::Refuse;
 use super::cluster::{Cluster, Refusal, find_partition};
 use super::outcomes::Outcomes;
 use crate::controller::DirectoryMoveError;
@@ -90,5 +91,22 @@ impl From<DirectoryMoveError> for Refusal {
             }
         };
         Self::new(code, error)
+    }
+}
+
+impl Refuse for AlterReplicaLogDirsRequest {
+    fn refuse(self, refusal: Refusal, _version: i16) -> AlterReplicaLogDirsResponse {
+        let result = |index| {
+            AlterReplicaLogDirPartitionResult::default()
+                .with_partition_index(index)
+                .with_error_code(refusal.code)
+        };
+        let topics = self.dirs.into_iter().flat_map(|directory| directory.topics);
+        let topics = topics.map(|topic| {
+            AlterReplicaLogDirTopicResult::default()
+                .with_topic_name(topic.name)
+                .with_partitions(topic.partitions.into_iter().map(result).collect())
+        });
+        AlterReplicaLogDirsResponse::default().with_results(topics.collect())
     }
 }

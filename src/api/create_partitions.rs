@@ -12,36 +12,44 @@ use kafka_protocol::messages::create_partitions_request::{
 use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 
+use super::access::Access;
 use super::cluster::{Cluster, Refusal};
 use super::create_topics;
+use super::outcomes::Outcomes;
 use crate::controller::{GrowError, Growth};
 use crate::model::BrokerId;
+use crate::security::acl::{Operation, Resource};
 
 pub async fn handle(
     cluster: &Cluster,
+    access: &Access,
     request: CreatePartitionsRequest,
     _version: i16,
 ) -> CreatePartitionsResponse {
-    let growths = request.topics.iter().map(growth).collect();
-    let outcomes = cluster
+    let (growths, outcomes) = Outcomes::split(request.topics.iter().map(|topic| {
+        access.require(Operation::Alter, Resource::Topic(&topic.name))?;
+        Ok(growth(topic))
+    }));
+    let count = growths.len();
+    let grown = cluster
         .controller
-        .add_partitions(growths, request.validate_only)
-        .await;
+        .add_partitions(growths, request.validate_only);
+    let answers = match grown.await {
+        Ok(answers) => (answers.into_iter())
+            .map(|answer| answer.map_err(|error| Refusal::new(code(&error), error)))
+            .collect(),
+        Err(stopped) => vec![Err(Refusal::from(stopped)); count],
+    };
     // A name that comes twice is answered once.
     let mut answered = HashSet::new();
-    let topics = request.topics.iter().enumerate();
-    let topics = topics.filter(|(_, topic)| answered.insert(&topic.name));
-    let results = topics.map(|(place, topic)| {
-        let refusal = match &outcomes {
-            Ok(outcomes) => {
-                (outcomes[place].as_ref().err()).map(|error| Refusal::new(code(error), error))
-            }
-            Err(stopped) => Some(Refusal::from(*stopped)),
-        };
+    let topics = request.topics.iter().zip(outcomes.join(answers));
+    let topics = topics.filter(|(topic, _)| answered.insert(&topic.name));
+    let results = topics.map(|(topic, outcome)| {
+        let (code, message) = Refusal::fields(outcome);
         CreatePartitionsTopicResult::default()
             .with_name(topic.name.clone())
-            .with_error_code(refusal.as_ref().map_or(0, |refusal| refusal.code))
-            .with_error_message(refusal.map(|refusal| refusal.message))
+            .with_error_code(code)
+            .with_error_message(message)
     });
     CreatePartitionsResponse::default().with_results(results.collect())
 }

@@ -10,38 +10,43 @@ use kafka_protocol::messages::create_topics_response::{
 };
 use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse, TopicName};
 
+use super::access::Access;
 use super::cluster::{Cluster, Refusal};
 use super::describe_configs::text;
 use crate::config::LiveConfig;
 use crate::controller::{CreateError, NewTopic};
 use crate::metadata::Topic;
 use crate::model::BrokerId;
+use crate::security::acl::{Operation, Resource};
 
 const FIRST_VERSION_WITH_SETTINGS: i16 = 5;
 
 pub async fn handle(
     cluster: &Cluster,
+    access: &Access,
     request: CreateTopicsRequest,
     version: i16,
 ) -> CreateTopicsResponse {
     // A name that comes twice is answered once, and neither is created.
     let mut by_name = IndexMap::new();
     for topic in &request.topics {
-        let entry = by_name.entry(&topic.name);
-        entry.and_modify(|only| *only = None).or_insert(Some(topic));
+        let message = "The request names this topic more than once.";
+        let twice = || Refusal::new(ResponseError::InvalidRequest, message);
+        let allowed = || access.require_creation(&topic.name).map_err(Refusal::from);
+        (by_name.entry(&topic.name))
+            .and_modify(|only| *only = Err(twice()))
+            .or_insert_with(|| allowed().map(|()| topic));
     }
     let topics = by_name.values().flatten().map(|t| new_topic(t)).collect();
     let results = match create(cluster, topics, request.validate_only).await {
         Ok(outcomes) => {
             let live = cluster.controller.image().live_config(&cluster.config);
             let mut outcomes = outcomes.into_iter();
-            let answer = |(name, only): (_, Option<_>)| match only.and_then(|_| outcomes.next()) {
-                Some(Ok(topic)) => created(&live, name, &topic, version),
-                Some(Err(error)) => refused(name, Refusal::new(code(&error), error)),
-                None => {
-                    let message = "The request names this topic more than once.";
-                    refused(name, Refusal::new(ResponseError::InvalidRequest, message))
-                }
+            let mut next = || outcomes.next().expect("each topic is answered");
+            let answer = |(name, only): (_, Result<_, _>)| match only.map(|_| next()) {
+                Ok(Ok(topic)) => created(&live, access, name, &topic, version),
+                Ok(Err(error)) => refused(name, Refusal::new(code(&error), error)),
+                Err(refusal) => refused(name, refusal),
             };
             by_name.into_iter().map(answer).collect()
         }
@@ -107,6 +112,7 @@ fn refused(name: &TopicName, refusal: Refusal) -> CreatableTopicResult {
 
 fn created(
     live: &LiveConfig,
+    access: &Access,
     name: &TopicName,
     topic: &Topic,
     version: i16,
@@ -115,9 +121,12 @@ fn created(
     let mut result = CreatableTopicResult::default()
         .with_name(name.clone())
         .with_topic_id(topic.id.0)
-        .with_error_message(None)
-        .with_num_partitions(topic.partitions.len() as i32)
-        .with_replication_factor(replicas as i16);
+        .with_error_message(None);
+    if !access.allows(Operation::DescribeConfigs, Resource::Topic(name)) {
+        return result.with_topic_config_error_code(ResponseError::TopicAuthorizationFailed.code());
+    }
+    result.num_partitions = topic.partitions.len() as i32;
+    result.replication_factor = replicas as i16;
     if version >= FIRST_VERSION_WITH_SETTINGS {
         let settings = live.describe_topic(&topic.configs, replicas);
         let settings = settings.into_iter().map(|setting| {

@@ -13,11 +13,13 @@ use kafka_protocol::messages::delete_records_response::{
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse, TopicName};
 
 use super::Context;
+use super::access::Access;
 use crate::metadata::is_internal_topic;
 use crate::model::Offset;
 use crate::partition::DeleteError;
 use crate::protocol::TopicRef;
 use crate::runtime::{self, yield_if_due};
+use crate::security::acl::{Operation, Resource};
 
 const HIGH_WATERMARK: i64 = -1;
 
@@ -26,6 +28,7 @@ const PARTITIONS_AT_ONCE: usize = 8;
 
 pub(super) async fn handle(
     context: &Context,
+    access: &Access,
     request: DeleteRecordsRequest,
     _version: i16,
 ) -> DeleteRecordsResponse {
@@ -41,7 +44,7 @@ pub(super) async fn handle(
             (
                 topic,
                 index,
-                delete(context, (topic, index), offset, deadline).await,
+                delete(context, access, (topic, index), offset, deadline).await,
             )
         })
         .buffered(PARTITIONS_AT_ONCE);
@@ -64,10 +67,12 @@ pub(super) async fn handle(
 
 async fn delete(
     context: &Context,
+    access: &Access,
     (topic, index): (&str, i32),
     offset: i64,
     deadline: Instant,
 ) -> Result<Offset, ResponseError> {
+    access.require(Operation::Delete, Resource::Topic(topic))?;
     let partition = context.shard.find(TopicRef::Name(topic), index).await?;
     if is_internal_topic(topic) {
         return Err(ResponseError::InvalidTopicException);

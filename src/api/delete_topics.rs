@@ -6,10 +6,12 @@ use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
 use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
 use uuid::Uuid;
 
+use super::access::{Access, Denied};
 use super::cluster::{Cluster, Refusal};
 use crate::controller::UnknownTopic;
 use crate::metadata::Image;
 use crate::model::TopicId;
+use crate::security::acl::{Operation, Resource};
 
 /// Older clients do not know the code for a disabled deletion.
 const FIRST_VERSION_WITH_DISABLED: i16 = 3;
@@ -19,6 +21,7 @@ type Target = (Option<TopicName>, Uuid);
 
 pub async fn handle(
     cluster: &Cluster,
+    access: &Access,
     request: DeleteTopicsRequest,
     version: i16,
 ) -> DeleteTopicsResponse {
@@ -37,7 +40,7 @@ pub async fn handle(
     };
 
     let mut results = Vec::new();
-    let found = resolve(&image, targets, &mut results);
+    let found = resolve(&image, access, targets, &mut results);
     let ids = found.keys().copied().collect();
     let outcomes = cluster.controller.delete_topics(ids).await;
     for (position, (id, name)) in found.into_iter().enumerate() {
@@ -53,6 +56,7 @@ pub async fn handle(
 /// The topics to delete. One that is named twice, in whatever way, is refused and stays.
 fn resolve(
     image: &Image,
+    access: &Access,
     targets: impl Iterator<Item = Target>,
     refused: &mut Vec<DeletableTopicResult>,
 ) -> IndexMap<TopicId, TopicName> {
@@ -75,8 +79,15 @@ fn resolve(
             Some(name) => image.topic(name),
             None => image.topic_by_id(TopicId(target.1)),
         };
+        if count > 1 {
+            refuse(target.clone(), twice.clone());
+            continue;
+        }
+        if let Err((target, denied)) = authorize(access, target, topic.map(|t| &*t.name)) {
+            refuse(target, denied.into());
+            continue;
+        }
         match topic {
-            _ if count > 1 => refuse(target.clone(), twice.clone()),
             None if target.0.is_some() => refuse(target.clone(), Refusal::unknown_topic()),
             None => refuse(target.clone(), unknown_id(UnknownTopic)),
             Some(topic) => {
@@ -92,6 +103,29 @@ fn resolve(
         }
     }
     found
+}
+
+/// `found` is the topic's name if it exists. A denial comes with what the reply may name.
+fn authorize(
+    access: &Access,
+    target: &Target,
+    found: Option<&str>,
+) -> Result<(), (Target, Denied)> {
+    let Some(name) = (target.0.as_ref().map(|name| name.as_str())).or(found) else {
+        return Ok(());
+    };
+    if access.allows(Operation::Delete, Resource::Cluster) {
+        return Ok(());
+    }
+    let require = |operation| access.require(operation, Resource::Topic(name));
+    if target.0.is_none() {
+        let is_visible = access.allows(Operation::Describe, Resource::Topic(name));
+        let name = is_visible.then(|| TopicName(name.to_owned().into()));
+        return require(Operation::Delete).map_err(|denied| ((name, target.1), denied));
+    }
+    require(Operation::Describe)
+        .and_then(|()| found.map_or(Ok(()), |_| require(Operation::Delete)))
+        .map_err(|denied| (target.clone(), denied))
 }
 
 fn disabled(version: i16) -> Refusal {

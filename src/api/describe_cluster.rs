@@ -4,13 +4,16 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
-use super::cluster::{CLUSTER_OPERATIONS, Cluster};
+use super::access::Access;
+use super::cluster::Cluster;
+use crate::security::acl::Resource;
 
 const BROKERS: i8 = 1;
 const CONTROLLERS: i8 = 2;
 
 pub async fn handle(
     cluster: &Cluster,
+    access: &Access,
     request: DescribeClusterRequest,
     _version: i16,
 ) -> DescribeClusterResponse {
@@ -44,7 +47,7 @@ pub async fn handle(
         .with_controller_id(cluster.controller_id(&image).0.into())
         .with_brokers(brokers.collect());
     if request.include_cluster_authorized_operations {
-        response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+        response.cluster_authorized_operations = access.operations(Resource::Cluster);
     }
     response
 }

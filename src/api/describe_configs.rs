@@ -14,12 +14,14 @@ use kafka_protocol::messages::describe_configs_response::{
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use kafka_protocol::protocol::StrBytes;
 
+use super::access::Access;
 use super::cluster::{Cluster, Refusal};
 use super::resource::{self, Named};
 use crate::config::{ConfigSource, DescribedSetting, LiveConfig, Origin, ValueType};
 use crate::controller::{Target, check_name, default_replication_factor};
 use crate::loggers;
 use crate::metadata::{Image, Resource};
+use crate::security::acl::Operation;
 
 /// Once a reply has taken about this much memory to build, its further resources are refused.
 /// That is after some 35,000 topics with all their settings.
@@ -27,6 +29,7 @@ const MAX_REPLY_MEMORY: usize = 256 << 20;
 
 pub async fn handle(
     cluster: &Cluster,
+    access: &Access,
     request: DescribeConfigsRequest,
     _version: i16,
 ) -> DescribeConfigsResponse {
@@ -43,7 +46,7 @@ pub async fn handle(
                 ResponseError::PolicyViolation,
                 "The reply is full; ask for fewer resources or keys at once.",
             )),
-            None => describe(cluster, &image, &live, asked),
+            None => describe(cluster, access, &image, &live, asked),
         };
         let result = DescribeConfigsResult::default()
             .with_resource_type(asked.resource_type)
@@ -67,13 +70,16 @@ pub async fn handle(
 
 fn describe(
     cluster: &Cluster,
+    access: &Access,
     image: &Image,
     live: &LiveConfig,
     asked: &DescribeConfigsResource,
 ) -> Result<Vec<DescribedSetting>, Refusal> {
+    let (kind, name) = (asked.resource_type, &asked.resource_name);
+    resource::require(access, Operation::DescribeConfigs, kind, name)?;
     let config = &cluster.config;
     let replicas = default_replication_factor(config, image);
-    let named = resource::parse(cluster, image, asked.resource_type, &asked.resource_name)?;
+    let named = resource::parse(cluster, image, kind, name)?;
     Ok(match named {
         Named::Stored(Target::Topic(name)) => {
             check_name(&name)?;

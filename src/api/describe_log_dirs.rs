@@ -13,6 +13,8 @@ use kafka_protocol::messages::describe_log_dirs_response::{
 use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse, TopicName};
 
 use super::Context;
+use super::access::Refuse;
+use super::cluster::Refusal;
 use crate::shard::{Held, Usage};
 
 /// Kafka's value for a lag that is not known.
@@ -60,4 +62,10 @@ fn result(path: &Path, usage: Option<Usage>) -> DescribeLogDirsResult {
         .with_topics(topics.collect())
         .with_total_bytes(signed(space.total))
         .with_usable_bytes(signed(space.free))
+}
+
+impl Refuse for DescribeLogDirsRequest {
+    fn refuse(self, refusal: Refusal, _version: i16) -> DescribeLogDirsResponse {
+        DescribeLogDirsResponse::default().with_error_code(refusal.code)
+    }
 }

@@ -9,11 +9,13 @@ use kafka_protocol::messages::describe_producers_response::{
 use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
 
 use super::Context;
+use super::access::Access;
 use super::cluster::Refusal;
 use crate::controller::check_name;
 use crate::model::Timestamp;
 use crate::protocol::TopicRef;
 use crate::runtime::yield_if_due;
+use crate::security::acl::{Operation, Resource};
 use crate::shard::Shard;
 
 /// Once a reply has this many producers, its further partitions are refused.
@@ -21,6 +23,7 @@ const MAX_PRODUCERS: usize = 1 << 20;
 
 pub async fn handle(
     context: &Context,
+    access: &Access,
     request: DescribeProducersRequest,
     _version: i16,
 ) -> DescribeProducersResponse {
@@ -30,7 +33,7 @@ pub async fn handle(
         let mut partitions = Vec::with_capacity(topic.partition_indexes.len());
         for index in topic.partition_indexes {
             let outcome = match total {
-                ..MAX_PRODUCERS => producers(&context.shard, &topic.name, index).await,
+                ..MAX_PRODUCERS => producers(&context.shard, access, &topic.name, index).await,
                 _ => Err(Refusal::new(
                     ResponseError::PolicyViolation,
                     "The reply is full; ask for fewer partitions at once.",
@@ -54,8 +57,14 @@ pub async fn handle(
     response
 }
 
-async fn producers(shard: &Shard, topic: &str, index: i32) -> Result<Vec<ProducerState>, Refusal> {
+async fn producers(
+    shard: &Shard,
+    access: &Access,
+    topic: &str,
+    index: i32,
+) -> Result<Vec<ProducerState>, Refusal> {
     check_name(topic)?;
+    access.require(Operation::Read, Resource::Topic(topic))?;
     let found = shard.find_replica(TopicRef::Name(topic), index).await;
     let partition = found.map_err(|cause| match ResponseError::from(cause) {
         error @ ResponseError::NotLeaderOrFollower => {

@@ -9,7 +9,8 @@ use kafka_protocol::messages::describe_quorum_response::{
 };
 use kafka_protocol::messages::{DescribeQuorumRequest, DescribeQuorumResponse};
 
-use super::cluster::Cluster;
+use super::access::Refuse;
+use super::cluster::{Cluster, Refusal};
 use crate::controller::{METADATA_DIRECTORY, QuorumView, ReplicaView};
 use crate::model::Timestamp;
 
@@ -96,4 +97,12 @@ fn voters(view: &QuorumView, listener_name: &str) -> Vec<Node> {
     };
     let voters = view.replicas.iter().filter(|replica| replica.is_voter);
     voters.map(node).collect()
+}
+
+impl Refuse for DescribeQuorumRequest {
+    fn refuse(self, refusal: Refusal, _version: i16) -> DescribeQuorumResponse {
+        DescribeQuorumResponse::default()
+            .with_error_code(refusal.code)
+            .with_error_message(Some(refusal.message))
+    }
 }

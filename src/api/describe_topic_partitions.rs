@@ -10,12 +10,15 @@ use kafka_protocol::messages::{
     DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName,
 };
 
-use super::cluster::{Cluster, TOPIC_OPERATIONS};
+use super::access::Access;
+use super::cluster::Cluster;
 use super::metadata::{absence, ids};
 use crate::metadata::{Image, Partition, Replica, is_internal_topic};
+use crate::security::acl::{Operation, Resource};
 
 pub async fn handle(
     cluster: &Cluster,
+    access: &Access,
     request: DescribeTopicPartitionsRequest,
     _version: i16,
 ) -> DescribeTopicPartitionsResponse {
@@ -30,6 +33,7 @@ pub async fn handle(
         return invalid(&request);
     }
     let image = cluster.controller.image();
+    let is_visible = |name: &&str| access.allows(Operation::Describe, Resource::Topic(name));
     let names: &mut dyn Iterator<Item = &str> = match asked.is_empty() {
         true => &mut image.topics_by_name(first_topic).map(|topic| &*topic.name),
         false => &mut asked.range(first_topic..).copied(),
@@ -38,7 +42,15 @@ pub async fn handle(
     let mut room = (request.response_partition_limit.max(1) as usize).min(most);
 
     let mut response = DescribeTopicPartitionsResponse::default();
-    for name in names {
+    for &name in asked.range(first_topic..) {
+        if let Err(denied) = access.require(Operation::Describe, Resource::Topic(name)) {
+            let topic = DescribeTopicPartitionsResponseTopic::default()
+                .with_name(Some(TopicName(name.to_owned().into())))
+                .with_error_code(ResponseError::from(denied).code());
+            response.topics.push(topic);
+        }
+    }
+    for name in names.filter(is_visible) {
         let wire_name = TopicName(name.to_owned().into());
         let cursor = |index: usize| {
             Cursor::default()
@@ -51,7 +63,7 @@ pub async fn handle(
         let described = DescribeTopicPartitionsResponseTopic::default()
             .with_name(Some(wire_name.clone()))
             .with_is_internal(is_internal_topic(name))
-            .with_topic_authorized_operations(TOPIC_OPERATIONS);
+            .with_topic_authorized_operations(access.operations(Resource::Topic(name)));
         let Some(topic) = image.topic(name) else {
             response
                 .topics

@@ -5,6 +5,7 @@ use kafka_protocol::messages::elect_leaders_request::TopicPartitions;
 use kafka_protocol::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
 use kafka_protocol::messages::{ElectLeadersRequest, ElectLeadersResponse, TopicName};
 
+use super::access::Refuse;
 use super::cluster::{Cluster, Refusal, find_partition};
 use super::outcomes::Outcomes;
 use crate::controller::{ElectError, Election};
@@ -109,5 +110,11 @@ impl From<ElectError> for Refusal {
             ElectError::NoneAvailable => ResponseError::EligibleLeadersNotAvailable,
         };
         Self::new(code, error)
+    }
+}
+
+impl Refuse for ElectLeadersRequest {
+    fn refuse(self, refusal: Refusal, version: i16) -> ElectLeadersResponse {
+        refused(self.topic_partitions.unwrap_or_default(), refusal, version)
     }
 }

@@ -9,6 +9,7 @@ use crate::storage::Unavailable;
 impl From<NotServed> for ResponseError {
     fn from(cause: NotServed) -> Self {
         match cause {
+            NotServed::Denied => Self::TopicAuthorizationFailed,
             NotServed::UnknownTopicId => Self::UnknownTopicId,
             NotServed::UnknownPartition => Self::UnknownTopicOrPartition,
             NotServed::NotLeader(_) => Self::NotLeaderOrFollower,

@@ -8,10 +8,12 @@ use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
 
+use super::access::Access;
 use super::cluster::{Broker, Cluster, Refusal};
 use super::internal_topics::{self, Internal};
 use crate::group::place_of;
 use crate::metadata::Image;
+use crate::security::acl::{Operation, Resource};
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -20,6 +22,7 @@ const FIRST_BATCHED_VERSION: i16 = 4;
 
 pub async fn handle(
     cluster: &Cluster,
+    access: &Access,
     request: FindCoordinatorRequest,
     version: i16,
 ) -> FindCoordinatorResponse {
@@ -28,12 +31,18 @@ pub async fn handle(
         TRANSACTION => Some(Internal::Transactions),
         _ => None,
     };
-    if let Some(topic) = topic {
+    let keys = match version {
+        FIRST_BATCHED_VERSION.. => &request.coordinator_keys[..],
+        _ => std::slice::from_ref(&request.key),
+    };
+    if let Some(topic) = topic
+        && (keys.iter()).any(|key| access.allows(Operation::Describe, resource(topic, key)))
+    {
         internal_topics::ensure(cluster, topic).await;
     }
     let image = cluster.controller.image();
     let brokers: Vec<_> = cluster.brokers(&image).collect();
-    let find = |key: StrBytes| match choose(&image, &brokers, topic, &key) {
+    let find = |key: StrBytes| match choose(access, &image, &brokers, topic, &key) {
         Ok(broker) => Coordinator::default()
             .with_key(key)
             .with_node_id(broker.id.0.into())
@@ -59,7 +68,15 @@ pub async fn handle(
         .with_port(found.port)
 }
 
+fn resource(topic: Internal, key: &str) -> Resource<'_> {
+    match topic {
+        Internal::Offsets => Resource::Group(key),
+        Internal::Transactions => Resource::TransactionalId(key),
+    }
+}
+
 fn choose<'a>(
+    access: &Access,
     image: &Image,
     brokers: &'a [Broker],
     topic: Option<Internal>,
@@ -69,6 +86,7 @@ fn choose<'a>(
         let message = "Only groups (key type 0) and transactions (1) have a coordinator.";
         return Err(Refusal::new(ResponseError::InvalidRequest, message));
     };
+    access.require(Operation::Describe, resource(topic, key))?;
     let broker = image.topic(topic.name()).and_then(|topic| {
         let leader = topic.partitions[place_of(key, topic.partitions.len())?].leader_broker()?;
         brokers.iter().find(|broker| broker.id == leader)

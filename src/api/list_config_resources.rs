@@ -4,7 +4,8 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::list_config_resources_response::ConfigResource;
 use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
 
-use super::cluster::Cluster;
+use super::access::Refuse;
+use super::cluster::{Cluster, Refusal};
 use super::resource::{BROKER, BROKER_LOGGER, GROUP, TOPIC, TYPES};
 
 pub async fn handle(
@@ -36,4 +37,10 @@ pub async fn handle(
         (response.config_resources).extend(names.into_iter().map(resource));
     }
     response
+}
+
+impl Refuse for ListConfigResourcesRequest {
+    fn refuse(self, refusal: Refusal, _version: i16) -> ListConfigResourcesResponse {
+        ListConfigResourcesResponse::default().with_error_code(refusal.code)
+    }
 }

@@ -10,16 +10,19 @@ use kafka_protocol::messages::list_offsets_response::{
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
 use super::Context;
+use super::access::Access;
 use crate::model::{LeaderEpoch, Timestamp};
 use crate::partition::{Located, Query};
 use crate::protocol::TopicRef;
 use crate::runtime::yield_if_due;
+use crate::security::acl::{Operation, Resource};
 
 const FIRST_VERSION_WITH_EPOCHS: i16 = 4;
 const FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
 
 pub(super) async fn handle(
     context: &Context,
+    access: &Access,
     request: ListOffsetsRequest,
     version: i16,
 ) -> ListOffsetsResponse {
@@ -35,13 +38,15 @@ pub(super) async fn handle(
     let mut response = ListOffsetsResponse::default();
     for topic in &request.topics {
         let mut answers = ListOffsetsTopicResponse::default().with_name(topic.name.clone());
+        let allowed = access.require(Operation::Describe, Resource::Topic(&topic.name));
         for asked in &topic.partitions {
             // A partition that is named twice gets one error.
             let key = (&**topic.name, asked.partition_index);
-            let located = match mentions.remove(&key) {
-                None => continue,
-                Some(1) => locate(context, &topic.name, asked, version, committed_only).await,
-                Some(_) => Err(ResponseError::InvalidRequest),
+            let located = match (mentions.remove(&key), allowed) {
+                (None, _) => continue,
+                (_, Err(denied)) => Err(denied.into()),
+                (Some(1), _) => locate(context, &topic.name, asked, version, committed_only).await,
+                _ => Err(ResponseError::InvalidRequest),
             };
             let mut answer =
                 ListOffsetsPartitionResponse::default().with_partition_index(asked.partition_index);

@@ -7,7 +7,8 @@ use kafka_protocol::messages::{
     ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse, TopicName,
 };
 
-use super::cluster::Cluster;
+use super::access::Refuse;
+use super::cluster::{Cluster, Refusal};
 use super::metadata::ids;
 use crate::metadata::{Replica, Topic};
 
@@ -50,4 +51,20 @@ fn ongoing(
             .with_name(TopicName(topic.name.clone().into()))
             .with_partitions(partitions)
     })
+}
+
+impl Refuse for ListPartitionReassignmentsRequest {
+    fn refuse(self, refusal: Refusal, _version: i16) -> ListPartitionReassignmentsResponse {
+        let partition = |index| OngoingPartitionReassignment::default().with_partition_index(index);
+        let topics = self.topics.into_iter().flatten().map(|asked| {
+            let partitions = asked.partition_indexes.into_iter().map(partition);
+            OngoingTopicReassignment::default()
+                .with_name(asked.name)
+                .with_partitions(partitions.collect())
+        });
+        ListPartitionReassignmentsResponse::default()
+            .with_error_code(refusal.code)
+            .with_error_message(Some(refusal.message))
+            .with_topics(topics.collect())
+    }
 }

@@ -13,10 +13,12 @@ use kafka_protocol::messages::metadata_response::{
 };
 use kafka_protocol::messages::{self as wire, MetadataRequest, MetadataResponse, TopicName};
 
-use super::cluster::{CLUSTER_OPERATIONS, Cluster, TOPIC_OPERATIONS};
+use super::access::{Access, Denied};
+use super::cluster::Cluster;
 use crate::controller::{CreateError, MAX_PARTITIONS_PER_REQUEST, NewTopic, check_name};
 use crate::metadata::{Image, Partition, Replica, Topic, is_internal_topic};
 use crate::model::{BrokerId, TopicId};
+use crate::security::acl::{Operation, Resource};
 
 /// Earlier versions have the field for an id, but Kafka refuses it there.
 const FIRST_VERSION_WITH_IDS: i16 = 12;
@@ -43,7 +45,12 @@ pub fn is_quick(cluster: &Cluster, request: &MetadataRequest, version: i16) -> b
     partitions <= MAX_PARTITIONS_ON_CORE
 }
 
-pub async fn handle(cluster: &Cluster, request: MetadataRequest, version: i16) -> MetadataResponse {
+pub async fn handle(
+    cluster: &Cluster,
+    access: &Access,
+    request: MetadataRequest,
+    version: i16,
+) -> MetadataResponse {
     let asked = request
         .topics
         .filter(|list| version > 0 || !list.is_empty());
@@ -58,6 +65,7 @@ pub async fn handle(cluster: &Cluster, request: MetadataRequest, version: i16) -
     let mut topics: Vec<_> = match asked {
         None => image
             .topics()
+            .filter(|t| access.allows(Operation::Describe, Resource::Topic(&t.name)))
             .map(|t| describe(cluster, &image, t))
             .collect(),
         Some(asked) if !is_valid => return invalid(asked),
@@ -66,18 +74,27 @@ pub async fn handle(cluster: &Cluster, request: MetadataRequest, version: i16) -
             let ids = asked.iter().map(|t| t.topic_id).filter(|id| !id.is_nil());
             let ids: IndexSet<_> = ids.map(TopicId).collect();
             ids.into_iter()
-                .map(|id| by_id(cluster, &image, id))
+                .map(|id| by_id(cluster, access, &image, id))
                 .collect()
         }
         Some(asked) => {
             let names: IndexSet<_> = asked.into_iter().filter_map(|t| t.name).collect();
-            if request.allow_auto_topic_creation && cluster.config.auto_create_topics_enable {
-                image = create_missing(cluster, image, &names).await;
+            let creates =
+                request.allow_auto_topic_creation && cluster.config.auto_create_topics_enable;
+            let (mut allowed, mut refused) = (Vec::new(), Vec::new());
+            for name in names {
+                match authorize(access, &name, creates && image.topic(&name).is_none()) {
+                    Ok(()) => allowed.push(name),
+                    Err(denied) => refused.push(hidden(denied).with_name(Some(name))),
+                }
             }
-            names
+            if creates {
+                image = create_missing(cluster, image, &allowed).await;
+            }
+            let found = allowed
                 .into_iter()
-                .map(|name| by_name(cluster, &image, name))
-                .collect()
+                .map(|name| by_name(cluster, &image, name));
+            found.chain(refused).collect()
         }
     };
     if version < FIRST_VERSION_WITH_LISTENER_ERROR {
@@ -85,8 +102,11 @@ pub async fn handle(cluster: &Cluster, request: MetadataRequest, version: i16) -
         partitions.for_each(|partition| for_old_client(cluster, &image, partition, version));
     }
     if request.include_topic_authorized_operations {
-        for topic in topics.iter_mut().filter(|topic| topic.name.is_some()) {
-            topic.topic_authorized_operations = TOPIC_OPERATIONS;
+        let denied = ResponseError::TopicAuthorizationFailed.code();
+        for topic in topics.iter_mut().filter(|topic| topic.error_code != denied) {
+            if let Some(name) = &topic.name {
+                topic.topic_authorized_operations = access.operations(Resource::Topic(name));
+            }
         }
     }
 
@@ -103,18 +123,29 @@ pub async fn handle(cluster: &Cluster, request: MetadataRequest, version: i16) -
         .with_controller_id(cluster.controller_id(&image).0.into())
         .with_topics(topics);
     if request.include_cluster_authorized_operations {
-        response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+        response.cluster_authorized_operations = access.operations(Resource::Cluster);
     }
     response
 }
 
+fn authorize(access: &Access, name: &str, would_create: bool) -> Result<(), Denied> {
+    access.require(Operation::Describe, Resource::Topic(name))?;
+    match would_create {
+        true => access.require_creation(name),
+        false => Ok(()),
+    }
+}
+
+/// Of the topic's name and id, the reply may have only the one that was asked for.
+fn hidden(denied: Denied) -> MetadataResponseTopic {
+    MetadataResponseTopic::default()
+        .with_error_code(ResponseError::from(denied).code())
+        .with_name(None)
+}
+
 /// Returns the image to answer from. Whatever was not created is then unknown, and the client
 /// asks again; so the topics beyond one request's worth come with its next request.
-async fn create_missing(
-    cluster: &Cluster,
-    image: Arc<Image>,
-    names: &IndexSet<TopicName>,
-) -> Arc<Image> {
+async fn create_missing(cluster: &Cluster, image: Arc<Image>, names: &[TopicName]) -> Arc<Image> {
     let is_creatable = |name: &&str| {
         image.topic(name).is_none() && check_name(name).is_ok() && !is_internal_topic(name)
     };
@@ -155,9 +186,12 @@ pub(super) fn absence(name: &str) -> ResponseError {
     }
 }
 
-fn by_id(cluster: &Cluster, image: &Image, id: TopicId) -> MetadataResponseTopic {
+fn by_id(cluster: &Cluster, access: &Access, image: &Image, id: TopicId) -> MetadataResponseTopic {
     match image.topic_by_id(id) {
-        Some(topic) => describe(cluster, image, topic),
+        Some(topic) => match authorize(access, &topic.name, false) {
+            Ok(()) => describe(cluster, image, topic),
+            Err(denied) => hidden(denied).with_topic_id(id.0),
+        },
         None => MetadataResponseTopic::default()
             .with_error_code(ResponseError::UnknownTopicId.code())
             .with_name(None)

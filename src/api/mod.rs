@@ -1,9 +1,12 @@
 //! One file per API. `table` lists them, for dispatch, ApiVersions and the metrics alike.
 
+mod access;
+mod acls;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
 mod api_versions;
+mod caller;
 pub mod cluster;
 mod context;
 mod create_partitions;
@@ -37,6 +40,7 @@ mod transactions;
 mod unregister_broker;
 mod update_features;
 
+pub use caller::Caller;
 pub use context::{Context, Reply};
 pub use fetch::Sessions;
 pub use off_core::OffCore;

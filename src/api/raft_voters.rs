@@ -8,6 +8,7 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
 
+use super::access::Refuse;
 use super::cluster::{Cluster, Refusal};
 use crate::controller::{VoterChange, VoterError};
 use crate::model::{DirectoryId, NodeId};
@@ -63,4 +64,20 @@ async fn change(
         };
         Refusal::new(code, error)
     })
+}
+
+impl Refuse for AddRaftVoterRequest {
+    fn refuse(self, refusal: Refusal, _version: i16) -> AddRaftVoterResponse {
+        AddRaftVoterResponse::default()
+            .with_error_code(refusal.code)
+            .with_error_message(Some(refusal.message))
+    }
+}
+
+impl Refuse for RemoveRaftVoterRequest {
+    fn refuse(self, refusal: Refusal, _version: i16) -> RemoveRaftVoterResponse {
+        RemoveRaftVoterResponse::default()
+            .with_error_code(refusal.code)
+            .with_error_message(Some(refusal.message))
+    }
 }

@@ -2,11 +2,13 @@
 
 use kafka_protocol::ResponseError;
 
+use super::access::Access;
 use super::cluster::{Cluster, Refusal};
 use crate::config::Shown;
 use crate::controller::Target;
 use crate::metadata::{Image, Resource};
 use crate::model::{BrokerId, NodeId};
+use crate::security::acl::{self, Operation};
 
 pub const TOPIC: i8 = 2;
 pub const BROKER: i8 = 4;
@@ -29,6 +31,17 @@ pub fn invalid(message: impl ToString) -> Refusal {
 
 pub fn unknown_type(kind: i8) -> Refusal {
     invalid(format!("The resource type {kind} is unknown."))
+}
+
+/// Checks the right that goes with the resource's type.
+pub fn require(access: &Access, operation: Operation, kind: i8, name: &str) -> Result<(), Refusal> {
+    let resource = match kind {
+        TOPIC => acl::Resource::Topic(name),
+        GROUP => acl::Resource::Group(name),
+        BROKER | BROKER_LOGGER | CLIENT_METRICS => acl::Resource::Cluster,
+        _ => return Err(unknown_type(kind)),
+    };
+    Ok(access.require(operation, resource)?)
 }
 
 pub fn parse(cluster: &Cluster, image: &Image, kind: i8, name: &str) -> Result<Named, Refusal> {

@@ -3,6 +3,7 @@
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{UnregisterBrokerRequest, UnregisterBrokerResponse};
 
+use super::access::Refuse;
 use super::cluster::{Cluster, Refusal};
 use crate::controller::UnregisterError;
 use crate::model::BrokerId;
@@ -10,14 +11,11 @@ use crate::model::BrokerId;
 pub async fn handle(
     cluster: &Cluster,
     request: UnregisterBrokerRequest,
-    _version: i16,
+    version: i16,
 ) -> UnregisterBrokerResponse {
-    let response = UnregisterBrokerResponse::default();
     match unregister(cluster, BrokerId(request.broker_id.0)).await {
-        Ok(()) => response,
-        Err(Refusal { code, message }) => response
-            .with_error_code(code)
-            .with_error_message(Some(message)),
+        Ok(()) => UnregisterBrokerResponse::default(),
+        Err(refusal) => request.refuse(refusal, version),
     }
 }
 
@@ -39,4 +37,12 @@ async fn unregister(cluster: &Cluster, broker: BrokerId) -> Result<(), Refusal> 
         };
         Refusal::new(code, error)
     })
+}
+
+impl Refuse for UnregisterBrokerRequest {
+    fn refuse(self, refusal: Refusal, _version: i16) -> UnregisterBrokerResponse {
+        UnregisterBrokerResponse::default()
+            .with_error_code(refusal.code)
+            .with_error_message(Some(refusal.message))
+    }
 }

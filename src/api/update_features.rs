@@ -5,6 +5,7 @@ use kafka_protocol::messages::update_features_request::FeatureUpdateKey;
 use kafka_protocol::messages::update_features_response::UpdatableFeatureResult;
 use kafka_protocol::messages::{UpdateFeaturesRequest, UpdateFeaturesResponse};
 
+use super::access::Refuse;
 use super::cluster::{Cluster, Refusal};
 use crate::controller::FeatureUpdate;
 
@@ -59,4 +60,12 @@ fn read(key: &FeatureUpdateKey) -> Result<FeatureUpdate, Refusal> {
         level: key.max_version_level,
         allow_downgrade,
     })
+}
+
+impl Refuse for UpdateFeaturesRequest {
+    fn refuse(self, refusal: Refusal, _version: i16) -> UpdateFeaturesResponse {
+        UpdateFeaturesResponse::default()
+            .with_error_code(refusal.code)
+            .with_error_message(Some(refusal.message))
+    }
 }

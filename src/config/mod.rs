@@ -4,6 +4,7 @@
 //! its values were checked, alone and against each other, and never changes afterwards. What
 //! clients can change is in a [`LiveConfig`], which topics and groups inherit from.
 
+mod acl;
 mod alter;
 mod coordinator;
 mod describe;
@@ -29,6 +30,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use acl::AclConfig;
 pub use alter::{Edit, Scope};
 pub use coordinator::CoordinatorConfig;
 pub use describe::{ConfigSource, DescribedSetting, Origin};
@@ -114,6 +116,8 @@ pub struct Config {
     pub log_cleaner_enable: bool,
     pub groups: CoordinatorConfig,
     pub transactions: TransactionConfig,
+    /// `None` without an authorizer.
+    pub acl: Option<AclConfig>,
     /// The keys that were given and have no effect, sorted, and safe to log.
     pub inactive: Vec<String>,
     values: Values,
@@ -190,6 +194,7 @@ impl Config {
             log_cleaner_enable: values.get("log.cleaner.enable"),
             groups,
             transactions: TransactionConfig::new(&values),
+            acl: AclConfig::new(&mut values)?,
             inactive: values.inactive.iter().cloned().collect(),
             values,
         };

@@ -8,12 +8,13 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::decide::{
     Alteration, Altered, Created, DirectoryMoveError, ElectError, Election, FeatureError,
     FeatureUpdate, Grown, Growth, InSyncProposal, NewTopic, ReassignError, RegisterError,
-    Registration, UnknownTopic, UnregisterError,
+    Registration, TooManyAcls, UnknownTopic, UnregisterError,
 };
 use super::presence::Presence;
 use super::request::{Caller, Request, Response};
 use crate::config::Config;
 use crate::metadata::{Image, RemovedReplica};
+use crate::model::acl::Acl;
 use crate::model::{
     BrokerId, DirectoryId, Incarnation, LeaderEpoch, NodeId, PartitionId, PartitionVersion, TopicId,
 };
@@ -181,6 +182,17 @@ impl ControllerHandle {
         topics: Vec<TopicId>,
     ) -> Result<Vec<Result<(), UnknownTopic>>, Unanswered> {
         ask!(self, Request::DeleteTopics(topics), Deleted)
+    }
+
+    pub async fn create_acls(
+        &self,
+        acls: Vec<Arc<Acl>>,
+    ) -> Result<Vec<Result<(), TooManyAcls>>, Unanswered> {
+        ask!(self, Request::CreateAcls(acls), AclsCreated)
+    }
+
+    pub async fn delete_acls(&self, acls: Vec<Arc<Acl>>) -> Result<(), Unanswered> {
+        ask!(self, Request::DeleteAcls(acls), Done)
     }
 
     pub async fn elect_leaders(

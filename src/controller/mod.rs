@@ -32,6 +32,7 @@ pub use decide::{
     Target, TooManyPartitions, UnknownTopic, UnregisterError, Upkeep, check_name,
     default_replication_factor,
 };
+pub use decide::{MAX_ACLS, TooManyAcls};
 pub use handle::{ControllerHandle, Unanswered};
 pub use home::Home;
 pub use leader::{QuorumView, ReplicaView, VoterChange, VoterError};

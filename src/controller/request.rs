@@ -2,15 +2,17 @@
 //! of the messages between nodes: a released variant never changes, and new ones go at the end.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::decide::{
     Alteration, Altered, Created, DirectoryMoveError, ElectError, Election, FeatureError,
     FeatureUpdate, Grown, Growth, InSyncProposal, NewTopic, ReassignError, RegisterError,
-    Registration, UnknownTopic, UnregisterError,
+    Registration, TooManyAcls, UnknownTopic, UnregisterError,
 };
 use crate::metadata::{NodeState, RemovedReplica};
+use crate::model::acl::Acl;
 use crate::model::{
     BrokerId, DirectoryId, Incarnation, LeaderEpoch, NodeId, PartitionId, PartitionVersion, TopicId,
 };
@@ -57,6 +59,8 @@ pub enum Request {
         updates: Vec<FeatureUpdate>,
         validate_only: bool,
     },
+    CreateAcls(Vec<Arc<Acl>>),
+    DeleteAcls(Vec<Arc<Acl>>),
 }
 
 /// Lists are in the order of the request's.
@@ -74,4 +78,5 @@ pub enum Response {
     Moved(Vec<Result<(), DirectoryMoveError>>),
     Unregistered(Result<(), UnregisterError>),
     FeaturesUpdated(Result<(), FeatureError>),
+    AclsCreated(Vec<Result<(), TooManyAcls>>),
 }

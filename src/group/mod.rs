@@ -21,7 +21,7 @@ use kafka_protocol::protocol::StrBytes;
 
 pub use classic::{join_refused, sync_refused};
 pub use consumer::{MAX_PATTERN_BYTES, check_heartbeat, compile_pattern};
-pub use coordinator::{Coordinator, Unreadable, commit_refused};
+pub use coordinator::{Coordinator, FIRST_OFFSETS_VERSION_WITH_IDS, Unreadable, commit_refused};
 pub use outbox::{Answer, Outbox, Waiter};
 pub use step::{Client, Memory, Refusal, World};
 

@@ -12,6 +12,7 @@ use crate::config::{Config, GroupConfig, LiveConfig};
 use crate::metadata::Image;
 use crate::model::Timestamp;
 use crate::runtime::{Charge, Meter};
+use crate::security::Principal;
 
 /// All that a coordinator knows of its surroundings.
 #[derive(Clone, Copy)]
@@ -31,6 +32,8 @@ pub struct Client {
     pub id: Name,
     /// As Kafka shows it, with a slash before the address.
     pub host: Name,
+    /// Only of a member of the consumer protocol, and only where there is an authorizer.
+    pub principal: Option<Principal>,
 }
 
 /// What the coordinators of one core hold. Loading may exceed the limit; requests may not.

@@ -7,7 +7,8 @@ use imbl::ordmap::DiffItem;
 use uuid::Uuid;
 
 use super::{
-    Change, Elections, Node, Partition, Record, Removal, RemovedReplica, Replica, Resource, Topic,
+    Acls, Change, Elections, Node, Partition, Record, Removal, RemovedReplica, Replica, Resource,
+    Topic,
 };
 use crate::config::{Config, LiveConfig, Overrides};
 use crate::model::{
@@ -31,6 +32,7 @@ pub struct Image {
     /// The settings of the cluster and of nodes, and those of groups. No entry is empty.
     node_settings: OrdMap<Resource, Arc<Overrides>>,
     group_settings: OrdMap<String, Arc<Overrides>>,
+    acls: Arc<Acls>,
 
     // The rest follows from `topics`.
     by_name: OrdMap<String, TopicId>,
@@ -211,6 +213,12 @@ impl Image {
         self.elections
     }
 
+    /// An image whose ACLs may differ has them at another address, as long as a `Weak` of these
+    /// is held.
+    pub fn acls(&self) -> &Arc<Acls> {
+        &self.acls
+    }
+
     /// Empty for a resource that does not exist.
     pub fn settings(&self, resource: &Resource) -> &Overrides {
         let settings = match resource {
@@ -274,6 +282,8 @@ impl Image {
             Record::Removal(node, removal) => {
                 self.removals.insert((node, removal.topic), removal);
             }
+            Record::AclCreated(acl) => Arc::make_mut(&mut self.acls).add(acl),
+            Record::AclDeleted(acl) => Arc::make_mut(&mut self.acls).remove(acl),
             Record::NextProducerId(id) => self.next_producer_id = id,
             Record::Settings(Resource::Topic(id), settings) => {
                 self.topic_mut(id)?.configs = Arc::unwrap_or_clone(settings);
@@ -302,6 +312,7 @@ impl Image {
         let settings = self.node_settings.clone().into_iter().chain(groups);
         (self.cluster_id.map(Record::ClusterFormed).into_iter())
             .chain(self.nodes().cloned().map(Record::Node))
+            .chain(self.acls.all().cloned().map(Record::AclCreated))
             .chain(self.topics().cloned().map(Record::TopicCreated))
             .chain(removals.map(|(&(node, _), removal)| Record::Removal(node, removal.clone())))
             .chain([

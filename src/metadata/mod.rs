@@ -3,6 +3,7 @@
 //! Plain data without I/O. The controller's thread applies records; the cores read the
 //! published images.
 
+mod acls;
 mod image;
 mod node;
 mod partition;
@@ -10,6 +11,7 @@ mod record;
 mod topic;
 mod v1;
 
+pub use acls::{Acls, Pattern};
 pub use image::{Image, Misfit};
 pub use node::{Address, FEATURES, Node, NodeState};
 pub use partition::{Partition, Reassignment, Replica};

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Node, Partition, Removal, Topic, v1};
 use crate::config::{Overrides, Scope};
+use crate::model::acl::Acl;
 use crate::model::{ClusterId, Incarnation, NodeId, PartitionId, ProducerId, TopicId};
 
 /// The feature whose level is the format in which records are written.
@@ -73,6 +74,8 @@ pub enum Record {
     /// Finalizes a feature's level; 0 turns it off.
     Feature(String, i16),
     Elections(Elections),
+    AclCreated(Arc<Acl>),
+    AclDeleted(Arc<Acl>),
 }
 
 /// How often a partition has got a new leader since the cluster formed.

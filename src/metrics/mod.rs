@@ -75,6 +75,7 @@ core_metrics! {
         truncations: "Times that a follower has cut off records that its leader lacks.",
         follower_waits: "Produce requests that waited for followers after the leader's own flush.",
         follower_wait_microseconds: "The time that they waited then.",
+        authorization_denials: "Checks of the rights of the core's clients that failed.",
         transaction_commits: "Transactions that the core's coordinators have committed.",
         transaction_aborts: "Transactions that they have aborted.",
         ring_enters: "System calls into the core's io_uring.",

@@ -1,5 +1,6 @@
 //! The kinds of number that the broker handles, each with a type of its own.
 
+pub mod acl;
 mod guard;
 mod hashing;
 mod ids;

@@ -14,11 +14,11 @@ use std::time::{Duration, Instant};
 use futures_lite::future::or;
 use kafka_protocol::ResponseError;
 
-use crate::api::{self, Appends, Context, Produced, Reply, Request, Route};
-use crate::group::Name;
+use crate::api::{self, Appends, Caller, Context, Produced, Reply, Request, Route};
 use crate::peer::{CALLS_KEY, REPLICATION_KEY};
 use crate::protocol::Malformed;
 use crate::runtime::{self, BadLength, Frames, Signal, Socket, sleep};
+use crate::security::{Identity, Principal};
 use crate::shard::Broken;
 
 /// At this depth the socket is no longer read, and TCP slows the client.
@@ -78,8 +78,7 @@ pub struct Connection {
     socket: Socket,
     /// It came when the node had no room for another client.
     peers_only: bool,
-    /// The peer's address, as groups show it.
-    host: Name,
+    caller: Caller,
     /// Since when it waits for its peer, and how long it may. `None` while the wait is ours.
     patience: Cell<Option<(Instant, Duration)>>,
     in_flight: RefCell<VecDeque<InFlight>>,
@@ -108,7 +107,10 @@ impl Connection {
         Self {
             socket,
             peers_only,
-            host: format!("/{}", peer.to_canonical()).into(),
+            caller: Caller::new(Identity {
+                principal: Principal::anonymous(),
+                host: peer,
+            }),
             patience: Cell::new(None),
             in_flight: RefCell::default(),
             partitions_in_flight: Cell::new(0),
@@ -177,14 +179,14 @@ impl Connection {
                     return Err(End::Crowded);
                 }
                 let length = frame.len();
-                let Route { api, request } = api::route(context, frame, &self.host)?;
+                let Route { api, request } = api::route(context, frame, &self.caller)?;
                 match request {
                     Request::Produce(header, request) => {
                         self.wait_while_idle(context, arrived);
                         self.answered.until(|| self.has_room()).await;
                         self.patience.set(None);
                         shard.catch_up();
-                        let produced = appends.append(context, header, request).await;
+                        let produced = appends.append(context, &self.caller, header, request).await;
                         self.partitions_in_flight
                             .update(|count| count + produced.partitions());
                         self.in_flight.borrow_mut().push_back(InFlight {

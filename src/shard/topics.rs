@@ -17,6 +17,8 @@ use crate::storage::{Outline, Unavailable, partition_dir_name};
 /// Why this core does not serve a partition.
 #[derive(Clone, Copy, Debug)]
 pub enum NotServed {
+    /// The client lacks the right.
+    Denied,
     UnknownTopicId,
     UnknownPartition,
     /// With the leader, if there is another.

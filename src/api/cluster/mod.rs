@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use kafka_protocol::ResponseError;
@@ -14,14 +14,10 @@ use crate::controller::{ControllerHandle, InvalidName, Unanswered};
 use crate::metadata::{Address, Image, Node, NodeState, Partition, Replica};
 use crate::model::{BrokerId, CoreIndex, PartitionId};
 
-/// With no authorizer, everything is allowed. Each bit is one of Kafka's ACL operation codes:
-/// read 3, write 4, create 5, delete 6, alter 7, describe 8, describe and alter configs 10 and 11.
-pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-/// Create, alter, describe, cluster action 9, both for configs, and idempotent write 12.
-pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
-
 /// Clients retry at once, so a further warning within this time is dropped.
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
+/// Likewise a further line about a denial.
+const DENIAL_INTERVAL: Duration = Duration::from_secs(1);
 
 const UNANSWERED: &str = "The controller did not answer: its quorum is out of reach, or this node \
     is stopping. The change may or may not have been made.";
@@ -31,7 +27,8 @@ pub struct Cluster {
     pub(super) controller: ControllerHandle,
     core: CoreIndex,
     listener: String,
-    last_warning: std::sync::Mutex<Option<Instant>>,
+    last_warning: Mutex<Option<Instant>>,
+    last_denial: Mutex<Option<Instant>>,
 }
 
 /// One core of one node, as a client of this listener reaches it.
@@ -72,6 +69,7 @@ impl Cluster {
             core,
             listener: listener_name.into(),
             last_warning: Default::default(),
+            last_denial: Default::default(),
         }
     }
 
@@ -143,13 +141,23 @@ impl Cluster {
 
     /// For a refusal whose reply has no room for the cause.
     pub fn warn(&self, message: &str) {
-        let mut last = self.last_warning.lock().expect("a panic aborts");
-        let now = crate::runtime::now();
-        if last.is_none_or(|last| now - last >= WARNING_INTERVAL) {
-            *last = Some(now);
+        if is_due(&self.last_warning, WARNING_INTERVAL) {
             tracing::warn!("{message}");
         }
     }
+
+    pub(super) fn may_log_denial(&self) -> bool {
+        is_due(&self.last_denial, DENIAL_INTERVAL)
+    }
+}
+
+/// If so, the next interval begins.
+fn is_due(last: &Mutex<Option<Instant>>, interval: Duration) -> bool {
+    let (mut last, now) = (last.lock().expect("a panic aborts"), crate::runtime::now());
+    last.take_if(|last| now - *last >= interval);
+    let is_due = last.is_none();
+    last.get_or_insert(now);
+    is_due
 }
 
 pub(super) fn find_partition(

@@ -14,6 +14,7 @@ use tempfile::TempDir;
 use uuid::Uuid;
 
 use super::Cluster;
+use crate::api::access::Access;
 use crate::api::{create_topics, delete_topics, describe_cluster, find_coordinator, metadata};
 use crate::config::Config;
 use crate::controller::Controller;
@@ -53,13 +54,16 @@ impl Core {
         version: i16,
     ) -> MetadataResponse {
         let request = MetadataRequest::default().with_topics(topics);
-        sent(metadata::handle(&self.cluster, request, version), version)
+        sent(
+            metadata::handle(&self.cluster, &Access::UNRESTRICTED, request, version),
+            version,
+        )
     }
 
     fn create(&self, topics: Vec<CreatableTopic>, version: i16) -> CreateTopicsResponse {
         let request = CreateTopicsRequest::default().with_topics(topics);
         sent(
-            create_topics::handle(&self.cluster, request, version),
+            create_topics::handle(&self.cluster, &Access::UNRESTRICTED, request, version),
             version,
         )
     }
@@ -72,7 +76,10 @@ impl Core {
         };
         let request =
             DeleteTopicsRequest::default().with_topics(topics.iter().map(state).collect());
-        let response = sent(delete_topics::handle(&self.cluster, request, 6), 6);
+        let response = sent(
+            delete_topics::handle(&self.cluster, &Access::UNRESTRICTED, request, 6),
+            6,
+        );
         response.responses.iter().map(|r| r.error_code).collect()
     }
 
@@ -123,7 +130,7 @@ fn every_core_is_a_broker_in_its_nodes_rack() {
     for version in 0..=2 {
         let request = DescribeClusterRequest::default();
         let response = sent(
-            describe_cluster::handle(&core.cluster, request, version),
+            describe_cluster::handle(&core.cluster, &Access::UNRESTRICTED, request, version),
             version,
         );
         assert_eq!(
@@ -176,7 +183,10 @@ fn either_side_can_forbid_automatic_creation() {
     let request = MetadataRequest::default()
         .with_topics(named(&["t"]))
         .with_allow_auto_topic_creation(false);
-    let response = sent(metadata::handle(&core.cluster, request, 12), 12);
+    let response = sent(
+        metadata::handle(&core.cluster, &Access::UNRESTRICTED, request, 12),
+        12,
+    );
     assert_eq!(response.topics[0].error_code, 3);
 }
 
@@ -304,7 +314,7 @@ fn disabled_deletion_has_a_code_that_each_version_knows() {
     for (version, code) in [(1, 42), (2, 42), (3, 73), (5, 73)] {
         let request = DeleteTopicsRequest::default().with_topic_names(vec![name("t")]);
         let response = sent(
-            delete_topics::handle(&core.cluster, request, version),
+            delete_topics::handle(&core.cluster, &Access::UNRESTRICTED, request, version),
             version,
         );
         assert_eq!(response.responses[0].error_code, code);
@@ -322,7 +332,7 @@ fn a_key_has_the_same_coordinator_in_every_version() {
                 .with_key(key.into())
                 .with_coordinator_keys(vec![key.into()]);
             let reply = sent(
-                find_coordinator::handle(&core.cluster, request, version),
+                find_coordinator::handle(&core.cluster, &Access::UNRESTRICTED, request, version),
                 version,
             );
             match reply.coordinators.first() {

@@ -13,7 +13,7 @@ use kafka_protocol::messages::FetchRequest;
 pub use sessions::Sessions;
 
 use super::errors::for_old_client;
-use super::{Context, Reply};
+use super::{Caller, Context, Reply};
 use crate::protocol::FetchReply;
 use crate::runtime::{self, Slice, sleep_until};
 use crate::storage::Piece;
@@ -24,6 +24,7 @@ const FIRST_VERSION_FROM_FOLLOWERS: i16 = 11;
 
 pub(super) async fn handle(
     context: &Context,
+    caller: &Caller,
     request: FetchRequest,
     version: i16,
     correlation_id: i32,
@@ -35,7 +36,10 @@ pub(super) async fn handle(
     };
     let mut gaps = Vec::new();
     let began = runtime::now();
-    let mut fetch = match context.sessions.begin(&request, version, began) {
+    let mut fetch = match context
+        .sessions
+        .begin(caller.identity(), &request, version, began)
+    {
         Ok(fetch) => fetch,
         Err(error) => return Reply::Bytes(encode(refusal(error), &mut gaps)),
     };
@@ -53,12 +57,12 @@ pub(super) async fn handle(
     };
     let min_bytes = min_bytes.min(config.fetch_max_bytes);
     let deadline = began + Duration::from_millis(request.max_wait_ms.max(0) as u64);
-    let mut pass = read::read(context, &fetch.wanted, limits).await;
+    let mut pass = read::read(context, caller, &fetch.wanted, limits).await;
     if pass.bytes < min_bytes && !pass.urgent && request.max_wait_ms > 0 {
         let grown = pass.until_grown_to(min_bytes);
         or(grown, sleep_until(deadline)).await;
         context.shard.catch_up();
-        pass = read::read(context, &fetch.wanted, limits).await;
+        pass = read::read(context, caller, &fetch.wanted, limits).await;
     }
 
     let Pass {
@@ -83,7 +87,7 @@ pub(super) async fn handle(
     let reply = FetchReply {
         throttle_ms: 0,
         error: None,
-        session_id: context.sessions.finish(fetch, began),
+        session_id: context.sessions.finish(caller.identity(), fetch, began),
         endpoints: &context.endpoints(leaders),
         partitions: &results,
     };

@@ -5,11 +5,12 @@ use std::rc::Rc;
 use kafka_protocol::ResponseError;
 
 use super::sessions::{Position, Wanted};
-use crate::api::Context;
+use crate::api::{Caller, Context};
 use crate::model::{LeaderEpoch, Offset};
 use crate::partition::Partition;
 use crate::protocol::{AbortedTransaction, DivergingEpoch, FetchedPartition, OwnedTopic};
 use crate::runtime::{Charge, Reservation, yield_if_due};
+use crate::security::acl::Operation;
 use crate::shard::Shard;
 use crate::storage::{Piece, Want};
 
@@ -70,22 +71,30 @@ pub(super) struct Pass {
     unknown: usize,
 }
 
-pub(super) async fn read(context: &Context, wanted: &Wanted, limits: Limits<'_>) -> Pass {
+pub(super) async fn read(
+    context: &Context,
+    caller: &Caller,
+    wanted: &Wanted,
+    limits: Limits<'_>,
+) -> Pass {
     let shard = &context.shard;
     let mut pass = Pass::default();
     pass.results.reserve(wanted.len());
     for (count, ((topic, index), position)) in (1..).zip(wanted) {
         let mut result = FetchedPartition::new(topic.clone(), *index);
         if let Err(error) = pass
-            .read_partition(shard, position, limits, &mut result)
+            .read_partition(context, caller, position, limits, &mut result)
             .await
         {
             result = FetchedPartition::new(topic.clone(), *index);
             result.error = Some(error);
-            // As in Kafka, a topic that is yet to be created does not make its consumer spin.
+            // As in Kafka, a topic that is yet to be created does not make its consumer spin,
+            // and nor does one that it may not read.
             if matches!(
                 error,
-                ResponseError::UnknownTopicOrPartition | ResponseError::UnknownTopicId
+                ResponseError::UnknownTopicOrPartition
+                    | ResponseError::UnknownTopicId
+                    | ResponseError::TopicAuthorizationFailed
             ) {
                 result.aborted_transactions = Some(Vec::new());
                 pass.unknown += 1;
@@ -120,12 +129,14 @@ pub(super) async fn read(context: &Context, wanted: &Wanted, limits: Limits<'_>)
 impl Pass {
     async fn read_partition(
         &mut self,
-        shard: &Shard,
+        context: &Context,
+        caller: &Caller,
         position: &Position,
         limits: Limits<'_>,
         result: &mut FetchedPartition<OwnedTopic>,
     ) -> Result<(), ResponseError> {
-        let topic = shard.topic(result.topic.as_ref())?;
+        let shard = &context.shard;
+        let topic = caller.topic(context, Operation::Read, result.topic.as_ref())?;
         let partition = match limits.rack {
             Some(_) => shard.replica(&topic, result.index).await?,
             None => shard.partition(&topic, result.index).await?,

@@ -11,6 +11,7 @@ use uuid::Uuid;
 
 use crate::model::{HashMap, LeaderEpoch, Offset, TopicId};
 use crate::protocol::{FetchedPartition, OwnedTopic, TopicKey};
+use crate::security::Identity;
 
 const FIRST_VERSION_WITH_IDS: i16 = 13;
 
@@ -44,6 +45,8 @@ pub struct Sessions {
 }
 
 struct Session {
+    /// For anybody else it does not exist: they could learn its topics, or change what it fetches.
+    owner: Identity,
     next_epoch: i32,
     by_id: bool,
     last_used: Instant,
@@ -77,11 +80,15 @@ impl Sessions {
 
     pub(super) fn begin(
         &self,
+        caller: &Identity,
         request: &FetchRequest,
         version: i16,
         now: Instant,
     ) -> Result<Fetch, ResponseError> {
         let (id, by_id) = (request.session_id, version >= FIRST_VERSION_WITH_IDS);
+        let is_own = |session: &Session| session.owner == *caller;
+        let is_own = id != NO_SESSION && self.cache.borrow().get(&id).is_some_and(is_own);
+        let id = if is_own { id } else { NO_SESSION };
         let (kind, wanted) = match request.session_epoch {
             OPENING_EPOCH => (Kind::Opening, self.close(id)),
             CLOSING_EPOCH => (Kind::Sessionless, self.close(id)),
@@ -136,11 +143,11 @@ impl Sessions {
     }
 
     /// Keeps the fetch's session if it has one and there is room, and returns the reply's id.
-    pub(super) fn finish(&self, fetch: Fetch, now: Instant) -> i32 {
+    pub(super) fn finish(&self, caller: &Identity, fetch: Fetch, now: Instant) -> i32 {
         let id = match fetch.kind {
             Kind::Sessionless => return NO_SESSION,
             Kind::Incremental(id) => id,
-            Kind::Opening => match self.open(fetch.by_id, now) {
+            Kind::Opening => match self.open(caller, fetch.by_id, now) {
                 Some(id) => id,
                 None => return NO_SESSION,
             },
@@ -167,7 +174,7 @@ impl Sessions {
         id
     }
 
-    fn open(&self, by_id: bool, now: Instant) -> Option<i32> {
+    fn open(&self, owner: &Identity, by_id: bool, now: Instant) -> Option<i32> {
         if self.cache.borrow().len() >= self.slots {
             self.close_stale(now);
         }
@@ -178,6 +185,7 @@ impl Sessions {
         let id =
             std::iter::repeat_with(|| fastrand::i32(1..)).find(|id| !cache.contains_key(id))?;
         let session = Session {
+            owner: owner.clone(),
             next_epoch: 1,
             by_id,
             last_used: now,

@@ -3,25 +3,31 @@
 use kafka_protocol::messages::consumer_group_describe_response::DescribedGroup;
 use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse};
 
-use super::{GROUP_OPERATIONS, ReplySize, named};
+use super::{ReplySize, named};
 use crate::api::Context;
+use crate::api::access::{Access, Denied};
 use crate::group::Refusal;
+use crate::model::HashSet;
 use crate::runtime::yield_if_due;
+use crate::security::acl::{Operation, Resource};
 
 pub async fn handle(
     Context { shard, .. }: &Context,
+    access: &Access,
     request: ConsumerGroupDescribeRequest,
     _version: i16,
 ) -> ConsumerGroupDescribeResponse {
     let (mut groups, mut size) = (Vec::new(), ReplySize::default());
     for id in request.group_ids {
         let described = async {
+            access.require(Operation::Describe, Resource::Group(&id))?;
             size.check()?;
             let group =
                 shard.coordinate(named(&id)?, |all, world| all.describe_consumer(world, &id));
             let mut group = size.admit(group.await??)?;
+            check_topics(access, &group)?;
             if request.include_authorized_operations {
-                group.authorized_operations = GROUP_OPERATIONS;
+                group.authorized_operations = access.operations(Resource::Group(&id));
             }
             Ok(group)
         };
@@ -34,4 +40,13 @@ pub async fn handle(
         yield_if_due().await;
     }
     ConsumerGroupDescribeResponse::default().with_groups(groups)
+}
+
+/// A group is hidden whole if a member has, or is to get, a topic that is.
+fn check_topics(access: &Access, group: &DescribedGroup) -> Result<(), Denied> {
+    let assignments = (group.members.iter()).flat_map(|m| [&m.assignment, &m.target_assignment]);
+    let topics = assignments.flat_map(|assignment| &assignment.topic_partitions);
+    let names: HashSet<&str> = topics.map(|topic| topic.topic_name.as_str()).collect();
+    (names.into_iter())
+        .try_for_each(|name| access.require(Operation::Describe, Resource::Topic(name)))
 }

@@ -4,29 +4,33 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_groups_response::DescribedGroup;
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 
-use super::{GROUP_OPERATIONS, ReplySize};
+use super::ReplySize;
 use crate::api::Context;
+use crate::api::access::Access;
 use crate::group::Refusal;
 use crate::runtime::yield_if_due;
+use crate::security::acl::{Operation, Resource};
 
 /// Before it, a missing group is only called dead.
 const FIRST_VERSION_WITH_NOT_FOUND: i16 = 6;
 
 pub async fn handle(
     Context { shard, .. }: &Context,
+    access: &Access,
     request: DescribeGroupsRequest,
     version: i16,
 ) -> DescribeGroupsResponse {
     let (mut groups, mut size) = (Vec::new(), ReplySize::default());
     for id in request.groups {
         let described = async {
+            access.require(Operation::Describe, Resource::Group(&id))?;
             size.check()?;
             let group = shard.coordinate(&id, |all, _| all.describe_classic(&id));
             Ok(size.admit(group.await??)?)
         };
         let mut group = described.await.unwrap_or_else(|r| refused(r, version));
         if request.include_authorized_operations && group.error_code == 0 {
-            group.authorized_operations = GROUP_OPERATIONS;
+            group.authorized_operations = access.operations(Resource::Group(&id));
         }
         groups.push(group.with_group_id(id));
         yield_if_due().await;

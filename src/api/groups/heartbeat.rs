@@ -3,12 +3,18 @@
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{HeartbeatRequest, HeartbeatResponse};
 
-use super::{code, named};
+use super::{code, joinable};
+use crate::api::access::Access;
 use crate::shard::Shard;
 
-pub async fn handle(shard: &Shard, request: HeartbeatRequest, _version: i16) -> HeartbeatResponse {
+pub async fn handle(
+    shard: &Shard,
+    access: &Access,
+    request: HeartbeatRequest,
+    _version: i16,
+) -> HeartbeatResponse {
     let result = async {
-        let group = named(&request.group_id)?;
+        let group = joinable(access, &request.group_id)?;
         (shard.coordinate(group, |all, world| all.heartbeat(world, &request))).await?
     };
     match result.await {

@@ -4,12 +4,18 @@ use kafka_protocol::messages::leave_group_request::MemberIdentity;
 use kafka_protocol::messages::leave_group_response::MemberResponse;
 use kafka_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
 
-use super::{code, named};
+use super::{code, joinable};
+use crate::api::access::Access;
 use crate::shard::Shard;
 
 const FIRST_BATCHED_VERSION: i16 = 3;
 
-pub async fn handle(shard: &Shard, request: LeaveGroupRequest, version: i16) -> LeaveGroupResponse {
+pub async fn handle(
+    shard: &Shard,
+    access: &Access,
+    request: LeaveGroupRequest,
+    version: i16,
+) -> LeaveGroupResponse {
     let leavers = match version {
         ..FIRST_BATCHED_VERSION => {
             vec![MemberIdentity::default().with_member_id(request.member_id)]
@@ -18,7 +24,7 @@ pub async fn handle(shard: &Shard, request: LeaveGroupRequest, version: i16) -> 
     };
     let group = &request.group_id;
     let results = async {
-        (shard.coordinate(named(group)?, |all, world| {
+        (shard.coordinate(joinable(access, group)?, |all, world| {
             all.leave(world, group, &leavers)
         }))
         .await

@@ -6,9 +6,12 @@ use kafka_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use crate::api::Context;
+use crate::api::access::Access;
+use crate::security::acl::{Operation, Resource};
 
 pub async fn handle(
     Context { shard, .. }: &Context,
+    access: &Access,
     request: ListGroupsRequest,
     _version: i16,
 ) -> ListGroupsResponse {
@@ -16,7 +19,12 @@ pub async fn handle(
         filter(&request.states_filter),
         filter(&request.types_filter),
     );
-    let is_wanted = |group: &ListedGroup| states(&group.group_state) && types(&group.group_type);
+    let sees_all = access.allows(Operation::Describe, Resource::Cluster);
+    let is_wanted = |group: &ListedGroup| {
+        states(&group.group_state)
+            && types(&group.group_type)
+            && (sees_all || access.allows(Operation::Describe, Resource::Group(&group.group_id)))
+    };
     let mut groups = Vec::new();
     let listed = shard.coordinate_all(|all| groups.extend(all.list().filter(is_wanted)));
     match listed.await {

@@ -16,10 +16,13 @@ pub mod sync_group;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::{Encodable, Message};
+use uuid::Uuid;
 
-/// With no authorizer, all of Kafka's operations on a group: read 3, delete 6, describe 8, and
-/// describe and alter configs 10 and 11.
-const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
+use super::access::Access;
+use crate::group::FIRST_OFFSETS_VERSION_WITH_IDS;
+use crate::model::TopicId;
+use crate::protocol::TopicRef;
+use crate::security::acl::{Operation, Resource};
 
 /// A short request can ask for the same large group again and again. The groups that would take a
 /// reply past this size get `INVALID_REQUEST`.
@@ -31,6 +34,33 @@ fn named(group: &str) -> Result<&str, ResponseError> {
         "" => Err(ResponseError::InvalidGroupId),
         _ => Ok(group),
     }
+}
+
+/// The group, if the caller may be one of its members.
+fn joinable<'a>(access: &Access, group: &'a str) -> Result<&'a str, ResponseError> {
+    access.require(Operation::Read, Resource::Group(group))?;
+    named(group)
+}
+
+fn topic_ref(name: &str, id: Uuid, version: i16) -> TopicRef<'_> {
+    match version {
+        FIRST_OFFSETS_VERSION_WITH_IDS.. => TopicRef::Id(TopicId(id)),
+        _ => TopicRef::Name(name),
+    }
+}
+
+/// Takes the topics that fail `check` out of a request, and returns their answers.
+fn withhold<T, A>(
+    topics: &mut Vec<T>,
+    check: impl Fn(&T) -> Result<(), ResponseError>,
+    answer: impl Fn(&T, i16) -> A,
+) -> Vec<A> {
+    let mut answers = Vec::new();
+    topics.retain(|topic| {
+        let refuse = |error: ResponseError| answers.push(answer(topic, error.code()));
+        check(topic).map_err(refuse).is_ok()
+    });
+    answers
 }
 
 fn code(result: Result<(), ResponseError>) -> i16 {

@@ -4,12 +4,15 @@ use kafka_protocol::messages::offset_fetch_request::{
     OffsetFetchRequestGroup, OffsetFetchRequestTopics,
 };
 use kafka_protocol::messages::offset_fetch_response::{
-    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponseTopic,
+    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
+    OffsetFetchResponseTopic, OffsetFetchResponseTopics,
 };
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 
-use super::ReplySize;
+use super::{ReplySize, topic_ref, withhold};
+use crate::api::access::Access;
 use crate::runtime::yield_if_due;
+use crate::security::acl::{Operation, Resource};
 use crate::shard::Shard;
 
 const FIRST_VERSION_WITH_GROUP_ERROR: i16 = 2;
@@ -17,6 +20,7 @@ const FIRST_BATCHED_VERSION: i16 = 8;
 
 pub async fn handle(
     shard: &Shard,
+    access: &Access,
     request: OffsetFetchRequest,
     version: i16,
 ) -> OffsetFetchResponse {
@@ -24,14 +28,14 @@ pub async fn handle(
     if version < FIRST_BATCHED_VERSION {
         let asked = batched(request);
         return unbatched(
-            fetch(shard, &asked, version, stable, &mut size).await,
+            fetch(shard, access, asked.clone(), version, stable, &mut size).await,
             asked,
             version,
         );
     }
     let mut groups = Vec::new();
-    for asked in &request.groups {
-        groups.push(fetch(shard, asked, version, stable, &mut size).await);
+    for asked in request.groups {
+        groups.push(fetch(shard, access, asked, version, stable, &mut size).await);
         yield_if_due().await;
     }
     OffsetFetchResponse::default().with_groups(groups)
@@ -39,22 +43,47 @@ pub async fn handle(
 
 async fn fetch(
     shard: &Shard,
-    asked: &OffsetFetchRequestGroup,
+    access: &Access,
+    mut asked: OffsetFetchRequestGroup,
     version: i16,
     require_stable: bool,
     size: &mut ReplySize,
 ) -> OffsetFetchResponseGroup {
     let group = OffsetFetchResponseGroup::default;
     let fetched = async {
+        access.require(Operation::Describe, Resource::Group(&asked.group_id))?;
         size.check()?;
+        let check = |asked: &OffsetFetchRequestTopics| {
+            let topic = topic_ref(&asked.name, asked.topic_id, version);
+            access.require_topic(Operation::Describe, &shard.image(), topic)
+        };
+        let withheld = (asked.topics.as_mut()).map(|topics| withhold(topics, check, refused));
         let topics = shard.coordinate(&asked.group_id, |all, world| {
-            all.fetch(world, asked, version, require_stable)
+            all.fetch(world, &asked, version, require_stable)
         });
-        size.admit(group().with_topics(topics.await??))
+        let mut topics = topics.await??;
+        match withheld {
+            Some(withheld) => topics.extend(withheld),
+            None => topics.retain(|t| access.allows(Operation::Describe, Resource::Topic(&t.name))),
+        }
+        size.admit(group().with_topics(topics))
     };
     let fetched = fetched.await;
     (fetched.unwrap_or_else(|error| group().with_error_code(error.code())))
-        .with_group_id(asked.group_id.clone())
+        .with_group_id(asked.group_id)
+}
+
+fn refused(asked: &OffsetFetchRequestTopics, code: i16) -> OffsetFetchResponseTopics {
+    let partitions = asked.partition_indexes.iter().map(|&index| {
+        OffsetFetchResponsePartitions::default()
+            .with_partition_index(index)
+            .with_committed_offset(-1)
+            .with_error_code(code)
+    });
+    OffsetFetchResponseTopics::default()
+        .with_name(asked.name.clone())
+        .with_topic_id(asked.topic_id)
+        .with_partitions(partitions.collect())
 }
 
 fn batched(request: OffsetFetchRequest) -> OffsetFetchRequestGroup {

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use kafka_protocol::ResponseError;
 
-use super::Context;
 use super::errors::for_old_client;
+use super::{Caller, Context};
 use crate::metadata::is_internal_topic;
 use crate::model::{Offset, Timestamp};
 use crate::partition::{
@@ -21,6 +21,7 @@ use crate::protocol::{
     RequestHeader,
 };
 use crate::runtime::{self, yield_if_due};
+use crate::security::acl::Operation;
 use crate::shard::{LocalTopic, NotServed, Shard};
 
 const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 4;
@@ -49,6 +50,7 @@ impl Appends {
     pub async fn append(
         &mut self,
         context: &Context,
+        caller: &Caller,
         header: RequestHeader<'_>,
         request: ProduceRequest<'_>,
     ) -> Produced {
@@ -64,12 +66,25 @@ impl Appends {
         };
         let manner = (header.version, produced.acks());
         let mut permits = match request.transactional_id {
-            Some(id) => Box::pin(permits::obtain(shard, id, &request, header.version)).await,
+            Some(id) => {
+                if let Err(denied) = permits::authorize(context, caller, id, &request) {
+                    produced.refuse_all(&request, denied.into());
+                    return produced;
+                }
+                Box::pin(permits::obtain(
+                    context,
+                    caller,
+                    id,
+                    &request,
+                    header.version,
+                ))
+                .await
+            }
             None => permits::Permits::new(),
         };
         let now = Timestamp::now();
         for named in request.topics() {
-            let topic = shard.topic(named.topic);
+            let topic = caller.topic(context, Operation::Write, named.topic);
             let key = OwnedTopic::from(named.topic);
             for batch @ PartitionRecords { index, records } in named.partitions {
                 let found = Self::find(context, &topic, index, request.acks).await;
@@ -179,6 +194,14 @@ fn names_log_start(result: &ProducedPartition<OwnedTopic>) -> bool {
 }
 
 impl Produced {
+    fn refuse_all(&mut self, request: &ProduceRequest, error: ResponseError) {
+        for named in request.topics() {
+            let key = OwnedTopic::from(named.topic);
+            let refused = |index| ProducedPartition::failed(key.clone(), index, error);
+            (self.results).extend(named.partitions.map(|batch| refused(batch.index)));
+        }
+    }
+
     pub fn partitions(&self) -> usize {
         self.results.len()
     }

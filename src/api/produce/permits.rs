@@ -7,13 +7,15 @@ use std::collections::BTreeMap;
 use kafka_protocol::ResponseError;
 
 use super::explained;
+use crate::api::access::Denied;
 use crate::api::transactions::unconfirmed;
+use crate::api::{Caller, Context};
 use crate::batch::{Header, Identity};
 use crate::metadata::is_internal_topic;
 use crate::partition::{AppendError, Permit};
-use crate::protocol::{ProduceFailure, ProduceRequest};
+use crate::protocol::{PartitionRecords, ProduceFailure, ProduceRequest};
 use crate::runtime::yield_if_due;
-use crate::shard::Shard;
+use crate::security::acl::Operation;
 use crate::transaction::Protocol;
 
 const FIRST_VERSION_WITH_ABORTABLE: i16 = 11;
@@ -22,20 +24,40 @@ const FIRST_VERSION_THAT_ADDS: i16 = 12;
 /// By the place of each transactional batch in its request.
 pub(super) type Permits = BTreeMap<usize, Result<Permit, ProduceFailure>>;
 
+/// As in Kafka, the id counts only if one of the batches belongs to a transaction.
+pub(super) fn authorize(
+    context: &Context,
+    caller: &Caller,
+    id: &str,
+    request: &ProduceRequest<'_>,
+) -> Result<(), Denied> {
+    let mut batches = request.topics().flat_map(|named| named.partitions);
+    match batches.any(|batch| transactional_header(&batch).is_some()) {
+        true => caller.require_transactional_id(context, id),
+        false => Ok(()),
+    }
+}
+
+fn transactional_header(batch: &PartitionRecords) -> Option<Header> {
+    let header = Header::parse(batch.records.unwrap_or_default());
+    header.ok().filter(Header::is_transactional)
+}
+
 pub(super) async fn obtain(
-    shard: &Shard,
+    context: &Context,
+    caller: &Caller,
     id: &str,
     request: &ProduceRequest<'_>,
     version: i16,
 ) -> Permits {
+    let shard = &context.shard;
     let protocol = Protocol::at(version, FIRST_VERSION_THAT_ADDS);
     let (mut permits, mut only_producer) = (Permits::new(), None);
     let (mut places, mut partitions, mut epoch) = (Vec::new(), Vec::new(), -1);
     let batches =
         (request.topics()).flat_map(|named| named.partitions.map(move |b| (named.topic, b)));
     for (place, (topic, batch)) in batches.enumerate() {
-        let header = Header::parse(batch.records.unwrap_or_default());
-        let Some(header) = header.ok().filter(Header::is_transactional) else {
+        let Some(header) = transactional_header(&batch) else {
             continue;
         };
         let producer = Identity::of(&header);
@@ -44,7 +66,7 @@ pub(super) async fn obtain(
                 let cause = "the request has batches of several producers";
                 return Err(explained(ResponseError::InvalidProducerIdMapping, cause));
             }
-            let topic = shard.topic(topic)?;
+            let topic = caller.topic(context, Operation::Write, topic)?;
             let partition = shard.partition(&topic, batch.index).await?;
             let permit = partition.permit(producer, protocol == Protocol::V2);
             let permit = permit.map_err(AppendError::from)?;

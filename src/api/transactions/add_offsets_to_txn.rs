@@ -5,21 +5,33 @@ use kafka_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 
 use super::{FIRST_VERSION_WITH_FENCED, fenced};
 use crate::api::Context;
+use crate::api::access::Access;
 use crate::api::internal_topics::{self, Internal};
 use crate::batch::Identity;
 use crate::group::{OFFSETS_TOPIC, place_of};
+use crate::security::acl::{Operation, Resource};
 
 pub async fn handle(
     context: &Context,
+    access: &Access,
     request: AddOffsetsToTxnRequest,
     version: i16,
 ) -> AddOffsetsToTxnResponse {
-    let error = add(context, request).await.err();
+    let error = add(context, access, request).await.err();
     let error = error.map(|error| fenced(error, version >= FIRST_VERSION_WITH_FENCED));
     AddOffsetsToTxnResponse::default().with_error_code(error.map_or(0, |error| error.code()))
 }
 
-async fn add(context: &Context, request: AddOffsetsToTxnRequest) -> Result<(), ResponseError> {
+async fn add(
+    context: &Context,
+    access: &Access,
+    request: AddOffsetsToTxnRequest,
+) -> Result<(), ResponseError> {
+    access.require(
+        Operation::Write,
+        Resource::TransactionalId(&request.transactional_id),
+    )?;
+    access.require(Operation::Read, Resource::Group(&request.group_id))?;
     // A producer sends this before it looks for the group's coordinator.
     internal_topics::ensure(&context.cluster, Internal::Offsets).await;
     let shard = &context.shard;

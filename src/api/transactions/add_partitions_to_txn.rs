@@ -10,8 +10,11 @@ use kafka_protocol::messages::add_partitions_to_txn_response::{
 use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse};
 
 use super::{FIRST_VERSION_WITH_FENCED, fenced};
+use crate::api::access::Access;
 use crate::batch::Identity;
+use crate::metadata::is_internal_topic;
 use crate::runtime::yield_if_due;
+use crate::security::acl::{Operation, Resource};
 use crate::shard::Shard;
 use crate::transaction::Member;
 
@@ -19,6 +22,7 @@ const FIRST_BATCHED_VERSION: i16 = 4;
 
 pub async fn handle(
     shard: &Shard,
+    access: &Access,
     request: AddPartitionsToTxnRequest,
     version: i16,
 ) -> AddPartitionsToTxnResponse {
@@ -29,11 +33,16 @@ pub async fn handle(
             .with_producer_id(request.v3_and_below_producer_id)
             .with_producer_epoch(request.v3_and_below_producer_epoch)
             .with_topics(request.v3_and_below_topics);
-        return response.with_results_by_topic_v3_and_below(add(shard, &only, version).await);
+        return response
+            .with_results_by_topic_v3_and_below(add(shard, access, &only, version).await);
+    }
+    // Only brokers send these versions.
+    if let Err(denied) = access.require(Operation::ClusterAction, Resource::Cluster) {
+        return response.with_error_code(ResponseError::from(denied).code());
     }
     for asked in request.transactions {
         let result = AddPartitionsToTxnResult::default()
-            .with_topic_results(add(shard, &asked, version).await)
+            .with_topic_results(add(shard, access, &asked, version).await)
             .with_transactional_id(asked.transactional_id);
         response.results_by_transaction.push(result);
         yield_if_due().await;
@@ -43,6 +52,7 @@ pub async fn handle(
 
 async fn add(
     shard: &Shard,
+    access: &Access,
     asked: &AddPartitionsToTxnTransaction,
     version: i16,
 ) -> Vec<AddPartitionsToTxnTopicResult> {
@@ -56,17 +66,33 @@ async fn add(
         **name != *crate::transaction::STATE_TOPIC
             && (shard.image().topic(name)).is_some_and(|topic| topic.partition(*index).is_some())
     };
-    let outcomes = if members.iter().all(exists) {
+    let is_client = version < FIRST_BATCHED_VERSION;
+    let id = Resource::TransactionalId(&asked.transactional_id);
+    let allowed = match is_client {
+        true => access.require(Operation::Write, id),
+        false => Ok(()),
+    };
+    let check = |member @ (name, _): &Member| {
+        allowed?;
+        if is_client {
+            // Offsets join a transaction through AddOffsetsToTxn, which checks the group.
+            if is_internal_topic(name) {
+                return Err(ResponseError::TopicAuthorizationFailed);
+            }
+            access.require(Operation::Write, Resource::Topic(name))?;
+        }
+        exists(member)
+            .then_some(())
+            .ok_or(ResponseError::UnknownTopicOrPartition)
+    };
+    let mut outcomes: Vec<_> = members.iter().map(check).collect();
+    if allowed.is_ok() && outcomes.iter().all(Result::is_ok) {
         let producer = Identity::new(asked.producer_id.0, asked.producer_epoch);
         let writer = (asked.transactional_id.as_str(), producer);
-        shard.admit(writer, !asked.verify_only, &members).await
+        outcomes = shard.admit(writer, !asked.verify_only, &members).await;
     } else {
-        let refuse = |member| match exists(member) {
-            true => Err(ResponseError::OperationNotAttempted),
-            false => Err(ResponseError::UnknownTopicOrPartition),
-        };
-        members.iter().map(refuse).collect()
-    };
+        (outcomes.iter_mut()).for_each(|o| *o = o.and(Err(ResponseError::OperationNotAttempted)));
+    }
 
     let mut outcomes = outcomes.into_iter();
     let topics = asked.topics.iter().map(|topic| {

@@ -4,17 +4,20 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 
 use super::fenced;
+use crate::api::access::Access;
 use crate::batch::Identity;
+use crate::security::acl::{Operation, Resource};
 use crate::shard::Shard;
 
 const FIRST_VERSION_WITH_FENCED: i16 = 4;
 
 pub async fn handle(
     shard: &Shard,
+    access: &Access,
     request: InitProducerIdRequest,
     version: i16,
 ) -> InitProducerIdResponse {
-    let (producer, code) = match init(shard, request).await {
+    let (producer, code) = match init(shard, access, request).await {
         Ok(producer) => (producer, 0),
         Err(error) => {
             let error = fenced(error, version >= FIRST_VERSION_WITH_FENCED);
@@ -27,7 +30,15 @@ pub async fn handle(
         .with_producer_epoch(producer.epoch)
 }
 
-async fn init(shard: &Shard, request: InitProducerIdRequest) -> Result<Identity, ResponseError> {
+async fn init(
+    shard: &Shard,
+    access: &Access,
+    request: InitProducerIdRequest,
+) -> Result<Identity, ResponseError> {
+    match &request.transactional_id {
+        Some(id) => access.require(Operation::Write, Resource::TransactionalId(id))?,
+        None => access.require_idempotence()?,
+    }
     let claimed = Identity::new(request.producer_id.0, request.producer_epoch);
     if (claimed.id == Identity::NONE.id) != (claimed.epoch == Identity::NONE.epoch) {
         return Err(ResponseError::InvalidRequest);

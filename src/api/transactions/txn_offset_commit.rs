@@ -12,8 +12,10 @@ use kafka_protocol::messages::{
 };
 
 use super::unconfirmed;
+use crate::api::access::Access;
+use crate::api::groups::offset_commit::commit;
 use crate::batch::Identity;
-use crate::group::commit_refused;
+use crate::security::acl::{Operation, Resource};
 use crate::shard::Shard;
 use crate::transaction::Protocol;
 
@@ -28,6 +30,7 @@ const PLAIN_VERSIONS: [i16; 2] = [8, 10];
 
 pub async fn handle(
     shard: &Shard,
+    access: &Access,
     request: TxnOffsetCommitRequest,
     version: i16,
 ) -> TxnOffsetCommitResponse {
@@ -35,24 +38,33 @@ pub async fn handle(
     let producer = Identity::new(request.producer_id.0, request.producer_epoch);
     let protocol = Protocol::at(version, FIRST_VERSION_THAT_ADDS);
     let plain_version = PLAIN_VERSIONS[usize::from(version >= FIRST_VERSION_WITH_IDS)];
-    let mut plain = to_plain(request);
+    let plain = to_plain(request);
 
     let refuse = |error| {
         let error = unconfirmed(error, version >= FIRST_VERSION_WITH_ABORTABLE);
         error.unwrap_or(ResponseError::CoordinatorLoadInProgress)
     };
-    let result = if group.is_empty() {
-        Err(ResponseError::InvalidGroupId)
-    } else {
-        let writer = (id.as_str(), producer);
-        let committed =
-            shard.coordinate_in_transaction(&group, writer, protocol, refuse, |all, world| {
-                all.commit(world, &mut plain, plain_version, Some(producer))
-            });
-        committed.await
-    };
-    let refused = |error| commit_refused(&plain, plain_version, &shard.image(), error);
-    from_plain(result.unwrap_or_else(refused), version)
+    let allowed = (access.require(Operation::Write, Resource::TransactionalId(&id)))
+        .and_then(|()| access.require(Operation::Read, Resource::Group(&group)));
+    let response = commit(
+        shard,
+        access,
+        allowed,
+        plain,
+        plain_version,
+        async |plain| {
+            if group.is_empty() {
+                return Err(ResponseError::InvalidGroupId);
+            }
+            let writer = (id.as_str(), producer);
+            let committed =
+                shard.coordinate_in_transaction(&group, writer, protocol, refuse, |all, world| {
+                    all.commit(world, plain, plain_version, Some(producer))
+                });
+            committed.await
+        },
+    );
+    from_plain(response.await, version)
 }
 
 fn to_plain(request: TxnOffsetCommitRequest) -> OffsetCommitRequest {

@@ -10,28 +10,39 @@ use kafka_protocol::messages::write_txn_markers_response::{
 };
 use kafka_protocol::messages::{WriteTxnMarkersRequest, WriteTxnMarkersResponse};
 
+use crate::api::access::{Access, Denied};
 use crate::batch::{Identity, Marker, Outcome};
 use crate::model::LeaderEpoch;
 use crate::peer::Order;
 use crate::protocol::TopicRef;
 use crate::runtime::yield_if_due;
+use crate::security::acl::{Operation, Resource};
 use crate::shard::Shard;
 
 pub async fn handle(
     shard: &Shard,
+    access: &Access,
     request: WriteTxnMarkersRequest,
     _version: i16,
 ) -> WriteTxnMarkersResponse {
+    let allowed = match access.allows(Operation::Alter, Resource::Cluster) {
+        true => Ok(()),
+        false => access.require(Operation::ClusterAction, Resource::Cluster),
+    };
     let mut response = WriteTxnMarkersResponse::default();
     for asked in &request.markers {
         let result = WritableTxnMarkerResult::default().with_producer_id(asked.producer_id);
-        (response.markers).push(result.with_topics(write(shard, asked).await));
+        (response.markers).push(result.with_topics(write(shard, allowed, asked).await));
         yield_if_due().await;
     }
     response
 }
 
-async fn write(shard: &Shard, asked: &WritableTxnMarker) -> Vec<WritableTxnMarkerTopicResult> {
+async fn write(
+    shard: &Shard,
+    allowed: Result<(), Denied>,
+    asked: &WritableTxnMarker,
+) -> Vec<WritableTxnMarkerTopicResult> {
     let producer = Identity::new(asked.producer_id.0, asked.producer_epoch);
     let order = Order {
         marker: Marker {
@@ -51,7 +62,9 @@ async fn write(shard: &Shard, asked: &WritableTxnMarker) -> Vec<WritableTxnMarke
     for (name, indexes) in topics {
         let place = |&index: &i32| (TopicRef::Name(name), index, LeaderEpoch::NONE);
         let places = Vec::from_iter(indexes.iter().map(place));
-        let outcomes = if producer.id.0 < 0 || producer.epoch < 0 {
+        let outcomes = if let Err(denied) = allowed {
+            vec![Err(denied.into()); places.len()]
+        } else if producer.id.0 < 0 || producer.epoch < 0 {
             vec![Err(ResponseError::InvalidRequest); places.len()]
         } else {
             shard.write_markers(order, &places).await

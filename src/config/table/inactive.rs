@@ -91,7 +91,7 @@ pub const INACTIVE: &[InactiveGroup] = &[
     InactiveGroup {
         reason: "There is no TLS, SASL or authorization, and a listener that asks for them stops the start.",
         names: "
-            allow.everyone.if.no.acl.found connection.failed.authentication.delay.ms
+            connection.failed.authentication.delay.ms
             connections.max.reauth.ms delegation.token.expiry.check.interval.ms
             delegation.token.expiry.time.ms delegation.token.max.lifetime.ms
             delegation.token.secret.key principal.builder.class sasl.client.callback.handler.class
@@ -126,7 +126,7 @@ pub const INACTIVE: &[InactiveGroup] = &[
             ssl.keystore.location ssl.keystore.password ssl.keystore.type
             ssl.principal.mapping.rules ssl.protocol ssl.provider ssl.secure.random.implementation
             ssl.trustmanager.algorithm ssl.truststore.certificates ssl.truststore.location
-            ssl.truststore.password ssl.truststore.type super.users",
+            ssl.truststore.password ssl.truststore.type",
     },
     InactiveGroup {
         reason: "There are no quotas, and no limits for single addresses.",

@@ -1,6 +1,7 @@
 //! Every setting that exists. Parsing, validation, describing and the reference page all read
 //! this table.
 
+mod acl;
 mod coordinator;
 mod dynamic;
 mod group;
@@ -189,6 +190,7 @@ impl InactiveGroup {
 /// The node's keys that have a row of their own, and do not stand for a topic's setting.
 pub(super) fn node_rows() -> impl Iterator<Item = &'static Setting> {
     (node::NODE.iter().chain(replication::REPLICATION))
+        .chain(acl::ACL)
         .chain(coordinator::COORDINATOR)
         .chain(transactions::TRANSACTIONS)
         .chain(dynamic::DYNAMIC)

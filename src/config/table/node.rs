@@ -115,9 +115,6 @@ pub const NODE: &[Setting] = &[
     Setting::active("log.cleaner.enable", Bool, Value("true"),
         "Without it, no topic is compacted, and that of the groups' offsets grows without end."),
 
-    guard("authorizer.class.name", Text("class"), &[""],
-        "There is no authorization, so every client could do everything. \
-         Remove it to run without access control"),
     guard("security.inter.broker.protocol",
         OneOf(&["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]), &["PLAINTEXT"],
         "There is no TLS or SASL. Remove it to run without"),

@@ -180,7 +180,7 @@ fn a_request_for_safety_that_is_not_given_stops_the_start() {
     assert_stops(&[
         (
             "authorizer.class.name=a.B",
-            "authorizer.class.name=a.B: There is no authorization",
+            "authorizer.class.name=a.B: Java plug-ins cannot run here",
         ),
         ("security.inter.broker.protocol=ssl", "no TLS"),
         ("ssl.client.auth=required", "no TLS"),
@@ -198,11 +198,7 @@ fn the_same_keys_are_accepted_when_they_ask_for_nothing() {
         "authorizer.class.name= ssl.client.auth=NONE min.insync.replicas=1
          listener.name.a.max.connections=3 controller.quorum.bootstrap.servers=loom:9093",
     );
-    let inactive = [
-        "authorizer.class.name",
-        "listener.name.a.max.connections",
-        "ssl.client.auth",
-    ];
+    let inactive = ["listener.name.a.max.connections", "ssl.client.auth"];
     assert_eq!(config.inactive, inactive);
     assert_eq!(live(&config).max_connections, i32::MAX as usize);
 }

@@ -1,6 +1,7 @@
 //! The controller's decisions. No I/O and no clock: each reads an image and returns the
 //! records that change it.
 
+mod acls;
 mod announce;
 mod balance;
 mod create;
@@ -25,6 +26,7 @@ mod upkeep;
 
 use std::ops::Range;
 
+pub use acls::{MAX_ACLS, TooManyAcls};
 pub use announce::announce;
 pub use create::{
     CreateError, Created, InvalidAssignment, MAX_PARTITIONS_PER_REQUEST, NewTopic,
@@ -114,6 +116,8 @@ impl Decider<'_> {
                 let decision = self.alter_settings(alterations);
                 decision.unless(validate_only).map(A::Altered)
             }
+            Q::CreateAcls(acls) => self.create_acls(acls).map(A::AclsCreated),
+            Q::DeleteAcls(acls) => self.delete_acls(acls).map(A::Done),
             Q::DeleteTopics(topics) => self.delete_topics(&topics).map(A::Deleted),
             Q::ElectLeaders(election, ids) => self.elect_leaders(election, &ids).map(A::Elected),
             Q::Reassign {

@@ -85,7 +85,7 @@ impl ConsumerGroup {
         if !(step.memory).has_room(profile.weight(step.group, &request.member_id)) {
             return Err(Refusal::out_of_memory());
         }
-        Self::default().subscriptions.check(&profile.subscription)
+        Self::default().subscriptions.check(&profile)
     }
 
     pub fn consumer_heartbeat(
@@ -181,10 +181,12 @@ impl ConsumerGroup {
         if !(step.memory).has_room(profile.weight(step.group, id).saturating_sub(before)) {
             return Err(Refusal::out_of_memory());
         }
-        self.subscriptions.check(&profile.subscription)?;
+        self.subscriptions.check(&profile)?;
 
         let changed = known.map(|known| &known.profile).is_none_or(|known| {
-            known.subscription != profile.subscription || known.assignor != profile.assignor
+            known.subscription != profile.subscription
+                || known.viewer() != profile.viewer()
+                || known.assignor != profile.assignor
         });
         let heir = known.filter(|known| earlier != Some(id) || known.holding.epoch == AWAY);
         let estate = heir.map(|known| (known.target.clone(), known.holding.clone()));

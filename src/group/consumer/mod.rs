@@ -25,6 +25,7 @@ use super::step::Step;
 use super::{Memory, Name};
 use crate::model::{HashMap, PartitionId};
 use crate::runtime::Charge;
+use crate::security::Principal;
 
 /// The epoch with which a member leaves.
 const LEAVING: i32 = -1;
@@ -73,7 +74,13 @@ impl Profile {
         let protocols = self.classic.iter().flat_map(|classic| &classic.protocols);
         let lengths =
             (names.map(|name| name.len())).chain(protocols.map(|p| p.0.len() + p.1.len()));
+        let lengths = lengths.chain(self.client.principal.iter().map(|p| p.as_str().len()));
         MEMBER_BYTES + group.len() + lengths.map(|length| ENTRY_BYTES + length).sum::<usize>()
+    }
+
+    /// Whose rights decide which topics its pattern finds.
+    fn viewer(&self) -> Option<&Principal> {
+        (self.client.principal.as_ref()).filter(|_| !self.subscription.regex.is_empty())
     }
 }
 
@@ -131,7 +138,7 @@ impl ConsumerGroup {
 
     fn set_profile(&mut self, id: &Name, profile: Option<Profile>) {
         let member = self.members.entry(id.clone()).or_default();
-        let key = (profile.as_ref()).map(|new| self.subscriptions.add(&new.subscription));
+        let key = (profile.as_ref()).map(|new| self.subscriptions.add(new));
         if let Some(old) = std::mem::replace(&mut member.subscription, key) {
             self.subscriptions.remove(old);
         }

@@ -1,8 +1,10 @@
 //! A group's distinct subscriptions, and the topics that each stands for.
 //!
-//! Patterns are matched again when the topics change, so their matches need no records.
+//! Patterns are matched again when the topics change, so their matches need no records. A pattern
+//! finds only the topics that its member's principal may describe.
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 use std::rc::Rc;
 use std::sync::{Arc, Weak};
 
@@ -11,11 +13,13 @@ use regex::bytes::{Regex, RegexBuilder};
 use slab::Slab;
 
 use crate::batch::crc32c;
-use crate::group::record::Subscription;
-use crate::group::{Memory, Refusal};
+use crate::group::record::{Profile, Subscription};
+use crate::group::{Memory, Refusal, World};
 use crate::metadata::{Image, Topic};
 use crate::model::{HashMap, TopicId};
 use crate::runtime::Charge;
+use crate::security::acl::{self, Operation, Resource};
+use crate::security::{Identity, Principal};
 
 /// A pattern that is longer, or compiles to more, is refused.
 pub const MAX_PATTERN_BYTES: usize = 8 << 10;
@@ -25,9 +29,16 @@ const MAX_COMPILED_BYTES: usize = 512 << 10;
 /// against every new topic.
 const MAX_PATTERNS: usize = 64;
 
+/// With [`Profile::viewer`].
+type Key = (Subscription, Option<Principal>);
+
+fn key_of(profile: &Profile) -> Key {
+    (profile.subscription.clone(), profile.viewer().cloned())
+}
+
 #[derive(Default)]
 pub(super) struct Subscriptions {
-    keys: HashMap<Rc<Subscription>, usize>,
+    keys: HashMap<Rc<Key>, usize>,
     entries: Slab<Entry>,
     /// The image that the entries were resolved in.
     image: Weak<Image>,
@@ -39,7 +50,10 @@ pub(super) struct Subscriptions {
 }
 
 struct Entry {
-    subscription: Rc<Subscription>,
+    key: Rc<Key>,
+    /// The key's principal, at the address of the member that came last: members on any number of
+    /// hosts share one entry.
+    viewer: Option<Identity>,
     members: usize,
     /// Sorted.
     topics: Option<(Vec<TopicId>, Charge)>,
@@ -101,12 +115,12 @@ fn compile_for_whole_names(pattern: &str) -> Result<Regex, regex::Error> {
 }
 
 impl Subscriptions {
-    pub fn check(&self, subscription: &Subscription) -> Result<(), Refusal> {
-        let pattern = &subscription.regex;
-        if pattern.is_empty() || self.keys.contains_key(subscription) {
+    pub fn check(&self, profile: &Profile) -> Result<(), Refusal> {
+        let pattern = &profile.subscription.regex;
+        if pattern.is_empty() || self.keys.contains_key(&key_of(profile)) {
             return Ok(());
         }
-        let patterns = self.keys.keys().filter(|known| !known.regex.is_empty());
+        let patterns = self.keys.keys().filter(|known| !known.0.regex.is_empty());
         // By itself too: `a)(b` would pass between the parentheses.
         let cause = if pattern.len() > MAX_PATTERN_BYTES {
             format!("it is longer than {MAX_PATTERN_BYTES} bytes")
@@ -124,55 +138,65 @@ impl Subscriptions {
         ))
     }
 
-    pub fn add(&mut self, subscription: &Subscription) -> usize {
-        let key = self.keys.get(subscription).copied().unwrap_or_else(|| {
-            let subscription = Rc::new(subscription.clone());
-            let key = self.entries.insert(Entry {
-                subscription: subscription.clone(),
+    pub fn add(&mut self, profile: &Profile) -> usize {
+        let key = Rc::new(key_of(profile));
+        let place = *self.keys.entry(key.clone()).or_insert_with(|| {
+            self.entries.insert(Entry {
+                key,
+                viewer: None,
                 members: 0,
                 topics: None,
-            });
-            self.keys.insert(subscription, key);
-            self.topics = None;
-            key
+            })
         });
-        self.entries[key].members += 1;
-        key
+        let viewer = profile.viewer().cloned().map(|principal| {
+            let host = profile.client.host.trim_start_matches('/').parse();
+            let host = host.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
+            Identity { principal, host }
+        });
+        let entry = &mut self.entries[place];
+        if entry.members == 0 || entry.viewer != viewer {
+            (entry.viewer, entry.topics, self.topics) = (viewer, None, None);
+        }
+        entry.members += 1;
+        place
     }
 
     pub fn remove(&mut self, key: usize) {
         self.entries[key].members -= 1;
         if self.entries[key].members == 0 {
-            self.keys.remove(&self.entries.remove(key).subscription);
+            self.keys.remove(&self.entries.remove(key).key);
             self.topics = None;
         }
     }
 
     /// Brings the topics up to date, and returns their hash. Without a change it costs nothing.
-    pub fn resolve(&mut self, image: &Arc<Image>, memory: &Memory) -> i64 {
+    pub fn resolve(&mut self, world: World, memory: &Memory) -> i64 {
+        let image = world.image;
         if !std::ptr::eq(self.image.as_ptr(), Arc::as_ptr(image)) {
             self.move_to(image);
         }
         if self.topics.is_some() {
             return self.hash;
         }
-        let has_patterns = self.keys.keys().any(|known| !known.regex.is_empty());
+        let has_patterns = self.keys.keys().any(|known| !known.0.regex.is_empty());
         self.kept_image = has_patterns.then(|| image.clone());
-        let mut all = BTreeMap::new();
+        let (mut all, mut views) = (BTreeMap::new(), 0_i64);
         for (_, entry) in &mut self.entries {
             let (topics, _) = entry.topics.get_or_insert_with(|| {
-                let topics = matches(&entry.subscription, image);
+                let topics = matches(&entry.key.0, entry.viewer.as_ref(), world);
                 let charge = memory.charge(size_of_val(&topics[..]));
                 (topics, charge)
             });
+            // One viewer can gain or lose a topic that another has all along.
+            if let Some(viewer) = &entry.viewer {
+                let name = viewer.principal.as_str().as_bytes();
+                views = (topics.iter()).fold(views, |sum, &id| add_hash(sum, id, name));
+            }
             let topics = topics.iter().filter_map(|&id| image.topic_by_id(id));
             all.extend(topics.map(|topic| (topic.id, topic.partitions.len() as i32)));
         }
-        // Ids are random, so a sum of products tells any two sets apart but by rare chance.
-        self.hash = all.iter().fold(0_i64, |sum, (id, count)| {
-            let (high, low) = id.0.as_u64_pair();
-            let factor = u64::from(crc32c(&count.to_be_bytes())) << 1 | 1;
-            sum.wrapping_add((high ^ low).wrapping_mul(factor) as i64)
+        self.hash = (all.iter()).fold(views, |sum, (&id, count)| {
+            add_hash(sum, id, &count.to_be_bytes())
         });
         self.topics = Some(all);
         self.hash
@@ -183,9 +207,11 @@ impl Subscriptions {
         self.image = Arc::downgrade(image);
         let older = (self.kept_image.as_mut()).map(|kept| std::mem::replace(kept, image.clone()));
         let changes = older.as_ref().map(|older| Changes::between(older, image));
+        let same_acls = (older.as_ref()).is_some_and(|old| Arc::ptr_eq(old.acls(), image.acls()));
         for (_, entry) in &mut self.entries {
             let outdated = entry.topics.take_if(|(topics, _)| {
-                (changes.as_ref()).is_none_or(|all| all.concern(&entry.subscription, topics))
+                (entry.viewer.is_some() && !same_acls)
+                    || (changes.as_ref()).is_none_or(|all| all.concern(&entry.key.0, topics))
             });
             self.topics.take_if(|_| outdated.is_some());
         }
@@ -203,13 +229,26 @@ impl Subscriptions {
     }
 }
 
-fn matches(subscription: &Subscription, image: &Image) -> Vec<TopicId> {
+/// Ids are random, so a sum of products tells any two sets apart but by rare chance.
+fn add_hash(sum: i64, id: TopicId, detail: &[u8]) -> i64 {
+    let (high, low) = id.0.as_u64_pair();
+    let factor = u64::from(crc32c(detail)) << 1 | 1;
+    sum.wrapping_add((high ^ low).wrapping_mul(factor) as i64)
+}
+
+fn matches(subscription: &Subscription, viewer: Option<&Identity>, world: World) -> Vec<TopicId> {
+    let image = world.image;
+    let is_visible = |topic: &&Arc<Topic>| {
+        let topic = Resource::Topic(&topic.name);
+        viewer.is_none_or(|who| acl::allows(world.config, image, who, Operation::Describe, topic))
+    };
     let named = subscription
         .topics
         .iter()
         .filter_map(|name| image.topic(name));
     let mut topics: Vec<_> = named.map(|topic| topic.id).collect();
-    topics.extend(matching(&subscription.regex, image.topics()));
+    let found = matching(&subscription.regex, image.topics()).into_iter();
+    topics.extend(found.filter(is_visible).map(|topic| topic.id));
     topics.sort_unstable();
     topics.dedup();
     topics
@@ -218,13 +257,13 @@ fn matches(subscription: &Subscription, image: &Image) -> Vec<TopicId> {
 fn matching<'a>(
     pattern: &str,
     topics: impl ExactSizeIterator<Item = &'a Arc<Topic>>,
-) -> Vec<TopicId> {
+) -> Vec<&'a Arc<Topic>> {
     if !pattern.is_empty()
         && topics.len() > 0
         && let Ok(regex) = compile_for_whole_names(pattern)
     {
         let found = topics.filter(|topic| regex.is_match(topic.name.as_bytes()));
-        return found.map(|topic| topic.id).collect();
+        return found.collect();
     }
     Vec::new()
 }

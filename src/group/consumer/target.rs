@@ -12,7 +12,7 @@ use crate::model::{PartitionId, TopicId};
 impl ConsumerGroup {
     /// Starts a new epoch if the members or the subscribed topics have changed.
     pub(super) fn follow_topics(&mut self, step: &mut Step, members_changed: bool) {
-        let topics_hash = self.subscriptions.resolve(step.world.image, step.memory);
+        let topics_hash = self.subscriptions.resolve(step.world, step.memory);
         if members_changed || topics_hash != self.epoch.topics_hash {
             let epoch = self.epoch.epoch.saturating_add(1);
             self.apply(step, Change::Epoch(Some(GroupEpoch { epoch, topics_hash })));
@@ -25,7 +25,7 @@ impl ConsumerGroup {
 
     pub fn subscribed_topics(&mut self, step: &Step) -> BTreeSet<Name> {
         let image = step.world.image;
-        self.subscriptions.resolve(image, step.memory);
+        self.subscriptions.resolve(step.world, step.memory);
         let topics = self.subscriptions.topics().keys();
         let topics = topics.filter_map(|&id| image.topic_by_id(id));
         topics.map(|topic| topic.name.clone().into()).collect()

@@ -30,7 +30,7 @@ use crate::model::{LeaderEpoch, Offset, PartitionId, Timestamp, TopicId};
 const MAX_COMMIT_BYTES: usize = 16 << 20;
 
 /// In OffsetCommit and OffsetFetch alike.
-const FIRST_VERSION_WITH_IDS: i16 = 10;
+pub const FIRST_OFFSETS_VERSION_WITH_IDS: i16 = 10;
 const FIRST_COMMIT_VERSION_WITH_NOT_FOUND: i16 = 9;
 
 fn find<'a>(
@@ -38,7 +38,7 @@ fn find<'a>(
     (name, id): (&str, Uuid),
     version: i16,
 ) -> Result<&'a Arc<Topic>, ResponseError> {
-    match version >= FIRST_VERSION_WITH_IDS {
+    match version >= FIRST_OFFSETS_VERSION_WITH_IDS {
         true => (image.topic_by_id(TopicId(id))).ok_or(ResponseError::UnknownTopicId),
         false => (image.topic(name)).ok_or(ResponseError::UnknownTopicOrPartition),
     }
@@ -108,7 +108,7 @@ impl Coordinator {
         version: i16,
         producer: Option<Identity>,
     ) -> OffsetCommitResponse {
-        if version >= FIRST_VERSION_WITH_IDS {
+        if version >= FIRST_OFFSETS_VERSION_WITH_IDS {
             for asked in &mut request.topics {
                 if let Some(topic) = world.image.topic_by_id(TopicId(asked.topic_id)) {
                     asked.name = Name::from(topic.name.clone()).into();

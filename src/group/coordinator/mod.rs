@@ -9,7 +9,7 @@ mod transactions;
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-pub use commits::commit_refused;
+pub use commits::{FIRST_OFFSETS_VERSION_WITH_IDS, commit_refused};
 
 use super::classic::ClassicGroup;
 use super::consumer::ConsumerGroup;

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use uuid::Uuid;
 
+use super::PRINCIPAL_TAG;
 use super::{
     Change, ClassicProfile, Commit, GroupEpoch, Held, Holding, Profile, Progress, Snapshot,
     SnapshotMember, Subscription, key,
@@ -10,6 +11,7 @@ use super::{
 use crate::group::{Client, Name};
 use crate::model::{LeaderEpoch, Offset, PartitionId, Timestamp, TopicId};
 use crate::protocol::{Malformed, Reader};
+use crate::security::Principal;
 
 type Result<T> = std::result::Result<T, Malformed>;
 
@@ -103,7 +105,7 @@ fn epoch(input: &mut Reader) -> Result<GroupEpoch> {
 }
 
 fn profile(input: &mut Reader) -> Result<Profile> {
-    Ok(Profile {
+    let mut profile = Profile {
         instance: nullable(input)?,
         rack: nullable(input)?,
         client: client(input)?,
@@ -113,8 +115,12 @@ fn profile(input: &mut Reader) -> Result<Profile> {
         },
         rebalance_timeout_ms: input.i32()?,
         assignor: nullable(input)?,
-        classic: first_tag(input, classic_profile)?.flatten(),
-    })
+        classic: first_tag(&mut input.clone(), classic_profile)?.flatten(),
+    };
+    if let Some(mut field) = input.tagged_field(PRINCIPAL_TAG)? {
+        profile.client.principal = Some(Principal::user(&name(&mut field)?));
+    }
+    Ok(profile)
 }
 
 fn classic_profile(input: &mut Reader) -> Result<Option<ClassicProfile>> {
@@ -174,7 +180,11 @@ fn list<T>(input: &mut Reader, item: impl Fn(&mut Reader) -> Result<T>) -> Resul
 
 fn client(input: &mut Reader) -> Result<Client> {
     let (id, host) = (name(input)?, name(input)?);
-    Ok(Client { id, host })
+    Ok(Client {
+        id,
+        host,
+        principal: None,
+    })
 }
 
 fn nullable(input: &mut Reader) -> Result<Option<Name>> {

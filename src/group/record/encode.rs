@@ -1,5 +1,6 @@
 //! Writing records, at the versions that Kafka 4.4 writes.
 
+use super::PRINCIPAL_TAG;
 use super::{Change, Commit, Held, Holding, Partitions, Profile, Snapshot, by_topic, key};
 use crate::protocol::Writer;
 
@@ -104,7 +105,7 @@ fn profile(out: &mut Writer, member: &Profile) {
     out.string(Some(&member.subscription.regex));
     out.i32(member.rebalance_timeout_ms);
     out.string(member.assignor.as_deref());
-    out.tagged_fields(member.classic.iter().len());
+    out.tagged_fields(member.classic.iter().len() + member.client.principal.iter().len());
     if let Some(classic) = &member.classic {
         out.tagged_field(0, |out| {
             // The structure is nullable, and present.
@@ -117,6 +118,11 @@ fn profile(out: &mut Writer, member: &Profile) {
                 out.tagged_fields(0);
             }
             out.tagged_fields(0);
+        });
+    }
+    if let Some(principal) = &member.client.principal {
+        out.tagged_field(PRINCIPAL_TAG as usize, |out| {
+            out.string(Some(principal.name()))
         });
     }
 }

@@ -77,6 +77,9 @@ pub(super) struct GroupEpoch {
     pub topics_hash: i64,
 }
 
+/// Bobbin's own field in a member's record, far from the tags that Kafka counts up from 0.
+const PRINCIPAL_TAG: u32 = 16_000;
+
 /// What a member of a consumer group has said about itself.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Profile {
