@@ -15,9 +15,11 @@ use kafka_protocol::protocol::StrBytes;
 use super::access::Access;
 use super::cluster::{Cluster, Refusal};
 use super::resource::{self, Named, invalid};
-use crate::config::{Edit, Scope, Shown};
-use crate::controller::{AlterError, Alteration, InvalidName};
+use crate::config::{Edit, LiveConfig, Overrides, Scope, Shown};
+use crate::controller::{AlterError, Alteration, InvalidName, Target};
 use crate::loggers::{self, Level};
+use crate::metadata::Resource;
+use crate::runtime::unpinned;
 use crate::security::acl::Operation;
 
 const SET: i8 = 0;
@@ -124,6 +126,16 @@ async fn alter(
         Ok(())
     };
     let mut outcomes: Vec<_> = asked.iter().enumerate().map(begin).collect();
+    let mut index = 0;
+    while let Some(alteration) = alterations.get(index) {
+        match check_stores(cluster, alteration).await {
+            Ok(()) => index += 1,
+            Err(refusal) => {
+                alterations.remove(index);
+                outcomes[places.remove(index)] = Err(refusal);
+            }
+        }
+    }
     match (cluster
         .controller
         .alter_settings(alterations, validate_only))
@@ -139,6 +151,27 @@ async fn alter(
         }
     }
     outcomes
+}
+
+/// Tries the TLS stores that an alteration gives this node. Only this node has their files, and
+/// admin clients send such a request to the broker that it names.
+async fn check_stores(cluster: &Cluster, alteration: &Alteration) -> Result<(), Refusal> {
+    let (config, tls) = (&cluster.config, cluster.controller.tls.clone());
+    let is_own = matches!(alteration.target, Target::Node(node) if node == config.node_id);
+    let keys = (alteration.edits.iter()).filter(|(key, _)| is_own && key.contains(".ssl."));
+    let keys = Vec::from_iter(keys.map(|(key, _)| key.clone()));
+    if keys.is_empty() {
+        return Ok(());
+    }
+    let image = cluster.controller.image();
+    let mut settings = match alteration.replace {
+        true => Overrides::new(),
+        false => image.settings(&Resource::Node(config.node_id)).clone(),
+    };
+    (Scope::Node.edit(&mut settings, alteration.edits.clone())).map_err(invalid)?;
+    let live = LiveConfig::resolve(config, image.settings(&Resource::Cluster), &settings);
+    let checked = unpinned::blocking(move || tls.check(&live, &keys)).await;
+    checked.map_err(invalid)
 }
 
 fn edits(asked: &Asked) -> Result<Vec<(String, Edit)>, Refusal> {

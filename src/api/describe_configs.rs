@@ -129,10 +129,11 @@ fn entry(
         true => setting.doc.into(),
         false => format!("Has no effect. {}", setting.doc).into(),
     });
+    let is_shown = !setting.is_sensitive();
     let synonym = |origin: Origin| {
         DescribeConfigsSynonym::default()
             .with_name(text(origin.name))
-            .with_value(Some(origin.value.into()))
+            .with_value(is_shown.then(|| origin.value.into()))
             .with_source(origin.source as i8)
     };
     // As in Kafka, the first synonym gives the source. So a topic's value that comes from a key

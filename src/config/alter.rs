@@ -1,7 +1,6 @@
 //! What clients may set while the node runs, and how their edits change a set of overrides.
 //!
-//! No key that can hold a secret is dynamic, so none reaches the metadata log. Such a key is
-//! refused by its name, before its value is looked at.
+//! The secrets of TLS stores are dynamic, and so reach the metadata log. No error shows them.
 
 use serde::{Deserialize, Serialize};
 
@@ -150,11 +149,15 @@ impl Scope {
 }
 
 fn dynamic_key(name: &str) -> Result<Setting, ConfigError> {
-    let is_for_security = name.split('.').any(|word| matches!(word, "ssl" | "sasl"));
+    let is_prefixed = table::split_listener_prefix(name).is_some();
     let reason = match table::node_key(name).filter(|_| name.len() <= MAX_KEY_BYTES) {
         None => return Err(values::unknown(name, false)),
-        Some(NodeKey::Checked(setting)) if setting.dynamic => return Ok(setting),
-        Some(_) if is_for_security => "There is no TLS or SASL",
+        Some(NodeKey::Checked(setting)) if setting.dynamic => {
+            if is_prefixed || !setting.per_listener {
+                return Ok(setting);
+            }
+            "It changes for one listener at a time. Put listener.name.NAME. before it"
+        }
         Some(_) => "It is read only at the start, from the node's file",
     };
     let key = name.into();
@@ -167,8 +170,13 @@ fn check_node(node: &LiveConfig, overrides: &Overrides) -> Result<(), ConfigErro
         return Err(ConfigError::Conflict(problem));
     }
     check_drain(node)?;
+    let [_, (_, cluster), (_, file)] = &node.layers.0;
+    let is_for_one_node = |name: &&String| dynamic_key(name).is_ok_and(|s| s.per_listener);
+    if let Some(key) = cluster.keys().find(is_for_one_node).cloned() {
+        let reason = "It is set for one node at a time, and not as a default";
+        return Err(ConfigError::NotDynamic { key, reason });
+    }
     const KEY: &str = "max.connections";
-    let [.., (_, file)] = &node.layers.0;
     if let Some(text) = overrides.get(KEY)
         && let value = Scope::Node.check_one(KEY, text)?
         && topic::parse::<usize>(&value) < MIN_DYNAMIC_CONNECTIONS

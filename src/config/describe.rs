@@ -39,6 +39,7 @@ pub struct DescribedSetting {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Origin {
     pub name: Cow<'static, str>,
+    /// Empty for a secret.
     pub value: String,
     pub source: ConfigSource,
 }
@@ -206,8 +207,12 @@ impl LiveConfig {
     }
 }
 
-fn node_key(setting: &Setting, origins: Vec<Origin>) -> DescribedSetting {
-    let value = origins.first().map(|origin| origin.value.clone());
+fn node_key(setting: &Setting, mut origins: Vec<Origin>) -> DescribedSetting {
+    let mut value = origins.first().map(|origin| origin.value.clone());
+    if setting.kind.value_type() == ValueType::Password {
+        value = None;
+        origins.iter_mut().for_each(|origin| origin.value.clear());
+    }
     DescribedSetting {
         read_only: !setting.dynamic,
         ..DescribedSetting::new(setting, value, origins)
@@ -223,7 +228,7 @@ fn secret(name: &'static str) -> DescribedSetting {
         read_only: true,
         value_type: ValueType::Password,
         active: false,
-        doc: "There is no TLS or SASL, and the value is not kept.",
+        doc: "It has no effect, and the value is not kept.",
     }
 }
 

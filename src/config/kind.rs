@@ -17,6 +17,8 @@ pub(super) enum Kind {
     GzipLevel,
     /// `*`, or a list of `partition:broker`.
     Replicas,
+    /// Anything. It is never described or shown.
+    Password,
     /// Anything; the label says what the code that reads the setting expects.
     Text(&'static str),
 }
@@ -76,7 +78,7 @@ impl Kind {
             Self::Text(_) if self.value_type() == ValueType::List => {
                 Ok(Vec::from_iter(items(text)).join(","))
             }
-            Self::Text(_) => Ok(text.into()),
+            Self::Text(_) | Self::Password => Ok(text.into()),
         }
     }
 
@@ -88,6 +90,7 @@ impl Kind {
             Self::Double | Self::Ratio => ValueType::Double,
             Self::AnyOf(_) | Self::Replicas => ValueType::List,
             Self::Text(label) if label.starts_with("list") => ValueType::List,
+            Self::Password => ValueType::Password,
             Self::Text("class") => ValueType::Class,
             Self::OneOf(_) | Self::Text(_) => ValueType::String,
         }

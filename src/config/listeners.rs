@@ -6,12 +6,11 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use super::ConfigError;
 use super::error::Shown;
 use super::kind::items;
+use super::protocols::{Protocols, SecurityProtocol, protocols};
 use super::quorum::Roles;
 use super::values::Values;
 use crate::model::CoreIndex;
 
-const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
-const PROTOCOL_MAP: &str = "listener.security.protocol.map";
 /// No name in the DNS is longer, so a longer host stops the start.
 const MAX_HOST_BYTES: usize = 253;
 
@@ -20,6 +19,7 @@ const MAX_HOST_BYTES: usize = 253;
 pub struct Listener {
     /// In upper case.
     pub name: String,
+    pub protocol: SecurityProtocol,
     /// A name or an address, without brackets. Empty means all interfaces.
     pub bind_host: String,
     /// The first core's.
@@ -50,6 +50,7 @@ pub(super) struct Listeners {
     pub controllers: Vec<Listener>,
     /// The name of one of `clients`; empty if there are none.
     pub replication: String,
+    pub protocols: Protocols,
     pub metrics: Option<SocketAddr>,
 }
 
@@ -69,7 +70,6 @@ impl Listeners {
         let bound = endpoints(values, "listeners")?;
         let advertised = endpoints(values, "advertised.listeners")?;
         let controller_names = names(values, "controller.listener.names");
-        check_protocols(values, &bound, &controller_names)?;
         // A broker's file names the controllers' listener without having it.
         if roles.controller {
             check_listed(
@@ -79,6 +79,8 @@ impl Listeners {
                 &bound,
             )?;
         }
+        let bound_names = bound.iter().map(|endpoint| &endpoint.name);
+        let protocols = protocols(values, bound_names, &controller_names)?;
         let advertised_names = advertised.iter().map(|endpoint| &endpoint.name);
         check_listed(values, "advertised.listeners", advertised_names, &bound)?;
 
@@ -86,6 +88,7 @@ impl Listeners {
             clients: Vec::new(),
             controllers: Vec::new(),
             replication: String::new(),
+            protocols,
             metrics: metrics_address(values.text("metrics.listener"))
                 .map_err(|reason| values.invalid("metrics.listener", reason))?,
         };
@@ -113,6 +116,7 @@ impl Listeners {
             let is_nameless = is_wildcard || told.host.is_empty();
             list.push(Listener {
                 name: endpoint.name.clone(),
+                protocol: listeners.protocols[&endpoint.name],
                 bind_host: endpoint.host.into(),
                 port: endpoint.port,
                 advertised_host: if is_nameless { host_name } else { told.host }.into(),
@@ -148,11 +152,21 @@ impl Listeners {
         let key = "inter.broker.listener.name";
         let named = |name: &str| self.clients.iter().find(|listener| listener.name == name);
         let reason = "It must name one of listeners that is not in controller.listener.names";
+        let protocol_key = "security.inter.broker.protocol";
+        let wanted = SecurityProtocol::parse(values.text(protocol_key));
+        let fits = |listener: &&Listener| wanted.is_none_or(|wanted| wanted == listener.protocol);
         let listener = match &*values.text(key).to_uppercase() {
-            "" => named("PLAINTEXT").unwrap_or(&self.clients[0]),
-            name => named(name).ok_or_else(|| values.invalid(key, reason))?,
+            "" => named(wanted.map_or("PLAINTEXT", SecurityProtocol::name))
+                .or(self.clients.iter().find(fits)),
+            name => Some(named(name).ok_or_else(|| values.invalid(key, reason))?),
         };
-        Ok(listener.name.clone())
+        let reason = "The listener for replication must have this protocol. Check listeners and \
+                      inter.broker.listener.name";
+        let listener = listener.filter(fits);
+        Ok((listener
+            .ok_or_else(|| values.refused(protocol_key, reason))?
+            .name)
+            .clone())
     }
 
     fn check_overflow(&self, cores: usize) -> Result<(), ConfigError> {
@@ -230,45 +244,6 @@ fn check_listed<'a>(
                 Shown(name)
             );
             return Err(values.invalid(key, reason));
-        }
-    }
-    Ok(())
-}
-
-fn check_protocols(
-    values: &Values,
-    bound: &[Endpoint],
-    controller_names: &[String],
-) -> Result<(), ConfigError> {
-    let entries = names(values, PROTOCOL_MAP);
-    let mut map = BTreeMap::new();
-    for entry in &entries {
-        let (name, protocol) = entry.split_once(':').unwrap_or((entry, ""));
-        let (name, protocol) = (name.trim(), protocol.trim());
-        if !PROTOCOLS.contains(&protocol) || map.insert(name, protocol).is_some() {
-            let protocols = PROTOCOLS.join(", ");
-            let reason =
-                format!("Expected NAME:PROTOCOL once for each name, with one of {protocols}");
-            return Err(values.invalid(PROTOCOL_MAP, reason));
-        }
-    }
-    for Endpoint { name, .. } in bound {
-        let protocol = match map.get(name.as_str()) {
-            Some(protocol) => protocol,
-            None if PROTOCOLS.contains(&name.as_str()) => name.as_str(),
-            None if map.is_empty() && controller_names.contains(name) => "PLAINTEXT",
-            None => {
-                let reason =
-                    format!("{name} has no protocol. Add {name}:PLAINTEXT to {PROTOCOL_MAP}");
-                return Err(values.invalid("listeners", reason));
-            }
-        };
-        if protocol != "PLAINTEXT" {
-            let reason = format!(
-                "Listener {name} asks for {protocol}, and there is no TLS or SASL. \
-                 Remove it, or use PLAINTEXT on a network that you trust"
-            );
-            return Err(values.refused("listeners", reason));
         }
     }
     Ok(())

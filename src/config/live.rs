@@ -1,6 +1,8 @@
 //! The node's settings that clients can change: those for this node, over those for the cluster,
 //! over the node's file.
 
+use std::fmt;
+
 use super::table::{self, Setting, Synonym};
 use super::topic::TopicDefaults;
 use super::values::Values;
@@ -51,11 +53,33 @@ impl LiveConfig {
             layers,
         }
     }
+
+    /// What `key` was set to for this listener, or else for all.
+    pub fn for_listener(&self, listener: &str, key: &str) -> Option<&str> {
+        let for_all = || self.layers.0.iter().find_map(|(_, layer)| layer.get(key));
+        (self.only_for_listener(listener, key)).or_else(|| for_all().map(String::as_str))
+    }
+
+    /// The value of `listener.name.LISTENER.KEY`, in any case of letters.
+    pub fn only_for_listener(&self, listener: &str, key: &str) -> Option<&str> {
+        let name = format!("listener.name.{listener}.{key}");
+        let mut all = self.layers.0.iter().flat_map(|(_, layer)| layer);
+        let found = all.find(|(given, _)| given.eq_ignore_ascii_case(&name));
+        found.map(|(_, value)| value.as_str())
+    }
 }
 
 /// Checked values in their usual spelling, the strongest layer first.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub(super) struct NodeLayers(pub [(ConfigSource, Overrides); 3]);
+
+/// The values may be secrets.
+impl fmt::Debug for NodeLayers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let keys = self.0.iter().flat_map(|(_, layer)| layer.keys());
+        f.debug_set().entries(keys).finish()
+    }
+}
 
 impl NodeLayers {
     /// Each value that one of these keys was given, the one that counts first.

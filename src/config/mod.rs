@@ -15,6 +15,7 @@ mod kind;
 mod listeners;
 mod live;
 mod machine;
+mod protocols;
 mod quorum;
 mod source;
 mod table;
@@ -39,6 +40,7 @@ pub use group::GroupConfig;
 pub use kind::ValueType;
 pub use listeners::Listener;
 pub use live::LiveConfig;
+pub use protocols::{Protocols, SecurityProtocol};
 pub use quorum::{QuorumConfig, Roles, Seed};
 pub use table::reference;
 pub use throttled::ThrottledReplicas;
@@ -66,7 +68,7 @@ pub fn is_draining(node: &Overrides) -> bool {
 }
 
 /// The active settings of a node that only a restart changes.
-/// `docs/configuration.md` describes each. It holds no secret.
+/// `docs/configuration.md` describes each. Its `Debug` shows no secret.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     pub node_id: NodeId,
@@ -89,6 +91,8 @@ pub struct Config {
     pub controller_listeners: Vec<Listener>,
     /// The name of the one of `listeners` that followers connect to.
     pub replication_listener: String,
+    /// Of all those listeners, and of the one that the controllers are dialled on.
+    pub protocols: Protocols,
     pub quorum: QuorumConfig,
     /// A node that the controller does not hear for this long is fenced.
     pub broker_session_timeout: Duration,
@@ -166,6 +170,7 @@ impl Config {
             listeners: listeners.clients,
             controller_listeners: listeners.controllers,
             replication_listener: listeners.replication,
+            protocols: listeners.protocols,
             quorum,
             broker_session_timeout: quorum::session(&values)?.0,
             metrics_listener: listeners.metrics,

@@ -1,12 +1,12 @@
 //! A node's settings after each was checked against its row of the table.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Debug;
+use std::fmt::{self, Debug};
 use std::str::FromStr;
 
 use super::ConfigError;
 use super::error::Shown;
-use super::kind::Case;
+use super::kind::{Case, Kind};
 use super::source::Entry;
 use super::table::{self, NodeKey};
 
@@ -21,11 +21,18 @@ const SECRET_ENDINGS: [&str; 7] = [
     ".certificate.chain",
 ];
 
-/// The values of ignored keys, which include all secrets, are not kept.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// The values of ignored keys are not kept.
+#[derive(Clone, Default, PartialEq, Eq)]
 pub(super) struct Values {
     pub given: BTreeMap<String, String>,
     pub inactive: BTreeSet<String>,
+}
+
+/// The values may be secrets.
+impl Debug for Values {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.given.keys()).finish()
+    }
 }
 
 impl Values {
@@ -48,7 +55,10 @@ impl Values {
 
     fn add(&mut self, entry: &Entry, key: NodeKey) -> Result<(), ConfigError> {
         if let NodeKey::Checked(setting) = key {
-            check_literal(entry)?;
+            match setting.kind {
+                Kind::Password => check_secret(entry)?,
+                _ => check_literal(entry)?,
+            }
             let value = setting.check(&entry.key, &entry.value, Case::Ignored)?;
             self.given.insert(entry.key.clone(), value);
             if setting.active {
@@ -111,13 +121,23 @@ pub(super) fn unknown(key: &str, after_secret: bool) -> ConfigError {
     }
 }
 
+/// A secret may look like anything, but hardly like a config provider's variable.
+fn check_secret(entry: &Entry) -> Result<(), ConfigError> {
+    let variable = (entry.value.split_once("${")).and_then(|(_, rest)| rest.split_once('}'));
+    if variable.is_some_and(|(inside, _)| inside.contains(':')) {
+        let reason = "Config providers are not expanded. Write the value itself";
+        return Err(ConfigError::invalid(&entry.key, "[hidden]", reason));
+    }
+    Ok(())
+}
+
 /// Stops at values that would be taken letter for letter although they were not meant so. As a
 /// path, any of them would start a node on an empty directory.
 fn check_literal(entry: &Entry) -> Result<(), ConfigError> {
     let value = &entry.value;
     let reason = if value.contains(char::REPLACEMENT_CHARACTER) {
         "It is not UTF-8. Save the file as UTF-8"
-    } else if value.contains("${") {
+    } else if value.contains("${") && !entry.key.ends_with(".rules") {
         "Variables and config providers are not expanded. Write the value itself"
     } else if value.starts_with(['"', '\'', '“', '‘']) {
         "Quotes would be part of the value. Remove them"

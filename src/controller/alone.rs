@@ -26,6 +26,7 @@ impl Controller {
     pub fn start(config: &Arc<Config>) -> Result<Self, ControllerError> {
         let path = &config.metadata_log_dir;
         let (task, handle, stop) = ControllerTask::new(Site {
+            tls: Default::default(),
             config: config.clone(),
             metrics: Arc::default(),
             home: Home::new(Arc::new(RealFileSystem::new(path)?), path),

@@ -18,6 +18,7 @@ use crate::model::acl::Acl;
 use crate::model::{
     BrokerId, DirectoryId, Incarnation, LeaderEpoch, NodeId, PartitionId, PartitionVersion, TopicId,
 };
+use crate::security::tls::NodeTls;
 
 /// The node is stopping, or no quorum answered in time. The change may or may not be stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -41,6 +42,8 @@ macro_rules! ask {
 #[derive(Clone)]
 pub struct ControllerHandle {
     pub(super) config: Arc<Config>,
+    /// The controller's connections and the cores' have it in common.
+    pub tls: Arc<NodeTls>,
     pub(super) presence: Presence,
     requests: mpsc::Sender<Asked>,
     images: watch::Receiver<Arc<Image>>,
@@ -49,12 +52,14 @@ pub struct ControllerHandle {
 impl ControllerHandle {
     pub(super) fn new(
         config: Arc<Config>,
+        tls: Arc<NodeTls>,
         presence: Presence,
         requests: mpsc::Sender<Asked>,
         images: watch::Receiver<Arc<Image>>,
     ) -> Self {
         Self {
             config,
+            tls,
             presence,
             requests,
             images,

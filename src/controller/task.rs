@@ -22,6 +22,7 @@ use crate::config::Config;
 use crate::metrics::QuorumMetrics;
 use crate::model::{ClusterId, DirectoryId};
 use crate::runtime::unpinned::Listener;
+use crate::security::tls::NodeTls;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ControllerError {
@@ -39,6 +40,7 @@ pub enum ControllerError {
 pub struct Site {
     pub config: Arc<Config>,
     pub metrics: Arc<QuorumMetrics>,
+    pub tls: Arc<NodeTls>,
     pub home: Home,
     /// The cluster and the ids that its directories name, if they were used before.
     pub cluster: Option<ClusterId>,
@@ -72,7 +74,7 @@ impl ControllerTask {
         let hub = Hub {
             config: config.clone(),
             metrics: site.metrics,
-            greeter: Greeter::new(config.node_id, site.cluster, feed.images()),
+            greeter: Greeter::new(&config, site.tls.clone(), site.cluster, feed.images()),
             home: site.home,
             quorum: None,
             directories: site.directories,
@@ -84,7 +86,7 @@ impl ControllerTask {
             offices: watch::Sender::default(),
             feed,
         };
-        let handle = ControllerHandle::new(config, presence, requests, hub.feed.images());
+        let handle = ControllerHandle::new(config, site.tls, presence, requests, hub.feed.images());
         let task = Self {
             hub,
             requests: request_inbox,
@@ -134,7 +136,8 @@ async fn keep_log(hub: &Hub, listeners: &[Listener]) -> QuorumError {
         join_all(
             listeners
                 .iter()
-                .map(|listener| service::serve(hub, listener)),
+                .zip(&hub.config.controller_listeners)
+                .map(|(listener, own)| service::serve(hub, listener, &own.name)),
         )
         .await;
         pending::<Infallible>().await

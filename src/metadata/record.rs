@@ -21,7 +21,7 @@ pub const METADATA_FORMAT: &str = "bobbin.metadata.version";
 pub const METADATA_FORMATS: (i16, i16) = (2, 2);
 
 /// Records that take effect together or not at all, under the version of their format.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Change {
     V1(Vec<v1::Record>),
     V2(Vec<Record>),
@@ -37,6 +37,13 @@ impl Change {
             Self::V1(records) => records.into_iter().map(Record::from).collect(),
             Self::V2(records) => records,
         }
+    }
+}
+
+/// The quorum's library logs entries, and settings may hold secrets.
+impl fmt::Debug for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 

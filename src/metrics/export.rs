@@ -11,6 +11,7 @@ use prometheus_client::registry::{Registry, Unit};
 
 use super::histogram::Totals;
 use super::quorum::{QuorumCollector, QuorumMetrics};
+use super::tls::{TlsCollector, TlsMetrics};
 use super::{COUNTERS, CoreMetrics, GAUGES};
 
 /// Dashboards and alerts expect these from the start. Other APIs appear with their first request.
@@ -34,6 +35,11 @@ impl Exporter {
     pub fn with_quorum(mut self, metrics: Arc<QuorumMetrics>) -> Self {
         self.0
             .register_collector(Box::new(QuorumCollector(metrics)));
+        self
+    }
+
+    pub fn with_tls(mut self, listeners: Vec<Arc<TlsMetrics>>) -> Self {
+        self.0.register_collector(Box::new(TlsCollector(listeners)));
         self
     }
 

@@ -8,6 +8,7 @@ mod export;
 mod histogram;
 mod lag;
 mod quorum;
+mod tls;
 
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ pub use export::Exporter;
 use histogram::Histogram;
 pub use lag::{Lag, LagLabels};
 pub use quorum::QuorumMetrics;
+pub use tls::TlsMetrics;
 
 /// One counter or gauge, as the exporter finds it in every core.
 struct Series<T> {
@@ -61,6 +63,8 @@ core_metrics! {
         journal_commits: "Group commits to the journals.",
         journal_bytes: "Bytes written to the journals.",
         segment_bytes: "Bytes written to segments.",
+        tls_handshakes: "TLS handshakes completed with clients and followers.",
+        tls_handshake_failures: "TLS handshakes that either end refused.",
         checkpoints: "Checkpoints completed.",
         retention_segments: "Segments that retention has deleted.",
         retention_bytes: "Bytes in the segments that retention has deleted.",

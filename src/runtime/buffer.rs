@@ -95,12 +95,24 @@ impl Buffer {
         *self.len.get_mut() -= count;
     }
 
+    /// Keeps the first `count` bytes.
+    pub(super) fn truncate(&mut self, count: usize) {
+        assert!(count <= self.len());
+        self.len.set(count);
+    }
+
+    /// The room, with whatever it held last. [`Self::grow`] counts what was put there.
+    pub(super) fn unfilled(&mut self) -> &mut [u8] {
+        // SAFETY: the region is ours and initialised, and `&mut self` excludes other references.
+        unsafe { std::slice::from_raw_parts_mut(self.end(), self.room()) }
+    }
+
     /// Where the unfilled part begins.
     pub(super) fn end(&self) -> *mut u8 {
         self.start.as_ptr().wrapping_add(self.len.get())
     }
 
-    /// Counts bytes that the kernel put at [`Self::end`] as filled.
+    /// Counts bytes that were put at [`Self::end`] as filled.
     pub(super) fn grow(&mut self, count: usize) {
         assert!(count <= self.room());
         *self.len.get_mut() += count;

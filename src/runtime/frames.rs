@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{BLOCK, Budget, Buffer, Pool, Reservation, Socket};
+use super::{BLOCK, Budget, Buffer, Pool, Reservation, Socket, TlsFailure, begins_tls};
 
 const LENGTH_BYTES: usize = 4;
 
@@ -13,10 +13,11 @@ const MAX_STANDING_BYTES: usize = 256 << 10;
 const MAX_SHARING_FRAME: usize = MAX_STANDING_BYTES / 2;
 
 #[derive(Debug, thiserror::Error)]
-#[error("a request claims {claimed} bytes, and socket.request.max.bytes is {max}")]
-pub struct BadLength {
-    claimed: i32,
-    max: usize,
+pub enum BadLength {
+    #[error("a request claims {claimed} bytes, and socket.request.max.bytes is {max}")]
+    Claimed { claimed: i32, max: usize },
+    #[error("{}", TlsFailure::Unexpected)]
+    Tls,
 }
 
 /// What some connections' buffers share.
@@ -38,6 +39,8 @@ pub struct Frames<'a> {
     cover: Cover,
     /// The last read left room in the buffer, so the socket had no more.
     drained: bool,
+    /// The last read took all the room. Under TLS it gives fewer bytes than that.
+    was_filled: bool,
 }
 
 /// What the buffer counts against.
@@ -59,6 +62,7 @@ impl<'a> Frames<'a> {
             start: 0,
             cover: Cover::Connection,
             drained: false,
+            was_filled: false,
         }
     }
 
@@ -79,9 +83,11 @@ impl<'a> Frames<'a> {
         let length = usize::try_from(claimed)
             .ok()
             .filter(|&length| length <= max);
-        Ok(Some(
-            LENGTH_BYTES + length.ok_or(BadLength { claimed, max })?,
-        ))
+        match length {
+            Some(length) => Ok(Some(LENGTH_BYTES + length)),
+            None if begins_tls(&field) => Err(BadLength::Tls),
+            None => Err(BadLength::Claimed { claimed, max }),
+        }
     }
 
     /// The next frame, if all of it is here.
@@ -108,7 +114,7 @@ impl<'a> Frames<'a> {
     pub async fn make_room(&mut self) -> Result<(), BadLength> {
         let size = self.next_size()?.unwrap_or(LENGTH_BYTES);
         let capacity = self.buffer().capacity();
-        let outgrown = size > capacity || self.buffer().room() == 0;
+        let outgrown = size > capacity || std::mem::take(&mut self.was_filled);
         if outgrown
             && size <= MAX_SHARING_FRAME
             && capacity < MAX_STANDING_BYTES
@@ -149,6 +155,7 @@ impl<'a> Frames<'a> {
         let (received, buffer) = socket.receive(buffer, most, self.drained).await;
         self.buffer = Some(buffer);
         self.drained = *received.as_ref().unwrap_or(&0) < most;
+        self.was_filled = !self.holds_memory() && (!self.drained || socket.has_more_records());
         Ok(received? > 0)
     }
 }

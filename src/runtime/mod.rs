@@ -10,6 +10,7 @@ mod disk;
 mod executor;
 mod files;
 mod frames;
+mod leisure;
 mod memory;
 mod ring;
 mod sharing;
@@ -17,6 +18,7 @@ mod signal;
 mod socket;
 mod tasks;
 mod timer;
+mod tls;
 pub mod unpinned;
 
 pub use aligned::Aligned;
@@ -26,11 +28,13 @@ pub use disk::{Disk, RingDisk};
 pub use executor::{StartError, offload, probe, run};
 pub use files::{Access, File, FileSystem, RealFileSystem, Space};
 pub use frames::{BadLength, FrameMemory, Frames};
+pub use leisure::at_leisure;
 pub use ring::{enters, hold_until_drained};
 pub use signal::Signal;
 pub use socket::{FileRange, Listener, Piece, Port, Socket};
 pub use tasks::{end_of_turn, next_turn, spawn, uninterrupted, yield_if_due};
 pub use timer::{now, sleep, sleep_until, timeout};
+pub use tls::{Session as TlsSession, TlsFailure, TlsMemory, begins_tls};
 
 /// Direct I/O needs addresses, positions and lengths that are multiples of this.
 pub const BLOCK: usize = 4096;

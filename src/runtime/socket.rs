@@ -1,8 +1,9 @@
-//! TCP through the core's ring.
+//! TCP through the core's ring, with or without TLS.
 
+use std::cell::OnceCell;
 use std::io;
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::os::fd::{AsRawFd, RawFd};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,10 +11,14 @@ use std::time::Instant;
 
 use io_uring::opcode;
 use io_uring::types::Fd;
+use rustix::net::SendFlags;
+use rustls::pki_types::CertificateDer;
+use rustls::{ClientConfig, ServerConfig};
 use socket2::{Domain, Type};
 
 use super::files::descriptor;
 use super::ring::Operation;
+use super::tls::{Layer, Session, TlsMemory};
 use super::{Buffer, File, Slice, offload, spawn, yield_if_due};
 #[cfg(test)]
 use crate::sim::world;
@@ -75,7 +80,7 @@ impl Listener {
         #[cfg(test)]
         if let Port::Simulated(port) = &*self.0 {
             let (stream, peer) = port.accept().await;
-            return Ok((Socket(Link::Simulated(stream)), peer));
+            return Ok((Socket::over(Link::Simulated(stream)), peer));
         }
         loop {
             match self.0.listener().accept() {
@@ -97,6 +102,15 @@ pub struct FileRange {
     pub cached_until: Instant,
 }
 
+impl FileRange {
+    /// Whoever closes a removed file last pays for freeing it, so a helper thread does.
+    pub(super) fn release(self) {
+        if Arc::strong_count(&self.file) == 1 {
+            spawn(offload(move || drop(self)));
+        }
+    }
+}
+
 /// Bytes to send, wherever they are.
 pub enum Piece {
     Memory(Slice),
@@ -112,7 +126,12 @@ impl Piece {
     }
 }
 
-pub struct Socket(Link);
+pub struct Socket(Link, OnceCell<Box<Layer>>);
+
+/// Bytes that stay at their address when their owner is moved.
+pub(super) trait Owned: Deref<Target = [u8]> + Unpin + 'static {}
+impl Owned for Vec<u8> {}
+impl Owned for Buffer {}
 
 enum Link {
     Real(Arc<TcpStream>),
@@ -125,7 +144,7 @@ impl Socket {
     pub async fn connect(host: &str, port: u16) -> io::Result<Self> {
         #[cfg(test)]
         if world::is_running() {
-            return Ok(Self(Link::Simulated(
+            return Ok(Self::over(Link::Simulated(
                 world::net::connect(host, port).await?,
             )));
         }
@@ -154,7 +173,49 @@ impl Socket {
         socket2::SockRef::from(&stream).set_keepalive(true)?;
         // For `sendfile`. The ring waits for a socket whatever this says.
         stream.set_nonblocking(true)?;
-        Ok(Self(Link::Real(Arc::new(stream))))
+        Ok(Self::over(Link::Real(Arc::new(stream))))
+    }
+
+    fn over(link: Link) -> Self {
+        Self(link, OnceCell::new())
+    }
+
+    /// Makes the server's handshake, before any other call. Returns the client's certificate.
+    /// The caller sets a limit on the time.
+    pub async fn accept_tls(
+        &self,
+        config: Arc<ServerConfig>,
+        memory: &TlsMemory,
+    ) -> io::Result<Option<CertificateDer<'static>>> {
+        let layer = self.start_tls(Session::server(config)?, memory).await?;
+        Ok(layer.peer_certificate())
+    }
+
+    /// Likewise the client's. `host` is what the server's certificate must name.
+    pub async fn connect_tls(
+        &self,
+        config: Arc<ClientConfig>,
+        host: &str,
+        memory: &TlsMemory,
+    ) -> io::Result<()> {
+        let session = Session::client(config, host)?;
+        self.start_tls(session, memory).await.map(drop)
+    }
+
+    async fn start_tls(&self, session: Session, memory: &TlsMemory) -> io::Result<&Layer> {
+        let layer = Layer::shake_hands(self, session, memory).await?;
+        assert!(self.tls().is_none(), "a socket has one handshake");
+        Ok(self.1.get_or_init(|| Box::new(layer)))
+    }
+
+    /// Its futures are boxed, so that connections without TLS do not carry their state.
+    fn tls(&self) -> Option<&Layer> {
+        self.1.get().map(Box::as_ref)
+    }
+
+    /// Whether the last read filled what it was given, although it gave fewer plain bytes.
+    pub fn has_more_records(&self) -> bool {
+        self.tls().is_some_and(|tls| !tls.is_drained())
     }
 
     fn stream(&self) -> &Arc<TcpStream> {
@@ -172,6 +233,18 @@ impl Socket {
     /// Appends up to `most` bytes to `buffer`, and returns how many: 0 once the peer has closed.
     /// `drained` says that the last call took all there was, which spares the kernel a try.
     pub async fn receive(
+        &self,
+        buffer: Buffer,
+        most: usize,
+        drained: bool,
+    ) -> (io::Result<usize>, Buffer) {
+        match self.tls() {
+            Some(tls) => Box::pin(tls.receive(self, buffer, most)).await,
+            None => self.receive_raw(buffer, most, drained).await,
+        }
+    }
+
+    pub(super) async fn receive_raw(
         &self,
         buffer: Buffer,
         most: usize,
@@ -198,9 +271,18 @@ impl Socket {
 
     /// Sends all of `bytes`, and returns the vector, emptied.
     pub async fn send(&self, mut bytes: Vec<u8>) -> io::Result<Vec<u8>> {
+        match self.tls() {
+            Some(tls) => Box::pin(tls.send(self, &bytes)).await?,
+            None => bytes = self.send_raw(bytes).await?,
+        }
+        bytes.clear();
+        Ok(bytes)
+    }
+
+    pub(super) async fn send_raw<B: Owned>(&self, mut bytes: B) -> io::Result<B> {
         #[cfg(test)]
         if let Link::Simulated(stream) = &self.0 {
-            return stream.send([&bytes[..]]).await.map(|()| Vec::new());
+            return stream.send([&bytes[..]]).await.map(|()| bytes);
         }
         let mut sent = 0;
         while sent < bytes.len() {
@@ -209,18 +291,17 @@ impl Socket {
             let entry = opcode::Send::new(self.fd(), rest.as_ptr(), length)
                 .flags(libc::MSG_NOSIGNAL)
                 .build();
-            // SAFETY: the operation owns the socket and the bytes, which are on the heap.
+            // SAFETY: the operation owns the socket and the bytes, which do not move.
             let send = unsafe { Operation::start(entry, (self.stream().clone(), bytes)) };
             let (count, (_, returned)) = send.await;
             sent += count?;
             bytes = returned;
         }
-        bytes.clear();
         Ok(bytes)
     }
 
     /// Sends all of `slices`. With `more`, the kernel holds a last small packet for what follows.
-    pub async fn send_slices(&self, mut slices: Vec<Slice>, more: bool) -> io::Result<()> {
+    async fn send_slices(&self, mut slices: Vec<Slice>, more: bool) -> io::Result<()> {
         #[cfg(test)]
         if let Link::Simulated(stream) = &self.0 {
             return stream.send(slices.iter().map(|slice| &**slice)).await;
@@ -245,6 +326,9 @@ impl Socket {
     }
 
     pub async fn send_pieces(&self, pieces: Vec<Piece>) -> io::Result<()> {
+        if let Some(tls) = self.tls() {
+            return Box::pin(tls.send_pieces(self, pieces)).await;
+        }
         let mut slices = Vec::with_capacity(pieces.len());
         for piece in pieces {
             match piece {
@@ -260,22 +344,18 @@ impl Socket {
 
     /// Sends part of a file. The call blocks when a page is missing, so unless all are known to be
     /// cached, a helper thread makes it. That never waits for the peer.
-    pub async fn send_file(&self, part: FileRange) -> io::Result<()> {
+    async fn send_file(&self, part: FileRange) -> io::Result<()> {
         #[cfg(test)]
         if let Link::Simulated(stream) = &self.0 {
             return stream.send_file(part).await;
         }
-        let FileRange {
-            file,
-            mut range,
-            cached_until,
-        } = part;
+        let mut range = part.range.clone();
         loop {
             yield_if_due().await;
             let (socket, file, Range { start, end }) =
-                (self.stream().clone(), file.clone(), range.clone());
+                (self.stream().clone(), part.file.clone(), range.clone());
             let send = move || send_until_full(&socket, &*file, start, end);
-            range.start = if Instant::now() < cached_until {
+            range.start = if Instant::now() < part.cached_until {
                 send()
             } else {
                 offload(send).await
@@ -285,10 +365,7 @@ impl Socket {
             }
             ready(self.stream().clone(), libc::POLLOUT).await?;
         }
-        if Arc::strong_count(&file) == 1 {
-            // Whoever closes a removed file last pays for freeing it.
-            spawn(offload(move || drop(file)));
-        }
+        part.release();
         Ok(())
     }
 
@@ -307,6 +384,10 @@ impl Socket {
         #[cfg(test)]
         if let Link::Simulated(stream) = &self.0 {
             return stream.close();
+        }
+        if let Some(farewell) = self.tls().and_then(Layer::farewell) {
+            // A peer that does not read goes without.
+            let _ = rustix::net::send(self.stream(), &farewell, SendFlags::NOSIGNAL);
         }
         // It fails only if the peer was first.
         let _ = self.stream().shutdown(Shutdown::Both);

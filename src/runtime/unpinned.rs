@@ -3,15 +3,18 @@
 
 use std::io;
 use std::net::SocketAddr;
-#[cfg(test)]
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use rustls::pki_types::CertificateDer;
+use rustls::{ClientConfig, ServerConfig};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
-use super::Port;
+use super::tls::server_name;
+use super::{Port, TlsFailure};
 #[cfg(test)]
 use crate::sim::world;
 
@@ -118,6 +121,41 @@ impl Stream {
         })
     }
 
+    /// Makes the server's handshake, before any other call. Also returns the client's
+    /// certificate. The caller sets a limit on the time.
+    pub async fn accept_tls(
+        self,
+        config: Arc<ServerConfig>,
+    ) -> io::Result<(Self, Option<CertificateDer<'static>>)> {
+        let accepted = TlsAcceptor::from(config).accept(self.into_socket()).await;
+        let stream = accepted.map_err(TlsFailure::adopt)?;
+        let chain = stream.get_ref().1.peer_certificates();
+        let certificate = chain.and_then(<[_]>::first).cloned();
+        Ok((Self::secured(stream.into()), certificate))
+    }
+
+    /// Likewise the client's. `host` is what the server's certificate must name.
+    pub async fn connect_tls(self, config: Arc<ClientConfig>, host: &str) -> io::Result<Self> {
+        let connecting = TlsConnector::from(config).connect(server_name(host)?, self.into_socket());
+        let stream = connecting.await.map_err(TlsFailure::adopt)?;
+        Ok(Self::secured(stream.into()))
+    }
+
+    fn into_socket(self) -> TcpStream {
+        let (Reader::Real(reader), Writer::Real(writer)) = (self.reader, self.writer) else {
+            unreachable!("TLS begins once, on a real socket");
+        };
+        reader.reunite(writer).expect("halves of one socket")
+    }
+
+    fn secured(stream: TlsStream<TcpStream>) -> Self {
+        let (reader, writer) = tokio::io::split(stream);
+        Self {
+            reader: Reader::Tls(reader),
+            writer: Writer::Tls(writer),
+        }
+    }
+
     #[cfg(test)]
     fn simulated(stream: world::Stream) -> Self {
         let stream = Arc::new(stream);
@@ -130,6 +168,7 @@ impl Stream {
 
 pub enum Reader {
     Real(OwnedReadHalf),
+    Tls(ReadHalf<TlsStream<TcpStream>>),
     #[cfg(test)]
     Simulated(Arc<world::Stream>),
 }
@@ -139,6 +178,11 @@ impl Reader {
     pub async fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self {
             Self::Real(half) => half.read(buffer).await,
+            Self::Tls(half) => match half.read(buffer).await {
+                // Messages have lengths, so one that is cut short shows without TLS's farewell.
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(0),
+                read => read.map_err(TlsFailure::adopt),
+            },
             #[cfg(test)]
             Self::Simulated(stream) => stream.read_into(buffer).await,
         }
@@ -147,6 +191,7 @@ impl Reader {
 
 pub enum Writer {
     Real(OwnedWriteHalf),
+    Tls(WriteHalf<TlsStream<TcpStream>>),
     #[cfg(test)]
     Simulated(Arc<world::Stream>),
 }
@@ -155,6 +200,10 @@ impl Writer {
     pub async fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
         match self {
             Self::Real(half) => half.write_all(bytes).await,
+            Self::Tls(half) => {
+                half.write_all(bytes).await?;
+                half.flush().await
+            }
             #[cfg(test)]
             Self::Simulated(stream) => stream.write(bytes).await,
         }

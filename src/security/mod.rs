@@ -4,6 +4,7 @@ pub mod acl;
 mod identity;
 pub mod sasl;
 mod secret;
+pub mod tls;
 
 pub use identity::{Identity, Principal};
 pub use secret::Secret;

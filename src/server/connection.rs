@@ -14,11 +14,12 @@ use std::time::{Duration, Instant};
 use futures_lite::future::or;
 use kafka_protocol::ResponseError;
 
+use super::handshake::shake_hands;
 use crate::api::{self, Appends, Caller, Context, Produced, Reply, Request, Route};
 use crate::peer::{CALLS_KEY, REPLICATION_KEY};
 use crate::protocol::Malformed;
 use crate::runtime::{self, BadLength, Frames, Signal, Socket, sleep};
-use crate::security::{Identity, Principal};
+use crate::security::Identity;
 use crate::shard::Broken;
 
 /// At this depth the socket is no longer read, and TCP slows the client.
@@ -78,7 +79,7 @@ pub struct Connection {
     socket: Socket,
     /// It came when the node had no room for another client.
     peers_only: bool,
-    caller: Caller,
+    peer: IpAddr,
     /// Since when it waits for its peer, and how long it may. `None` while the wait is ours.
     patience: Cell<Option<(Instant, Duration)>>,
     in_flight: RefCell<VecDeque<InFlight>>,
@@ -107,10 +108,7 @@ impl Connection {
         Self {
             socket,
             peers_only,
-            caller: Caller::new(Identity {
-                principal: Principal::anonymous(),
-                host: peer,
-            }),
+            peer,
             patience: Cell::new(None),
             in_flight: RefCell::default(),
             partitions_in_flight: Cell::new(0),
@@ -156,6 +154,12 @@ impl Connection {
 
     async fn read_requests(&self, context: &Context) -> Result<std::convert::Infallible, End> {
         let shard = &context.shard;
+        self.wait_while_idle(context, runtime::now());
+        let principal = shake_hands(context, &self.socket, self.peer).await?;
+        let caller = Caller::new(Identity {
+            principal,
+            host: self.peer,
+        });
         let mut input = Frames::new(
             &shard.memory.requests,
             shard.config.socket_request_max_bytes,
@@ -179,14 +183,14 @@ impl Connection {
                     return Err(End::Crowded);
                 }
                 let length = frame.len();
-                let Route { api, request } = api::route(context, frame, &self.caller)?;
+                let Route { api, request } = api::route(context, frame, &caller)?;
                 match request {
                     Request::Produce(header, request) => {
                         self.wait_while_idle(context, arrived);
                         self.answered.until(|| self.has_room()).await;
                         self.patience.set(None);
                         shard.catch_up();
-                        let produced = appends.append(context, &self.caller, header, request).await;
+                        let produced = appends.append(context, &caller, header, request).await;
                         self.partitions_in_flight
                             .update(|count| count + produced.partitions());
                         self.in_flight.borrow_mut().push_back(InFlight {

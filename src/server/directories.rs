@@ -12,6 +12,7 @@ use crate::metadata::Image;
 use crate::metrics::QuorumMetrics;
 use crate::model::{DirectoryId, PartitionId, Timestamp, random_uuid};
 use crate::runtime::unpinned;
+use crate::security::tls::NodeTls;
 use crate::shard::Share;
 use crate::storage::{
     DataDirectory, Identity, JournalFile, Recovery, StorageError, journal_bytes_for,
@@ -60,11 +61,17 @@ impl Directories {
         Home::new(self.metadata.fs.clone(), &self.metadata.root)
     }
 
-    pub fn site(&self, config: &Arc<Config>, metrics: &Arc<QuorumMetrics>) -> Site {
+    pub fn site(
+        &self,
+        config: &Arc<Config>,
+        metrics: &Arc<QuorumMetrics>,
+        tls: &Arc<NodeTls>,
+    ) -> Site {
         let identities = || self.data.iter().filter_map(|(_, identity)| *identity);
         Site {
             config: config.clone(),
             metrics: metrics.clone(),
+            tls: tls.clone(),
             home: self.home(),
             cluster: identities().next().map(|identity| identity.cluster),
             directories: identities().map(|identity| identity.directory).collect(),

@@ -17,6 +17,7 @@ use crate::metadata::{Node, NodeState};
 use crate::metrics::{CoreMetrics, QuorumMetrics};
 use crate::model::{CoreIndex, DirectoryId};
 use crate::runtime::unpinned;
+use crate::security::tls::NodeTls;
 use crate::shard::{Commons, OpenFiles, Outfit, Report, Share};
 
 /// Before a request is repeated that the controller left unanswered.
@@ -52,6 +53,7 @@ pub struct Life {
     /// One for each core.
     pub metrics: Vec<Arc<CoreMetrics>>,
     pub quorum_metrics: Arc<QuorumMetrics>,
+    pub tls: Arc<NodeTls>,
     pub readiness: Readiness,
 }
 
@@ -71,9 +73,12 @@ impl Life {
         host: &mut impl Host,
         stop: impl Future<Output = ()>,
     ) -> anyhow::Result<()> {
-        let site = self.directories.site(&self.config, &self.quorum_metrics);
+        let site = self
+            .directories
+            .site(&self.config, &self.quorum_metrics, &self.tls);
         let (task, controller, stop_controller) = ControllerTask::new(site);
         let controller_end = host.start_controller(task)?;
+        unpinned::spawn((self.tls.clone()).keep_fresh(self.config.clone(), controller.images()));
         let (mut cores, mut images) = (Cores::default(), controller.images());
         let served = tokio::select! {
             biased;

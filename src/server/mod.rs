@@ -3,7 +3,8 @@
 mod connection;
 mod core;
 mod directories;
-pub mod http;
+pub mod handshake;
+mod http;
 mod life;
 mod listen;
 mod node;

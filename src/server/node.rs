@@ -20,6 +20,7 @@ use crate::config::{Config, Listener};
 use crate::controller::{ControllerTask, ControllerThread};
 use crate::metrics::{CoreMetrics, Exporter};
 use crate::model::{BrokerId, CoreIndex};
+use crate::security::tls::NodeTls;
 use crate::shard::OpenFiles;
 use crate::{api, runtime};
 
@@ -40,6 +41,7 @@ async fn run(config: Arc<Config>) -> anyhow::Result<()> {
     }
     let new_metrics = |_| Arc::new(CoreMetrics::new(&api::names()));
     let life = Life {
+        tls: Arc::new(NodeTls::load(&config)?),
         directories: Directories::lock(&config)?,
         open_files,
         metrics: config.cores.iter().map(new_metrics).collect(),
@@ -176,6 +178,7 @@ fn start_http(life: &Life) -> anyhow::Result<Option<HttpServer>> {
     let socket = port.listen(life.config.socket_listen_backlog_size)?;
     tracing::info!("Metrics are at http://{address}/metrics");
     let metrics = Exporter::new(life.metrics.clone()).with_quorum(life.quorum_metrics.clone());
+    let metrics = metrics.with_tls(life.tls.metrics());
     let readiness = life.readiness.clone();
     Ok(Some(HttpServer::start(socket, metrics, move || {
         readiness.check()

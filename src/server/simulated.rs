@@ -33,6 +33,7 @@ pub async fn simulate(config: Arc<Config>, stop: impl Future<Output = ()>) -> an
         open_files: OpenFiles::divide(OPEN_FILES, &config)?,
         metrics: config.cores.iter().map(new_metrics).collect(),
         quorum_metrics: Arc::default(),
+        tls: Arc::default(),
         readiness: Default::default(),
         config: config.clone(),
     };

@@ -2,8 +2,10 @@
 //!
 //! Each use has a part of its own, so that none can keep another from making progress.
 
+use std::rc::Rc;
+
 use crate::config::Config;
-use crate::runtime::{Budget, FrameMemory, Meter, Pool};
+use crate::runtime::{Budget, FrameMemory, Meter, Pool, TlsMemory};
 use crate::storage::Limits;
 
 /// A pool keeps at most this much unused memory from the kernel.
@@ -64,6 +66,7 @@ pub struct Memory {
     pub requests: FrameMemory,
     /// For what leaders send. Producers and consumers cannot take it.
     pub(super) replication: FrameMemory,
+    pub tls: TlsMemory,
     /// The bytes that each leader may send ahead of this core's appends.
     pub(super) stream_credit: u32,
     /// Records in Fetch replies. Without it, replies get smaller, and then wait.
@@ -98,6 +101,10 @@ impl Memory {
                 pool: pool.clone(),
                 large_frames: Budget::new(sixteenth / 2),
                 read_buffers: Budget::new(sixteenth / 2),
+            },
+            tls: TlsMemory {
+                pool: pool.clone(),
+                send_buffers: Rc::new(Budget::new(sixteenth / 4)),
             },
             stream_credit: (sixteenth / 4).clamp(256 << 10, 4 << 20) as u32,
             pool,

@@ -32,6 +32,7 @@ use crate::metrics::CoreMetrics;
 use crate::model::{BrokerId, CoreIndex, DirectoryId, Incarnation};
 use crate::partition::Home;
 use crate::runtime::{self, Meter, RingDisk, Signal};
+use crate::security::tls::NodeTls;
 use crate::storage::{DataDirectory, Environment, JournalFile, Store, Unavailable};
 
 /// What a core tells its node.
@@ -174,6 +175,10 @@ impl Shard {
         shard.start_transactions();
         runtime::spawn(shard.clone().publish_gauges());
         Ok(shard)
+    }
+
+    pub fn tls(&self) -> &NodeTls {
+        &self.controller.tls
     }
 
     pub fn broker_id(&self) -> BrokerId {

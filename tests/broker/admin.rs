@@ -128,9 +128,9 @@ fn a_change_holds_at_once_on_every_core_and_after_a_kill() {
 fn the_log_names_inactive_settings_and_no_secret() {
     let mut node = Node::new(1);
     let mut admin = node.set("ssl.key.password=hunter2").start().client(0);
-    let key = "listener.name.plaintext.ssl.key.password";
+    let key = "ssl.key.password";
     let refusal = admin.alter(FIRST_CORE, key, Some("hunter2")).unwrap_err();
-    assert!(refusal.contains("no TLS") && !refusal.contains("hunter2"));
+    assert!(refusal.contains("listener.name.NAME.") && !refusal.contains("hunter2"));
     admin.set(CLUSTER, "num.io.threads", "4");
     eventually("it is logged", || {
         node.log().contains("inactive: num.io.threads")

@@ -9,6 +9,12 @@ pub const INACTIVE: &[InactiveGroup] = &[
             socket.receive.buffer.bytes socket.send.buffer.bytes",
     },
     InactiveGroup {
+        reason: "They choose among Java's implementations of TLS.",
+        names: "
+            ssl.keymanager.algorithm ssl.provider ssl.secure.random.implementation
+            ssl.trustmanager.algorithm",
+    },
+    InactiveGroup {
         reason: "Each core does its own work on one thread, within `memory.bytes`.",
         names: "
             fetch.purgatory.purge.interval.requests producer.purgatory.purge.interval.requests
@@ -89,7 +95,7 @@ pub const INACTIVE: &[InactiveGroup] = &[
             rsm.config.*",
     },
     InactiveGroup {
-        reason: "There is no TLS, SASL or authorization, and a listener that asks for them stops the start.",
+        reason: "There is no SASL or authorization, and a listener that asks for them stops the start.",
         names: "
             connection.failed.authentication.delay.ms
             connections.max.reauth.ms delegation.token.expiry.check.interval.ms
@@ -119,14 +125,7 @@ pub const INACTIVE: &[InactiveGroup] = &[
             sasl.oauthbearer.jwt.retriever.class sasl.oauthbearer.jwt.validator.class
             sasl.oauthbearer.scope sasl.oauthbearer.scope.claim.name
             sasl.oauthbearer.sub.claim.name sasl.oauthbearer.token.endpoint.url
-            sasl.server.callback.handler.class sasl.server.max.receive.size security.providers
-            ssl.allow.dn.changes ssl.allow.san.changes ssl.cipher.suites ssl.enabled.protocols
-            ssl.endpoint.identification.algorithm ssl.engine.factory.class ssl.key.password
-            ssl.keymanager.algorithm ssl.keystore.certificate.chain ssl.keystore.key
-            ssl.keystore.location ssl.keystore.password ssl.keystore.type
-            ssl.principal.mapping.rules ssl.protocol ssl.provider ssl.secure.random.implementation
-            ssl.trustmanager.algorithm ssl.truststore.certificates ssl.truststore.location
-            ssl.truststore.password ssl.truststore.type",
+            sasl.server.callback.handler.class sasl.server.max.receive.size security.providers",
     },
     InactiveGroup {
         reason: "There are no quotas, and no limits for single addresses.",

@@ -9,6 +9,7 @@ mod inactive;
 mod node;
 mod reference;
 mod replication;
+mod tls;
 mod topic;
 mod transactions;
 
@@ -32,6 +33,8 @@ pub(super) struct Setting {
     pub refusal: Option<Refusal>,
     /// A node's key that clients may change while it runs. `LiveConfig` reads the active ones.
     pub dynamic: bool,
+    /// It stays active after `listener.name.NAME.`, and is dynamic only there, for one node.
+    pub per_listener: bool,
     /// The node's keys that give a topic's or group's setting its default. The first that is set
     /// counts.
     pub synonyms: &'static [Synonym],
@@ -96,6 +99,7 @@ impl Setting {
             active: true,
             refusal: None,
             dynamic: false,
+            per_listener: false,
             synonyms: &[],
             bounds: None,
             doc,
@@ -126,6 +130,11 @@ impl Setting {
 
     const fn dynamic(mut self) -> Self {
         self.dynamic = true;
+        self
+    }
+
+    const fn per_listener(mut self) -> Self {
+        self.per_listener = true;
         self
     }
 
@@ -193,6 +202,7 @@ pub(super) fn node_rows() -> impl Iterator<Item = &'static Setting> {
         .chain(acl::ACL)
         .chain(coordinator::COORDINATOR)
         .chain(transactions::TRANSACTIONS)
+        .chain(tls::TLS)
         .chain(dynamic::DYNAMIC)
 }
 
@@ -220,6 +230,7 @@ pub(super) fn node_key(key: &str) -> Option<NodeKey> {
     // SASL keys carry the mechanism after the listener's name.
     let found = plain_node_key(rest).or_else(|| plain_node_key(rest.split_once('.')?.1))?;
     Some(match found {
+        NodeKey::Checked(setting) if setting.per_listener => found,
         NodeKey::Checked(setting) => NodeKey::Checked(Setting {
             active: false,
             dynamic: dynamic::PER_LISTENER.contains(&rest),
@@ -241,7 +252,7 @@ fn plain_node_key(key: &str) -> Option<NodeKey> {
 }
 
 /// Splits `listener.name.NAME.rest` before `rest`.
-fn split_listener_prefix(key: &str) -> Option<(&str, &str)> {
+pub(super) fn split_listener_prefix(key: &str) -> Option<(&str, &str)> {
     let (_, rest) = key.strip_prefix("listener.name.")?.split_once('.')?;
     Some(key.split_at(key.len() - rest.len()))
 }

@@ -65,7 +65,8 @@ pub fn reference() -> String {
          ## Refused values\n\n{refused}\n\
          ## Inactive node settings\n\n\
          Their values are not looked at. Keys with a `listener.name.NAME.` prefix are inactive \
-         as well, though a refused value is refused there too.\n\n\
+         as well, unless they are for security or limit connections. A refused value is refused \
+         there too.\n\n\
          {inactive}"
     )
 }
@@ -107,6 +108,7 @@ fn values(kind: Kind) -> String {
         Kind::AnyOf(words) => format!("list of {}", codes(words.iter().copied())),
         Kind::GzipLevel => "1 to 9, or -1".into(),
         Kind::Replicas => "`*`, or list of `partition:broker`".into(),
+        Kind::Password => "secret".into(),
         Kind::Text(label) => label.into(),
     }
 }

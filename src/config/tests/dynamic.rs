@@ -74,10 +74,9 @@ fn all_of_a_node_or_group_that_is_described_as_writable_can_be_written_back() {
 }
 
 #[test]
-fn a_secret_is_neither_accepted_nor_repeated() {
+fn a_secret_is_not_repeated() {
     for key in [
         "ssl.key.password",
-        "listener.name.a.ssl.keystore.password",
         "listener.name.a.plain.sasl.jaas.config",
         "delegation.token.secret.key",
         "my.plug.in.password",
@@ -90,7 +89,7 @@ fn a_secret_is_neither_accepted_nor_repeated() {
     }
     let file = config("ssl.key.password=hunter2");
     let described = live(&file).describe_node(&file, 1);
-    assert!(!format!("{described:?}").contains("hunter2"));
+    assert!(!format!("{described:?} {file:?} {:?}", live(&file)).contains("hunter2"));
     assert!(
         described
             .iter()
@@ -106,7 +105,7 @@ fn a_bad_dynamic_setting_is_refused_with_its_cause() {
         (
             Scope::Node,
             "listener.name.a.ssl.client.auth=required",
-            "no TLS",
+            "only at the start",
         ),
         (
             Scope::Node,

@@ -138,6 +138,7 @@ fn a_missing_or_huge_file_is_named_with_the_cause() {
 fn secrets_appear_in_no_message() {
     for (file, overrides, words) in [
         ("ssl.key.password=hunter2", &[][..], "ssl.key.password"),
+        ("ssl.key.password=${file:hunter2}", &[], "not expanded"),
         (
             "ssl.key.pasword=hunter2",
             &[],

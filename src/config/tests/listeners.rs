@@ -64,15 +64,9 @@ fn the_metrics_listener_takes_localhost_or_nothing() {
 #[test]
 fn a_listener_that_cannot_work_stops_the_start() {
     assert_stops(&[
-        ("listeners=SSL://:9092", "asks for SSL"),
         (
             "listener.security.protocol.map=PLAINTEXT:SASL_SSL",
             "asks for SASL_SSL",
-        ),
-        (
-            "listeners=PLAINTEXT://:1,C://:2 controller.listener.names=C
-             listener.security.protocol.map=C:SSL",
-            "Listener C asks for SSL",
         ),
         ("listener.security.protocol.map=A:TLS", "NAME:PROTOCOL"),
         ("listeners=INSIDE://:9092", "Add INSIDE:PLAINTEXT"),

@@ -182,7 +182,10 @@ fn a_request_for_safety_that_is_not_given_stops_the_start() {
             "authorizer.class.name=a.B",
             "authorizer.class.name=a.B: Java plug-ins cannot run here",
         ),
-        ("security.inter.broker.protocol=ssl", "no TLS"),
+        (
+            "security.inter.broker.protocol=ssl",
+            "must have this protocol",
+        ),
         ("ssl.client.auth=required", "no TLS"),
         ("listener.name.a.ssl.client.auth=required", "no TLS"),
         ("sasl.enabled.mechanisms=PLAIN", "no SASL"),
@@ -198,7 +201,7 @@ fn the_same_keys_are_accepted_when_they_ask_for_nothing() {
         "authorizer.class.name= ssl.client.auth=NONE min.insync.replicas=1
          listener.name.a.max.connections=3 controller.quorum.bootstrap.servers=loom:9093",
     );
-    let inactive = ["listener.name.a.max.connections", "ssl.client.auth"];
+    let inactive = ["listener.name.a.max.connections"];
     assert_eq!(config.inactive, inactive);
     assert_eq!(live(&config).max_connections, i32::MAX as usize);
 }

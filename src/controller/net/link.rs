@@ -8,11 +8,13 @@ use tokio::sync::watch;
 
 use super::message::{Answer, Call, Hello};
 use super::wire::{LinkError, MAX_MESSAGE_BYTES, Wire};
+use crate::config::Config;
 use crate::metadata::{Address, Image};
 use crate::model::{ClusterId, Guard, NodeId};
 use crate::peer::version::PROTOCOL;
 use crate::runtime::now;
 use crate::runtime::unpinned::{self, Stream};
+use crate::security::tls::NodeTls;
 
 /// The answering end closes a connection that is idle for this long.
 pub const MAX_IDLE: Duration = Duration::from_secs(60);
@@ -24,6 +26,9 @@ const MAX_HELLO_BYTES: usize = 256;
 pub struct Greeter {
     node: NodeId,
     process: u64,
+    pub(super) tls: Arc<NodeTls>,
+    /// The listener that controllers are dialled on.
+    listener: Arc<str>,
     /// What the node's directories say, for as long as the image does not.
     cluster: Option<ClusterId>,
     images: watch::Receiver<Arc<Image>>,
@@ -31,12 +36,15 @@ pub struct Greeter {
 
 impl Greeter {
     pub fn new(
-        node: NodeId,
+        config: &Config,
+        tls: Arc<NodeTls>,
         cluster: Option<ClusterId>,
         images: watch::Receiver<Arc<Image>>,
     ) -> Self {
         Self {
-            node,
+            node: config.node_id,
+            tls,
+            listener: config.quorum.listener_name.as_str().into(),
             process: fastrand::u64(..),
             cluster,
             images,
@@ -111,7 +119,11 @@ impl Link {
         }
         let connecting = unpinned::connect(&self.address.host, self.address.port);
         let stream = unpinned::timeout(patience, connecting).await;
-        let stream = stream.ok_or(LinkError::Silent)??;
+        let mut stream = stream.ok_or(LinkError::Silent)??;
+        if let Some(tls) = self.greeter.tls.listener(&self.greeter.listener) {
+            let securing = stream.connect_tls(tls.client(), &self.address.host);
+            stream = (unpinned::timeout(patience, securing).await).ok_or(LinkError::Silent)??;
+        }
         Ok(self.greeter.greet(stream, patience).await?.0)
     }
 }

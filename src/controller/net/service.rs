@@ -13,6 +13,7 @@ use crate::controller::hub::Hub;
 use crate::model::BrokerId;
 use crate::runtime::now;
 use crate::runtime::unpinned::{self, Listener, Stream};
+use crate::security::Principal;
 
 /// Further connections are closed at once. A node needs at most eight.
 const MAX_CONNECTIONS: usize = 4096;
@@ -31,7 +32,7 @@ pub struct Origin {
 }
 
 /// Never returns.
-pub async fn serve(hub: &Hub, listener: &Listener) {
+pub async fn serve(hub: &Hub, listener: &Listener, name: &str) {
     let mut open = FuturesUnordered::new();
     let mut warned: Option<Instant> = None;
     loop {
@@ -47,7 +48,7 @@ pub async fn serve(hub: &Hub, listener: &Listener) {
             }
             accepted = listener.accept() => match accepted {
                 Ok((stream, peer)) if open.len() < MAX_CONNECTIONS => {
-                    open.push(connection(hub, stream, peer));
+                    open.push(connection(hub, name, stream, peer));
                 }
                 Ok(_) => {}
                 Err(_) => unpinned::sleep(ACCEPT_PAUSE).await,
@@ -59,10 +60,15 @@ pub async fn serve(hub: &Hub, listener: &Listener) {
 /// Fails only for what an operator should hear of.
 async fn connection(
     hub: &Hub,
+    listener: &str,
     stream: Stream,
     peer: SocketAddr,
 ) -> Result<(), (SocketAddr, LinkError)> {
-    let end = match hub.greeter.greet(stream, GREETING_PATIENCE).await {
+    let greeted = async {
+        let (stream, _principal) = shake_hands(hub, listener, stream).await?;
+        hub.greeter.greet(stream, GREETING_PATIENCE).await
+    };
+    let end = match greeted.await {
         Ok((_, hello)) if !(0..BrokerId::CORE_STRIDE).contains(&hello.node.0) => LinkError::Garbled,
         Ok((wire, hello)) => {
             let connection = fastrand::u64(..);
@@ -76,9 +82,25 @@ async fn connection(
         Err(end) => end,
     };
     match end {
+        end if end.is_of_tls() => Err((peer, end)),
         LinkError::Io(_) | LinkError::Silent | LinkError::Closed => Ok(()),
         end => Err((peer, end)),
     }
+}
+
+/// Where the listener has TLS. Also returns who the caller's certificate says that it is.
+async fn shake_hands(
+    hub: &Hub,
+    listener: &str,
+    stream: Stream,
+) -> Result<(Stream, Principal), LinkError> {
+    let Some(tls) = hub.greeter.tls.listener(listener) else {
+        return Ok((stream, Principal::anonymous()));
+    };
+    let accepted = unpinned::timeout(GREETING_PATIENCE, stream.accept_tls(tls.server())).await;
+    let (stream, shown) = accepted.ok_or(LinkError::Silent)??;
+    let principal = tls.principal(shown.as_deref());
+    Ok((stream, principal.map_err(std::io::Error::from)?))
 }
 
 async fn converse(

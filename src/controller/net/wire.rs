@@ -13,6 +13,7 @@ use crate::batch::crc32c;
 use crate::model::{ClusterId, NodeId};
 use crate::peer::version::{NoCommonVersion, Versions};
 use crate::runtime::unpinned::{self, Stream};
+use crate::runtime::{TlsFailure, begins_tls};
 
 const MAGIC: [u8; 4] = *b"BOBQ";
 const HEAD_BYTES: usize = 8;
@@ -43,6 +44,13 @@ pub enum LinkError {
     },
 }
 
+impl LinkError {
+    /// Whether the two ends' settings of TLS do not fit each other.
+    pub fn is_of_tls(&self) -> bool {
+        matches!(self, Self::Io(error) if TlsFailure::behind(error).is_some())
+    }
+}
+
 /// Each call fails once the other end has made no progress for `patience`.
 pub struct Wire(Stream);
 
@@ -58,6 +66,9 @@ impl Wire {
         preamble.put_u16(ours.newest);
         wire.write(&preamble, patience).await?;
         wire.read(&mut preamble, patience).await?;
+        if begins_tls(&preamble) {
+            return Err(LinkError::Io(TlsFailure::Unexpected.into()));
+        }
         let mut fields = preamble.strip_prefix(&MAGIC).ok_or(LinkError::Stranger)?;
         let (oldest, newest) = (fields.get_u16(), fields.get_u16());
         ours.common(Versions { oldest, newest })?;

@@ -143,6 +143,7 @@ impl Rig {
         let (config, metrics) = (Arc::new(config.unwrap()), Arc::<QuorumMetrics>::default());
         let directories = vec![machine.directory];
         let (task, handle, stop) = ControllerTask::new(Site {
+            tls: Default::default(),
             config: config.clone(),
             metrics: metrics.clone(),
             home: Home::new(Arc::new(machine.fs.clone()), "/data".as_ref()),

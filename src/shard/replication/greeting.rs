@@ -26,6 +26,9 @@ impl Shard {
         };
         drop(image);
         let socket = Socket::connect(&address.host, address.port).await?;
+        if let Some(tls) = self.tls().listener(&self.config.replication_listener) {
+            (socket.connect_tls(tls.client(), &address.host, &self.memory.tls)).await?;
+        }
         let mut greeting = Vec::new();
         let message = (key, PROTOCOL, caller);
         peer::encode(&mut greeting, &message, 0);

@@ -1,0 +1,118 @@
+//! Each listener's security protocol, and the settings that have to agree with it.
+
+use std::collections::BTreeMap;
+
+use super::ConfigError;
+use super::kind::items;
+use super::table::split_listener_prefix;
+use super::values::Values;
+
+const PROTOCOL_MAP: &str = "listener.security.protocol.map";
+const CLIENT_AUTH: &str = "ssl.client.auth";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SecurityProtocol {
+    Plaintext,
+    Ssl,
+    SaslPlaintext,
+    SaslSsl,
+}
+
+/// By the listeners' names, in upper case.
+pub type Protocols = BTreeMap<String, SecurityProtocol>;
+
+impl SecurityProtocol {
+    const ALL: [Self; 4] = [
+        Self::Plaintext,
+        Self::Ssl,
+        Self::SaslPlaintext,
+        Self::SaslSsl,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Plaintext => "PLAINTEXT",
+            Self::Ssl => "SSL",
+            Self::SaslPlaintext => "SASL_PLAINTEXT",
+            Self::SaslSsl => "SASL_SSL",
+        }
+    }
+
+    pub(super) fn parse(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|known| known.name() == name)
+    }
+
+    pub fn has_tls(self) -> bool {
+        matches!(self, Self::Ssl | Self::SaslSsl)
+    }
+
+    pub fn has_sasl(self) -> bool {
+        matches!(self, Self::SaslPlaintext | Self::SaslSsl)
+    }
+}
+
+/// Those of the listeners that the node binds, and of the controllers' first, which it dials.
+pub(super) fn protocols<'a>(
+    values: &Values,
+    bound: impl Iterator<Item = &'a String>,
+    controller_names: &'a [String],
+) -> Result<Protocols, ConfigError> {
+    let map = protocol_map(values)?;
+    let mut protocols = Protocols::new();
+    for name in bound.chain(controller_names.first()) {
+        let protocol = match (map.get(name).copied()).or(SecurityProtocol::parse(name)) {
+            Some(protocol) => protocol,
+            None if map.is_empty() && controller_names.contains(name) => {
+                SecurityProtocol::Plaintext
+            }
+            None => {
+                let reason =
+                    format!("{name} has no protocol. Add {name}:PLAINTEXT to {PROTOCOL_MAP}");
+                return Err(values.invalid("listeners", reason));
+            }
+        };
+        if protocol.has_sasl() {
+            let protocol = protocol.name();
+            let reason = format!("Listener {name} asks for {protocol}, and there is no SASL");
+            return Err(values.refused("listeners", reason));
+        }
+        protocols.insert(name.clone(), protocol);
+    }
+    check_client_auth(values, &map, &protocols)?;
+    Ok(protocols)
+}
+
+fn protocol_map(values: &Values) -> Result<Protocols, ConfigError> {
+    let mut map = Protocols::new();
+    for entry in items(&values.text(PROTOCOL_MAP).to_uppercase()) {
+        let (name, protocol) = entry.split_once(':').unwrap_or((entry, ""));
+        let protocol = SecurityProtocol::parse(protocol.trim());
+        if protocol.is_none_or(|protocol| map.insert(name.trim().into(), protocol).is_some()) {
+            let all = SecurityProtocol::ALL.map(SecurityProtocol::name).join(", ");
+            let reason = format!("Expected NAME:PROTOCOL once for each name, with one of {all}");
+            return Err(values.invalid(PROTOCOL_MAP, reason));
+        }
+    }
+    Ok(map)
+}
+
+/// Certificates that are asked for where there is no TLS would never be checked. The map counts
+/// too, since nodes with different listeners may share a file.
+fn check_client_auth(values: &Values, map: &Protocols, own: &Protocols) -> Result<(), ConfigError> {
+    for (key, value) in values.given.iter().filter(|(_, value)| *value != "none") {
+        let has_tls = match split_listener_prefix(key) {
+            Some((prefix, CLIENT_AUTH)) => {
+                let name = prefix.split('.').nth(2).unwrap_or_default().to_uppercase();
+                (own.get(&name).or(map.get(&name))).is_some_and(|protocol| protocol.has_tls())
+            }
+            None if key == CLIENT_AUTH => own.values().any(|protocol| protocol.has_tls()),
+            _ => continue,
+        };
+        if !has_tls {
+            let reason = "There is no TLS listener that it applies to, so no certificate would be \
+                          checked. Check listeners and their protocols, or remove it";
+            return Err(ConfigError::refused(key, value, reason));
+        }
+    }
+    Ok(())
+}
