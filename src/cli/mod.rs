@@ -1,14 +1,28 @@
 //! The command line: parses the arguments, runs one command and reports its failure.
 
+mod access;
+mod acls;
 mod bench;
 mod cluster;
+mod configs;
+mod consent;
+mod groups;
 mod line;
+mod output;
 mod seconds;
 mod serve;
+mod setting;
+mod topics;
+mod users;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::access::Remote;
+
+/// The exit status of a check that was made, and whose answer is no.
+const NO: u8 = 3;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -21,20 +35,40 @@ struct Cli {
 enum Command {
     /// Run a broker
     Serve(serve::Serve),
-    /// Put load on any Kafka-protocol broker, and measure it
-    #[command(subcommand)]
-    Bench(bench::Bench),
+    /// Create, list, describe, alter and delete topics
+    Topics(Remote<topics::Topics>),
+    /// List groups, show their lag, reset their offsets, and delete them
+    Groups(Remote<groups::Groups>),
+    /// Show and change settings, log levels and client quotas
+    Configs(Remote<configs::Configs>),
+    /// List, add and delete ACLs
+    Acls(Remote<acls::Acls>),
+    /// List SCRAM users, and set and delete their passwords
+    Users(Remote<users::Users>),
     /// Look at a cluster, or empty one of its nodes
-    #[command(subcommand)]
-    Cluster(cluster::Operation),
+    Cluster(Remote<cluster::Operation>),
+    /// Put load on any Kafka-protocol broker, and measure it
+    Bench(Remote<bench::Bench>),
+    /// Print a shell's script for completing commands and options
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Serve(serve) => serve.run()?,
-            Self::Bench(bench) => bench.run()?,
-            Self::Cluster(operation) => return operation.run(),
+            Self::Topics(Remote { command, access }) => command.run(&access.admin()?)?,
+            Self::Groups(Remote { command, access }) => command.run(&access.admin()?)?,
+            Self::Configs(Remote { command, access }) => command.run(&access.admin()?)?,
+            Self::Acls(Remote { command, access }) => command.run(&access.admin()?)?,
+            Self::Users(Remote { command, access }) => command.run(&access.admin()?)?,
+            Self::Cluster(Remote { command, access }) => return command.run(&access),
+            Self::Bench(Remote { command, access }) => command.run(&access)?,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "bobbin", &mut script);
+                output::print(script)?;
+            }
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -42,13 +76,12 @@ impl Command {
 
 /// Runs the command that the process's arguments name.
 ///
-/// The status is 1 if the command fails, and 2 if the arguments are wrong.
+/// The status is 1 if the command fails, 2 if the arguments are wrong, and 3 if a check says no.
 pub fn main() -> ExitCode {
     match Cli::parse().command.run() {
         Ok(status) => status,
         Err(error) => {
-            // The alternate form appends each cause, on the same line.
-            eprintln!("error: {error:#}");
+            output::report("error", error);
             ExitCode::FAILURE
         }
     }

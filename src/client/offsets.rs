@@ -1,60 +1,33 @@
-//! Commits and fetches a group's offset in one partition, as a consumer that joins no group does.
+//! Commits a group's offset in one partition, as a consumer that joins no group does. No I/O.
 
-use std::time::Duration;
-
-use kafka_protocol::{
-    messages::{
-        GroupId, OffsetCommitRequest, OffsetFetchRequest,
-        offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic},
-        offset_fetch_request::OffsetFetchRequestTopic,
-    },
-    protocol::VersionRange,
+use kafka_protocol::messages::{
+    GroupId, OffsetCommitRequest, TopicName,
+    offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic},
 };
 
-use super::{
-    Connection, Error, MalformedReply, Refusal, Session,
-    cluster::{retry, topic_name},
-};
+use super::{Error, MalformedReply, Refusal, Session, TopicPartition, admin::COMMIT_VERSIONS};
 use crate::model::Offset;
 
-/// Later versions name a topic by its id.
-const COMMIT_VERSIONS: VersionRange = VersionRange { min: 2, max: 9 };
-
-/// Later versions ask about several groups.
-const FETCH_VERSIONS: VersionRange = VersionRange { min: 2, max: 7 };
-
-/// The requests of one consumer. Commits do no I/O.
+/// The requests of one consumer.
 #[derive(Debug)]
 pub struct Committer {
     version: i16,
     commit: OffsetCommitRequest,
-    fetch: OffsetFetchRequest,
 }
 
 impl Committer {
-    pub fn negotiate(
-        session: &Session,
-        group: &str,
-        topic: &str,
-        partition: i32,
-    ) -> Result<Self, Error> {
+    pub fn negotiate(session: &Session, group: &str, name: &TopicPartition) -> Result<Self, Error> {
         let group = GroupId(group.to_owned().into());
         let committed = OffsetCommitRequestTopic::default()
-            .with_name(topic_name(topic))
+            .with_name(TopicName(name.topic.to_string().into()))
             .with_partitions(vec![
-                OffsetCommitRequestPartition::default().with_partition_index(partition),
+                OffsetCommitRequestPartition::default().with_partition_index(name.partition),
             ]);
-        let fetched = OffsetFetchRequestTopic::default()
-            .with_name(topic_name(topic))
-            .with_partition_indexes(vec![partition]);
         Ok(Self {
             version: session.version::<OffsetCommitRequest>(COMMIT_VERSIONS)?,
             commit: OffsetCommitRequest::default()
                 .with_group_id(group.clone())
                 .with_topics(vec![committed]),
-            fetch: OffsetFetchRequest::default()
-                .with_group_id(group)
-                .with_topics(Some(vec![fetched])),
         })
     }
 
@@ -83,26 +56,5 @@ impl Committer {
         let partition = partition.ok_or_else(|| session.blame(MalformedReply::Mismatched))?;
         Refusal::check(partition.error_code, None)
             .map_err(|refusal| refusal.of(format!("commit an offset of group {:?}", self.group())))
-    }
-
-    /// The committed offset, or [`Offset::NONE`]. Waits for a coordinator that is still loading.
-    pub fn fetch(&self, coordinator: &mut Connection, timeout: Duration) -> Result<Offset, Error> {
-        let check = |code| {
-            Refusal::check(code, None).map_err(|refusal| {
-                refusal.of(format!("fetch an offset of group {:?}", self.group()))
-            })
-        };
-        retry(timeout, || {
-            let reply = coordinator.call_in(&self.fetch, FETCH_VERSIONS)?;
-            check(reply.error_code)?;
-            let partition = reply
-                .topics
-                .first()
-                .and_then(|topic| topic.partitions.first());
-            let partition =
-                partition.ok_or_else(|| coordinator.session().blame(MalformedReply::Mismatched))?;
-            check(partition.error_code)?;
-            Ok(Offset(partition.committed_offset))
-        })
     }
 }

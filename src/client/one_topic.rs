@@ -2,11 +2,41 @@
 
 use kafka_protocol::protocol::VersionRange;
 
-use super::{MalformedReply, Topic};
-use crate::protocol::{Reader, Writer};
+use super::{Address, MalformedReply};
+use crate::{
+    model::{BrokerId, TopicId},
+    protocol::{Reader, Writer},
+};
 
 /// From this version on, both Produce and Fetch name a topic by its id.
 const TOPIC_IDS_SINCE: i16 = 13;
+
+/// A topic of which every partition has a leader.
+#[derive(Clone, Debug)]
+pub struct Topic {
+    pub name: String,
+    /// Unknown to brokers older than Kafka 2.8.
+    pub id: Option<TopicId>,
+    /// That of the first partition.
+    pub replication_factor: usize,
+    pub leaders: Vec<Leader>,
+}
+
+/// A broker, and the partitions of one topic that it leads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Leader {
+    pub id: BrokerId,
+    pub address: Address,
+    pub partitions: Vec<i32>,
+}
+
+impl Topic {
+    /// The partitions are numbered from 0 up to this.
+    pub fn partition_count(&self) -> usize {
+        let leaders = self.leaders.iter();
+        leaders.map(|leader| leader.partitions.len()).sum()
+    }
+}
 
 /// Those of `versions` in which `topic` can be named.
 pub(super) fn versions_for(topic: &Topic, versions: VersionRange) -> VersionRange {

@@ -10,7 +10,7 @@ use crate::batch::{Identity, Outcome};
 
 /// Version 0 knows only groups, and later ones ask about several keys.
 const FIND_VERSIONS: VersionRange = VersionRange { min: 1, max: 3 };
-const INIT_VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };
+pub(super) const INIT_VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };
 
 /// Earlier versions speak the older protocol.
 const END_VERSIONS: VersionRange = VersionRange { min: 5, max: 5 };

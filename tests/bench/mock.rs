@@ -172,7 +172,7 @@ fn versions(_: ApiVersionsRequest) -> ApiVersionsResponse {
 }
 
 impl State {
-    fn metadata(&self, _: MetadataRequest) -> MetadataResponse {
+    fn metadata(&self, request: MetadataRequest) -> MetadataResponse {
         let brokers = (0..).zip(self.ports).map(|(id, port)| {
             MetadataResponseBroker::default()
                 .with_node_id(BrokerId(id))
@@ -188,10 +188,15 @@ impl State {
         if self.logs.is_empty() {
             topic.error_code = ResponseError::UnknownTopicOrPartition.code();
         }
+        let asked = request.topics.unwrap_or_default().into_iter();
         MetadataResponse::default()
             .with_brokers(brokers.collect())
             .with_controller_id(BrokerId(1))
-            .with_topics(vec![topic])
+            .with_topics(
+                asked
+                    .map(|asked| topic.clone().with_name(asked.name))
+                    .collect(),
+            )
     }
 
     fn create(&mut self, request: CreateTopicsRequest) -> CreateTopicsResponse {
@@ -212,7 +217,9 @@ impl State {
                 .with_partition_index(asked.partition_index)
                 .with_offset(if asked.timestamp == -1 { end } else { 0 })
         });
-        let topic = ListOffsetsTopicResponse::default().with_partitions(partitions.collect());
+        let topic = ListOffsetsTopicResponse::default()
+            .with_name(request.topics[0].name.clone())
+            .with_partitions(partitions.collect());
         ListOffsetsResponse::default().with_topics(vec![topic])
     }
 

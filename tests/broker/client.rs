@@ -69,9 +69,19 @@ impl Client {
         Self(Connection::open(address))
     }
 
+    /// `None` if nobody listens there.
+    pub fn try_open(address: &str) -> Option<Self> {
+        Connection::try_open(address).ok().map(Self)
+    }
+
     pub fn call<R: Request>(&mut self, request: &R, version: i16) -> R::Response {
+        (self.try_call(request, version)).expect("the connection stays open")
+    }
+
+    /// `None` if the broker closes the connection.
+    pub fn try_call<R: Request>(&mut self, request: &R, version: i16) -> Option<R::Response> {
         self.0.write(&frame(request, version, 1));
-        self.0.read(version, 1).expect("the connection stays open")
+        self.0.read(version, 1)
     }
 
     pub fn create(

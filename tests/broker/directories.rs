@@ -4,7 +4,6 @@ use std::fs;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use bobbin::client::Connection;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::alter_replica_log_dirs_request::{
     AlterReplicaLogDir, AlterReplicaLogDirTopic,
@@ -16,11 +15,12 @@ use kafka_protocol::messages::describe_log_dirs_response::DescribeLogDirsPartiti
 use kafka_protocol::messages::{
     AlterReplicaLogDirsRequest, DeleteRecordsRequest, DescribeLogDirsRequest,
 };
-use kafka_protocol::protocol::VersionRange;
 
-use crate::client::{BY_NAME, batch_of, fetch_request, idempotent_batch, name, produce_request};
+use crate::client::{
+    BY_NAME, Client, batch_of, fetch_request, idempotent_batch, name, produce_request,
+};
 use crate::node::{Node, PORT};
-use crate::{PATIENCE, eventually, until};
+use crate::{eventually, until};
 
 const RATE: &str = "replica.alter.log.dirs.io.max.bytes.per.second";
 
@@ -185,16 +185,13 @@ fn a_partition_without_records_moves() {
 #[test]
 fn no_record_is_lost_or_doubled_by_moves_under_load_and_kills() {
     let mut node = started(1);
-    let address = format!("{}:{PORT}", node.host).parse().unwrap();
+    let address = format!("{}:{PORT}", node.host);
     let (acknowledged, stop) = (AtomicUsize::new(0), AtomicBool::new(false));
-    let try_next = |connection: &mut Option<Connection>| {
+    let try_next = |connection: &mut Option<Client>| {
         let number = acknowledged.load(Ordering::Relaxed);
         let request = produce_request("t", 0, idempotent_batch(number as i32, &value(number)));
-        let mut open = connection
-            .take()
-            .or_else(|| Connection::open(&address, PATIENCE).ok())?;
-        let (min, max) = (BY_NAME, BY_NAME);
-        let reply = open.call_in(&request, VersionRange { min, max }).ok()?;
+        let mut open = connection.take().or_else(|| Client::try_open(&address))?;
+        let reply = open.try_call(&request, BY_NAME)?;
         *connection = Some(open);
         let result = &reply.responses[0].partition_responses[0];
         (result.error_code == 0).then(|| assert_eq!(result.base_offset, number as i64))

@@ -6,7 +6,6 @@ use std::process::Command;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use bobbin::batch::{self, Producer};
-use bobbin::client::Connection;
 use bobbin::model::{ProducerId, Timestamp};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_topics_request::{
@@ -14,11 +13,11 @@ use kafka_protocol::messages::create_topics_request::{
 };
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{BrokerId, CreateTopicsRequest, MetadataRequest, MetadataResponse};
-use kafka_protocol::protocol::{Request, VersionRange};
+use kafka_protocol::protocol::Request;
 
 use crate::client::{BY_NAME, Client, batch_of, name, produce_request};
 use crate::node::{CONTROLLER_PORT, Node, PORT};
-use crate::{PATIENCE, eventually, until};
+use crate::{eventually, until};
 
 /// Its nodes are numbered from 1, and `cluster[2]` is one of them.
 pub struct Cluster {
@@ -130,10 +129,7 @@ impl Cluster {
         request: &R,
         version: i16,
     ) -> Option<R::Response> {
-        let address = self.address(broker).parse().unwrap();
-        let (min, max) = (version, version);
-        let mut connection = Connection::open(&address, PATIENCE).ok()?;
-        connection.call_in(request, VersionRange { min, max }).ok()
+        Client::try_open(&self.address(broker))?.try_call(request, version)
     }
 
     /// Asks any node.

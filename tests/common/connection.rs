@@ -33,12 +33,15 @@ pub fn frame<R: Request>(request: &R, version: i16, correlation_id: i32) -> Vec<
 
 impl Connection {
     pub fn open(address: &str) -> Self {
-        let stream = TcpStream::connect(address);
-        let stream = stream.unwrap_or_else(|error| panic!("cannot reach {address}: {error}"));
+        Self::try_open(address).unwrap_or_else(|error| panic!("cannot reach {address}: {error}"))
+    }
+
+    pub fn try_open(address: &str) -> io::Result<Self> {
+        let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
-        Self(stream)
+        Ok(Self(stream))
     }
 
     pub fn port(&self) -> u16 {

@@ -1,19 +1,20 @@
 //! A load of offset commits. Each connection is a consumer with a group of its own, which commits
 //! the next offset of one partition as soon as the last is acknowledged.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::ensure;
 
-use super::{link::Link, poller::Readiness, tally::Tally};
+use super::{cluster::Cluster, link::Link, poller::Readiness, tally::Tally};
 use crate::{
-    client::{Address, Cluster, Committer, MalformedReply, Topic},
+    client::{Address, Committer, MalformedReply, Topic, TopicPartition},
     model::Offset,
 };
 
 struct Lane {
     link: Link,
     committer: Committer,
+    partition: TopicPartition,
     acknowledged: Offset,
     /// When the one unanswered request was sent.
     asked: Option<Instant>,
@@ -26,24 +27,20 @@ pub struct Committers {
 }
 
 impl Committers {
-    pub fn connect(
-        cluster: &mut Cluster,
-        topic: &Topic,
-        consumers: u16,
-        timeout: Duration,
-    ) -> anyhow::Result<Self> {
+    pub fn connect(cluster: &Cluster, topic: &Topic, consumers: u16) -> anyhow::Result<Self> {
         let partitions = (0..topic.partition_count() as i32).cycle();
         let mut lanes = Vec::new();
         for (number, partition) in (0..consumers).zip(partitions) {
             let group = format!("bobbin-bench-{}-{number}", topic.name);
-            let mut coordinator = cluster.coordinator(&group)?;
-            let committer =
-                Committer::negotiate(coordinator.session(), &group, &topic.name, partition)?;
+            let partition = TopicPartition::new(&*topic.name, partition);
+            // Going on from here keeps an earlier run's commits from passing for this one's.
+            let acknowledged = cluster.committed(&group, &partition)?;
+            let link = Link::new(cluster.open(&cluster.admin.coordinator(&group).wait()?)?)?;
             lanes.push(Lane {
-                // Going on from here keeps an earlier run's commits from passing for this one's.
-                acknowledged: committer.fetch(&mut coordinator, timeout)?,
-                link: Link::new(coordinator)?,
-                committer,
+                committer: Committer::negotiate(&link.session, &group, &partition)?,
+                link,
+                partition,
+                acknowledged,
                 asked: None,
             });
         }
@@ -83,6 +80,7 @@ impl Committers {
             committer,
             acknowledged,
             asked,
+            ..
         } = &mut self.lanes[index];
         link.receive(readiness, |session, frame| {
             committer.read(session, frame)?;
@@ -99,15 +97,16 @@ impl Committers {
     }
 
     /// Checks that each group has the offset that was last acknowledged.
-    pub fn verify(&self, cluster: &mut Cluster, timeout: Duration) -> anyhow::Result<()> {
+    pub fn verify(&self, cluster: &Cluster) -> anyhow::Result<()> {
         for Lane {
             committer,
+            partition,
             acknowledged,
             ..
         } in &self.lanes
         {
             let group = committer.group();
-            let stored = committer.fetch(&mut cluster.coordinator(group)?, timeout)?;
+            let stored = cluster.committed(group, partition)?;
             ensure!(
                 stored == *acknowledged,
                 "group {group:?} has offset {stored}, but {acknowledged} was acknowledged last"

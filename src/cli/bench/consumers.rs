@@ -4,11 +4,13 @@ use std::{collections::VecDeque, time::Instant};
 
 use anyhow::{Context, ensure};
 
-use super::{link::Link, poller::Readiness, routes::Route, tally::Tally, transit::Transit};
+use super::{
+    cluster::Cluster, link::Link, poller::Readiness, routes::Route, tally::Tally, transit::Transit,
+};
 use crate::{
     batch,
     client::{
-        Address, Cluster, MalformedReply, Topic,
+        Address, MalformedReply, Topic,
         fetch::{Format, Limits},
     },
     model::Offset,

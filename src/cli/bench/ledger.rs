@@ -11,13 +11,18 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
+use bytes::Bytes;
 use foldhash::quality::FixedState;
 
-use super::stock::{Stock, fingerprint};
+use super::{
+    cluster::Cluster,
+    stock::{Stock, fingerprint},
+};
 use crate::{
     batch,
     client::{
-        Cluster, Connection, LogEdge, Topic,
+        Pending, Topic, TopicPartition,
+        admin::Position,
         fetch::{Isolation, Limits},
     },
     model::Offset,
@@ -132,17 +137,16 @@ impl Ledger {
             .collect();
         let mut records = 0;
         for leader in &topic.leaders {
-            let mut connection = cluster.open(&leader.address)?;
             for &partition in &leader.partitions {
+                let name = TopicPartition::new(&*topic.name, partition);
+                let fetch = |offset| cluster.admin.batches(leader.id, &name, offset, READ_BACK);
                 let advance = |count| {
                     records += count;
                     progress(records);
                 };
                 self.check_offsets(partition, ends[partition as usize])
-                    .and_then(|()| {
-                        self.read_back(&mut connection, topic, partition, &sent, advance)
-                    })
-                    .with_context(|| format!("in {}-{partition}", topic.name))?;
+                    .and_then(|()| self.read_back(fetch, partition, &sent, advance))
+                    .with_context(|| format!("in {name}"))?;
             }
         }
         Ok(records)
@@ -157,7 +161,7 @@ impl Ledger {
     ) -> anyhow::Result<Vec<Offset>> {
         let started = Instant::now();
         loop {
-            let ends = cluster.offsets(topic, LogEdge::End)?;
+            let ends = cluster.offsets(topic, Position::End)?;
             let behind = self
                 .accounts
                 .iter()
@@ -200,8 +204,7 @@ impl Ledger {
 
     fn read_back(
         &self,
-        connection: &mut Connection,
-        topic: &Topic,
+        fetch: impl Fn(Offset) -> Pending<Bytes>,
         partition: i32,
         sent: &HashSet<u64>,
         mut advance: impl FnMut(u64),
@@ -211,7 +214,7 @@ impl Ledger {
         let last_end = account.end().max(account.acknowledged_end);
         while next < last_end {
             let asked = next;
-            for batch in batch::split(connection.fetch(topic, READ_BACK, partition, asked)?) {
+            for batch in batch::split(&fetch(asked).wait()?) {
                 let damaged = || format!("the batch at offset {next} is damaged");
                 let (header, bytes) = batch.with_context(damaged)?;
                 let content = batch::verify(bytes).and_then(|_| fingerprint(bytes));

@@ -16,7 +16,7 @@ use rustix::{
 };
 
 use super::{outbox::Outbox, poller::Readiness, stock::Batch};
-use crate::client::{Connection, Error, Session, frame_len};
+use crate::client::{Error, Session, frame_len, net::Detached};
 
 /// Room beyond the awaited reply, so that the read which completes it is a short one.
 const SPARE_READ_BYTES: usize = 16 << 10;
@@ -39,9 +39,15 @@ impl AsFd for Link {
 }
 
 impl Link {
-    pub fn new(connection: Connection) -> io::Result<Self> {
-        let (stream, session) = connection.into_parts();
-        stream.set_nonblocking(true)?;
+    pub fn new(connection: Detached) -> io::Result<Self> {
+        let Detached {
+            stream,
+            tls,
+            session,
+        } = connection;
+        if tls.is_some() {
+            return Err(io::Error::other("a load cannot be sent over TLS"));
+        }
         Ok(Self {
             stream,
             session,

@@ -2,6 +2,7 @@
 //!
 //! This file takes a run through its steps: find the topic, connect, load, verify, report.
 
+mod cluster;
 mod committers;
 mod consumers;
 mod keys;
@@ -23,16 +24,13 @@ mod transactor;
 mod transactors;
 mod transit;
 
-use std::{
-    fs::File,
-    io::{self, Write},
-    time::Duration,
-};
+use std::{fs::File, io::Write, time::Duration};
 
 use anyhow::{Context, ensure};
 
 pub use self::options::Bench;
 use self::{
+    cluster::Cluster,
     committers::Committers,
     consumers::{AtEnd, Consumers},
     load::{Load, Timing},
@@ -45,8 +43,10 @@ use self::{
     transit::Transit,
 };
 use crate::{
+    cli::{access::Access, output::say},
     client::{
-        Cluster, LogEdge, Topic,
+        Topic,
+        admin::{NewTopic, Position},
         fetch::{Isolation, Limits},
     },
     model::Offset,
@@ -55,7 +55,7 @@ use crate::{
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 
 impl Bench {
-    pub fn run(&self) -> anyhow::Result<()> {
+    pub fn run(&self, access: &Access) -> anyhow::Result<()> {
         let (common, produce) = match self {
             Self::Produce { common, produce }
             | Self::E2e {
@@ -78,16 +78,15 @@ impl Bench {
 
         let mut progress = Progress::new();
         progress.begin("connecting");
-        let (first, others) =
-            (common.bootstrap_server.split_first()).context("no bootstrap server")?;
-        let mut cluster = Cluster::connect(first, others, common.timeout)?;
+        let timeout = access.timeout();
+        let cluster = Cluster::new(access.admin()?, timeout);
         let topic = match self {
             Self::Produce { produce, .. } | Self::E2e { produce, .. } => {
-                topic_to_write(&mut cluster, common, produce.partitions, DEFAULT_PARTITIONS)?
+                topic_to_write(&cluster, common, produce.partitions, DEFAULT_PARTITIONS)?
             }
-            Self::Commit { .. } => topic_to_write(&mut cluster, common, None, DEFAULT_PARTITIONS)?,
+            Self::Commit { .. } => topic_to_write(&cluster, common, None, DEFAULT_PARTITIONS)?,
             Self::Transact { transact, .. } => topic_to_write(
-                &mut cluster,
+                &cluster,
                 common,
                 transact.partitions,
                 DEFAULT_TRANSACTION_PARTITIONS,
@@ -111,7 +110,7 @@ impl Bench {
             cluster,
             topic,
             connections: common.connections,
-            timeout: common.timeout,
+            timeout,
         };
         let ends = target.refresh()?;
         let mut load = self.connect(&mut target, &ends)?;
@@ -138,13 +137,12 @@ impl Bench {
             let show = |records| progress.show_share(records, tally.counts.records);
             target.refresh().context("verification failed")?;
             let Target { cluster, topic, .. } = &target;
-            let verified = ledger.verify(cluster, topic, stock, common.timeout, show);
+            let verified = ledger.verify(cluster, topic, stock, timeout, show);
             report.verified_records = Some(verified.context("verification failed")?);
         }
         if let Some(committers) = &load.committers {
             progress.begin("verifying");
-            let mut cluster = Cluster::connect(first, others, common.timeout)?;
-            (committers.verify(&mut cluster, common.timeout)).context("verification failed")?;
+            (committers.verify(&target.cluster)).context("verification failed")?;
         }
         if let Some(transactors) = &load.transactors {
             progress.begin("verifying");
@@ -159,10 +157,9 @@ impl Bench {
             let text = serde_json::to_string_pretty(&report)?;
             writeln!(file, "{text}").context("cannot write the JSON file")?;
         }
-        writeln!(io::stdout(), "{report}").context("cannot print the results")?;
+        say(&report)?;
         if common.delete_topic {
-            // A broker closes a connection that has been idle for as long as a run can take.
-            Cluster::connect(first, others, common.timeout)?.delete_topic(&common.topic)?;
+            target.cluster.admin.delete_topic(&common.topic).wait()?;
         }
         Ok(())
     }
@@ -182,16 +179,16 @@ impl Bench {
             cluster,
             topic,
             connections,
-            timeout,
+            ..
         } = target;
         let mut load = Load::default();
         match self {
             Self::Produce { produce, .. } => load.producers = Some(Producers::new(ends, produce)?),
             Self::Consume { repeat, fetch, .. } => {
-                let starts = cluster.offsets(topic, LogEdge::Start)?;
+                let starts = cluster.offsets(topic, Position::Start)?;
                 let edge = match fetch.isolation_level {
-                    Isolation::ReadUncommitted => LogEdge::End,
-                    Isolation::ReadCommitted => LogEdge::Stable,
+                    Isolation::ReadUncommitted => Position::End,
+                    Isolation::ReadCommitted => Position::Stable,
                 };
                 let ends = cluster.offsets(topic, edge)?;
                 ensure!(
@@ -208,8 +205,7 @@ impl Bench {
                 load.transit = Some(Transit::default());
             }
             Self::Commit { .. } => {
-                load.committers =
-                    Some(Committers::connect(cluster, topic, *connections, *timeout)?);
+                load.committers = Some(Committers::connect(cluster, topic, *connections)?);
             }
             Self::Transact { transact, .. } => {
                 load.transactors = Some(Transactors::connect(target, *transact)?)
@@ -245,15 +241,18 @@ fn verify_committed(
 }
 
 fn topic_to_write(
-    cluster: &mut Cluster,
+    cluster: &Cluster,
     common: &Common,
     partitions: Option<i32>,
     default_partitions: i32,
 ) -> anyhow::Result<Topic> {
     let name = &common.topic;
     let Some(topic) = cluster.find_topic(name)? else {
-        let partitions = partitions.unwrap_or(default_partitions);
-        return Ok(cluster.create_topic(name, partitions, common.replication_factor)?);
+        return Ok(cluster.create_topic(NewTopic {
+            partitions: partitions.or(Some(default_partitions)),
+            replication_factor: common.replication_factor,
+            ..NewTopic::named(name)
+        })?);
     };
     let count = topic.partition_count();
     ensure!(

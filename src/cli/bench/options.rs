@@ -8,7 +8,6 @@ use crate::{
     batch::Codec,
     cli::seconds::{positive_seconds, seconds},
     client::{
-        Address,
         fetch::{Isolation, Limits},
         produce::Acks,
     },
@@ -64,14 +63,6 @@ pub enum Bench {
 
 #[derive(Args)]
 pub struct Common {
-    /// Brokers to ask first, separated by commas
-    #[arg(
-        long,
-        value_name = "HOST:PORT",
-        value_delimiter = ',',
-        default_value = "localhost:9092"
-    )]
-    pub bootstrap_server: Vec<Address>,
     /// The topic; all but consume create it if it is missing
     #[arg(long, value_name = "NAME", default_value = "bobbin-bench")]
     pub topic: String,
@@ -88,9 +79,6 @@ pub struct Common {
     /// How long to run before measuring
     #[arg(long, value_name = "SECONDS", default_value = "0", value_parser = seconds)]
     pub warm_up: Duration,
-    /// Fail when a broker keeps us waiting for this long
-    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = positive_seconds)]
-    pub timeout: Duration,
     /// Also write the results to this file
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,

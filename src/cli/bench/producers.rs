@@ -9,6 +9,7 @@ use anyhow::{Context, ensure};
 use fastrand::Rng;
 
 use super::{
+    cluster::Cluster,
     keys::{Keys, digits_of},
     ledger::Ledger,
     link::Link,
@@ -21,9 +22,9 @@ use super::{
     transit::Transit,
 };
 use crate::{
-    batch::{self, Producer},
+    batch::{self, Identity, Producer},
     client::{
-        Address, Cluster, Error, MalformedReply, Topic,
+        Address, Error, MalformedReply, Topic,
         produce::{Acks, Format, Slot},
     },
     model::Offset,
@@ -135,7 +136,7 @@ impl Producers {
     /// Replaces the connections, which must have no request under way.
     pub fn connect(
         &mut self,
-        cluster: &mut Cluster,
+        cluster: &Cluster,
         topic: &Topic,
         routes: &[Route],
         timeout: Duration,
@@ -151,7 +152,7 @@ impl Producers {
             );
             let mut producer = Producer::NONE;
             if self.idempotent {
-                let (id, epoch) = cluster.init_producer()?;
+                let Identity { id, epoch } = cluster.admin.new_producer().wait()?;
                 producer = Producer {
                     id,
                     epoch,

@@ -5,8 +5,9 @@ use std::time::Duration;
 use anyhow::Context;
 use kafka_protocol::ResponseError::{FencedLeaderEpoch, NotLeaderOrFollower, UnknownLeaderEpoch};
 
+use super::cluster::Cluster;
 use crate::{
-    client::{Cluster, Error, Topic},
+    client::{Error, Topic},
     model::Offset,
 };
 

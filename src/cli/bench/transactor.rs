@@ -11,11 +11,11 @@ use kafka_protocol::{
     messages::TransactionalId,
 };
 
-use super::{link::Link, poller::Readiness};
+use super::{cluster::Cluster, link::Link, poller::Readiness};
 use crate::{
     batch::{self, Identity, Outcome, Producer},
     client::{
-        Address, Cluster, Error, MalformedReply, Topic,
+        Address, Error, MalformedReply, Topic,
         produce::{Acks, Format, Slot},
         transaction,
     },
@@ -67,9 +67,14 @@ pub struct Transactor {
 }
 
 impl Transactor {
-    pub fn connect(cluster: &Cluster, topic: &Topic, timeout: Duration) -> anyhow::Result<Self> {
+    pub fn connect(
+        cluster: &Cluster,
+        brokers: &[Address],
+        topic: &Topic,
+        timeout: Duration,
+    ) -> anyhow::Result<Self> {
         let mut peers = Vec::new();
-        for address in cluster.listed_brokers() {
+        for address in brokers {
             let link = Link::new(cluster.open(address)?)?;
             transaction::check_served(&link.session)?;
             peers.push(Peer {

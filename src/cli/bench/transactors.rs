@@ -65,7 +65,7 @@ pub fn check(options: &Transact) -> anyhow::Result<()> {
 impl Transactors {
     pub fn connect(target: &Target, options: Transact) -> anyhow::Result<Self> {
         let Target { cluster, topic, .. } = target;
-        let brokers = cluster.listed_brokers();
+        let brokers = Vec::from_iter(cluster.admin.addresses().wait()?.into_values());
         let mut leaders = vec![0; topic.partition_count()];
         for leader in &topic.leaders {
             let place = brokers.iter().position(|broker| *broker == leader.address);
@@ -74,7 +74,7 @@ impl Transactors {
             }
         }
         let producers = (0..target.connections)
-            .map(|_| Transactor::connect(cluster, topic, target.timeout))
+            .map(|_| Transactor::connect(cluster, &brokers, topic, target.timeout))
             .collect::<Result<_, _>>()?;
         let mut rng = Rng::new();
         Ok(Self {

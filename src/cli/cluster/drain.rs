@@ -1,23 +1,22 @@
 //! `bobbin cluster drain`: marks a node, and watches the controller empty it.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use indicatif::DecimalBytes;
 
-use super::text::{counted, list};
-use super::view::{DRAIN, View, has, node_of};
+use super::view::{View, has, node_of};
 use crate::cli::line::Line;
-use crate::client::{Cluster, Owner};
+use crate::cli::output::{counted, list, say};
+use crate::client::Admin;
 use crate::model::{BrokerId, NodeId};
 
 const POLL: Duration = Duration::from_secs(1);
 
-pub fn run(cluster: &mut Cluster, node: NodeId, patience: Duration) -> anyhow::Result<()> {
-    let view = View::take(cluster)?;
+pub fn run(admin: &Admin, node: NodeId, patience: Duration) -> anyhow::Result<()> {
+    let view = View::take(admin)?;
     if !is_draining(&view, node)? {
         if let Some(obstacle) = view.obstacle(node).filter(|obstacle| obstacle.is_lasting) {
             bail!(
@@ -25,24 +24,24 @@ pub fn run(cluster: &mut Cluster, node: NodeId, patience: Duration) -> anyhow::R
                 obstacle.reason
             );
         }
-        mark(cluster, node, Some("true"))?;
+        admin.set_draining(node, true).wait()?;
     }
     say(format!(
         "Node {node} is draining. That goes on without this command; `bobbin cluster drain {node} \
          --cancel` ends it."
     ))?;
-    watch(cluster, node, patience)?;
+    watch(admin, node, patience)?;
     say(format!(
         "Node {node} is empty, and gets no replicas until its drain is cancelled."
     ))
 }
 
-pub fn cancel(cluster: &mut Cluster, node: NodeId) -> anyhow::Result<()> {
-    let view = View::take(cluster)?;
+pub fn cancel(admin: &Admin, node: NodeId) -> anyhow::Result<()> {
+    let view = View::take(admin)?;
     if !is_draining(&view, node)? {
         return say(format!("Node {node} is not draining."));
     }
-    mark(cluster, node, None)?;
+    admin.set_draining(node, false).wait()?;
     let leaving = view.partitions.values().filter(|p| has(&p.removing, node));
     say(match leaving.count() {
         0 => format!("Node {node} is no longer draining."),
@@ -63,20 +62,12 @@ fn is_draining(view: &View, node: NodeId) -> anyhow::Result<bool> {
     Ok(view.nodes.get(&node).with_context(unknown)?.is_draining)
 }
 
-fn mark(cluster: &mut Cluster, node: NodeId, value: Option<&'static str>) -> anyhow::Result<()> {
-    Ok(cluster.persist(|cluster| cluster.set(Owner::Broker, &node.to_string(), DRAIN, value))?)
-}
-
-fn say(text: String) -> anyhow::Result<()> {
-    writeln!(io::stdout(), "{text}").context("cannot print")
-}
-
 /// Fails once an obstacle has kept every replica in place for as long as `patience`.
-fn watch(cluster: &mut Cluster, node: NodeId, patience: Duration) -> anyhow::Result<()> {
+fn watch(admin: &Admin, node: NodeId, patience: Duration) -> anyhow::Result<()> {
     let line = Line::new();
     let (mut shown, mut blocked_since) = (String::new(), Instant::now());
     loop {
-        let view = View::take(cluster)?;
+        let view = View::take(admin)?;
         ensure!(
             is_draining(&view, node)?,
             "the drain of node {node} was cancelled"
@@ -92,7 +83,7 @@ fn watch(cluster: &mut Cluster, node: NodeId, patience: Duration) -> anyhow::Res
             "{} left, {} of them moving, {} to copy",
             counted(left, "replica"),
             moving.count(),
-            DecimalBytes(bytes_to_copy(cluster, &view, node))
+            DecimalBytes(bytes_to_copy(admin, &view, node))
         );
         let obstacle = view.obstacle(node).map(|obstacle| obstacle.reason);
         text.extend(obstacle.iter().map(|reason| format!("; {reason}")));
@@ -113,7 +104,7 @@ fn watch(cluster: &mut Cluster, node: NodeId, patience: Duration) -> anyhow::Res
 
 /// What the leaders have, less what the new replicas have. A broker that does not answer has
 /// nothing.
-fn bytes_to_copy(cluster: &Cluster, view: &View, node: NodeId) -> u64 {
+fn bytes_to_copy(admin: &Admin, view: &View, node: NodeId) -> u64 {
     let mut asked = BTreeMap::<BrokerId, Vec<_>>::new();
     for (name, placement) in view.partitions_on(node) {
         for &broker in placement.leader.iter().chain(&placement.adding) {
@@ -121,11 +112,8 @@ fn bytes_to_copy(cluster: &Cluster, view: &View, node: NodeId) -> u64 {
         }
     }
     let sizes = BTreeMap::from_iter(asked.into_iter().filter_map(|(broker, names)| {
-        let holder = view.nodes.get(&node_of(broker)).filter(|node| node.is_up)?;
-        Some((
-            broker,
-            cluster.sizes(holder.cores.get(&broker)?, &names).ok()?,
-        ))
+        view.nodes.get(&node_of(broker)).filter(|node| node.is_up)?;
+        Some((broker, admin.replica_sizes(broker, names).wait().ok()?))
     }));
     let left = view.partitions_on(node).map(|(name, placement)| {
         let size =

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::text::{list, partitions};
-use super::view::{View, has};
-use crate::client::{Placement, Quorum, Voter};
+use super::text::partitions;
+use super::view::{Placement, View, has};
+use crate::cli::output::list;
+use crate::client::admin::{Quorum, Voter};
 use crate::model::NodeId;
 
 /// A voter that has not had the leader's whole log for this long is not counted on.
@@ -51,7 +52,7 @@ impl View {
             if has(&placement.in_sync, node) {
                 match placement.in_sync.len() - 1 {
                     0 => offline.push(name),
-                    left if left < min_in_sync(placement, minimums.get(&name.0)) => {
+                    left if left < min_in_sync(placement, minimums.get(&*name.topic)) => {
                         refusing.push(name)
                     }
                     _ => {}

@@ -10,13 +10,10 @@ mod text;
 mod view;
 
 use std::process::ExitCode;
-use std::time::Duration;
 
-use anyhow::Context;
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 
-use super::seconds::positive_seconds;
-use crate::client::{Address, Cluster};
+use super::access::Access;
 use crate::model::{BrokerId, NodeId};
 
 #[derive(Subcommand)]
@@ -32,13 +29,11 @@ pub enum Operation {
         /// Print JSON, with every partition in trouble
         #[arg(long)]
         json: bool,
-        #[command(flatten)]
-        access: Access,
     },
     /// Move every replica off a node, and wait until it is empty
     ///
     /// The cluster does the work, so it goes on if this command is interrupted. Run the command
-    /// again to follow it.
+    /// again to follow it. It fails once the drain has been blocked for as long as --timeout.
     Drain {
         /// The node's node.id
         #[arg(value_parser = node)]
@@ -46,48 +41,16 @@ pub enum Operation {
         /// Stop draining, and let the node hold replicas again
         #[arg(long)]
         cancel: bool,
-        #[command(flatten)]
-        access: Access,
     },
 }
 
-#[derive(Args)]
-pub struct Access {
-    /// Brokers to ask first, separated by commas
-    #[arg(
-        long,
-        value_name = "HOST:PORT",
-        value_delimiter = ',',
-        default_value = "localhost:9092"
-    )]
-    bootstrap_server: Vec<Address>,
-    /// Fail when the cluster does not answer, or a drain is blocked, for this long
-    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = positive_seconds)]
-    timeout: Duration,
-}
-
-impl Access {
-    fn connect(&self) -> anyhow::Result<Cluster> {
-        let (first, others) =
-            (self.bootstrap_server.split_first()).context("no bootstrap server")?;
-        Ok(Cluster::connect(first, others, self.timeout)?)
-    }
-}
-
 impl Operation {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(self, access: &Access) -> anyhow::Result<ExitCode> {
+        let admin = access.admin()?;
         match self {
-            Self::Status { node, json, access } => {
-                return status::run(&mut access.connect()?, node, json);
-            }
-            Self::Drain {
-                node,
-                cancel: true,
-                access,
-            } => drain::cancel(&mut access.connect()?, node)?,
-            Self::Drain { node, access, .. } => {
-                drain::run(&mut access.connect()?, node, access.timeout)?
-            }
+            Self::Status { node, json } => return status::run(&admin, node, json),
+            Self::Drain { node, cancel: true } => drain::cancel(&admin, node)?,
+            Self::Drain { node, .. } => drain::run(&admin, node, access.timeout())?,
         }
         Ok(ExitCode::SUCCESS)
     }

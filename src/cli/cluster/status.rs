@@ -2,23 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Context;
 use serde::Serialize;
 
 use super::judge::{is_under_replicated, min_in_sync};
-use super::text::{counted, list, table};
-use super::view::{View, node_of};
-use crate::client::{Cluster, Error, Placement, Quorum};
+use super::view::{Placement, View, node_of};
+use crate::cli::NO;
+use crate::cli::output::{JSON_VERSION, cell, counted, list, say, table};
+use crate::client::admin::Quorum;
+use crate::client::{Admin, Error};
 use crate::model::{BrokerId, NodeId};
-
-/// Rises when a field of the JSON goes away or changes its meaning.
-const FORMAT_VERSION: u32 = 1;
-
-/// The exit status for a cluster that is not healthy, or a node that is not safe to stop.
-const NO: u8 = 3;
 
 /// Further partitions of each kind are only counted, but in the JSON.
 const MAX_ROWS: usize = 20;
@@ -72,14 +67,14 @@ struct PartitionStatus {
     removing: Vec<BrokerId>,
 }
 
-pub fn run(cluster: &mut Cluster, node: Option<NodeId>, json: bool) -> anyhow::Result<ExitCode> {
+pub fn run(admin: &Admin, node: Option<NodeId>, json: bool) -> anyhow::Result<ExitCode> {
     // First, because it may take seconds to fail, and the rest should be fresh.
-    let quorum = cluster.persist(|cluster| match cluster.quorum() {
-        Err(Error::Refused { refusal, .. }) => Ok(Err(refusal.to_string())),
-        outcome => outcome.map(Ok),
-    })?;
-    let view = View::take(cluster)?;
-    let status = Status::new(&view, quorum, &view.minimums(cluster)?);
+    let quorum = match admin.quorum().wait() {
+        Err(Error::Refused { refusal, .. }) => Err(refusal.to_string()),
+        outcome => Ok(outcome?),
+    };
+    let view = View::take(admin)?;
+    let status = Status::new(&view, quorum, &view.minimums(admin)?);
     let find = |id| {
         let known = || list(status.nodes.iter().map(|node| node.id));
         let found = status.nodes.iter().find(|node| node.id == id);
@@ -93,7 +88,7 @@ pub fn run(cluster: &mut Cluster, node: Option<NodeId>, json: bool) -> anyhow::R
         (false, None) if status.healthy => format!("{status}\nThe cluster is healthy."),
         (false, None) => format!("{status}\nThe cluster is not healthy."),
     };
-    writeln!(io::stdout(), "{text}").context("cannot print the status")?;
+    say(text)?;
     let is_yes = asked.map_or(status.healthy, |node| node.safe_to_stop);
     Ok(ExitCode::from(if is_yes { 0 } else { NO }))
 }
@@ -142,13 +137,13 @@ impl Status {
                 .partitions
                 .iter()
                 .filter(|(_, placement)| wanted(placement));
-            Vec::from_iter(selected.map(|((topic, index), placement)| PartitionStatus {
-                topic: topic.clone(),
-                partition: *index,
+            Vec::from_iter(selected.map(|(name, placement)| PartitionStatus {
+                topic: name.topic.to_string(),
+                partition: name.partition,
                 leader: placement.leader,
                 replicas: placement.replicas.clone(),
                 in_sync: placement.in_sync.clone(),
-                min_in_sync: min_in_sync(placement, minimums.get(topic)),
+                min_in_sync: min_in_sync(placement, minimums.get(&*name.topic)),
                 adding: placement.adding.clone(),
                 removing: placement.removing.clone(),
             }))
@@ -158,7 +153,7 @@ impl Status {
         let lagging = voters.clone().filter(|voter| !view.is_current(voter));
         let lagging = Vec::from_iter(lagging.map(|voter| voter.node));
         Self {
-            version: FORMAT_VERSION,
+            version: JSON_VERSION,
             cluster_id: view.cluster_id.clone(),
             healthy: quorum.is_some()
                 && lagging.is_empty()
@@ -217,17 +212,14 @@ impl fmt::Display for Status {
             "leaders",
             "safe to stop",
         ];
-        table(f, head, self.nodes.iter().map(NodeStatus::row))?;
+        f.write_str(&table(head, self.nodes.iter().map(NodeStatus::row)))?;
         for (kind, partitions) in kinds.into_iter().filter(|(_, all)| !all.is_empty()) {
             writeln!(f)?;
             let head = [
                 kind, "leader", "replicas", "in sync", "min", "adding", "removing",
             ];
-            table(
-                f,
-                head,
-                partitions.iter().take(MAX_ROWS).map(PartitionStatus::row),
-            )?;
+            let rows = partitions.iter().take(MAX_ROWS).map(PartitionStatus::row);
+            f.write_str(&table(head, rows))?;
             if let Some(more @ 1..) = partitions.len().checked_sub(MAX_ROWS) {
                 writeln!(f, "and {}, which --json lists", counted(more, "other"))?;
             }
@@ -246,11 +238,7 @@ impl NodeStatus {
         [
             self.id.to_string(),
             format!("{}{drain}", self.state),
-            self.rack
-                .as_deref()
-                .unwrap_or("-")
-                .escape_debug()
-                .to_string(),
+            cell(&self.rack),
             self.cores.to_string(),
             self.replicas.to_string(),
             self.leaders.to_string(),
@@ -271,18 +259,14 @@ impl fmt::Display for NodeStatus {
 
 impl PartitionStatus {
     fn row(&self) -> [String; 7] {
-        let ids = |brokers: &[BrokerId]| match brokers {
-            [] => "-".into(),
-            _ => list(brokers).replace(' ', ""),
-        };
         [
             format!("{}-{}", self.topic, self.partition),
-            ids(self.leader.as_slice()),
-            ids(&self.replicas),
-            ids(&self.in_sync),
+            cell(self.leader),
+            cell(&self.replicas),
+            cell(&self.in_sync),
             self.min_in_sync.to_string(),
-            ids(&self.adding),
-            ids(&self.removing),
+            cell(&self.adding),
+            cell(&self.removing),
         ]
     }
 }

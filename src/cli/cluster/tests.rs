@@ -2,8 +2,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::status::Status;
-use super::view::{Node, View};
-use crate::client::{Placement, Quorum, Voter};
+use super::view::{Node, Placement, View};
+use crate::client::TopicPartition;
+use crate::client::admin::{Quorum, Voter};
 use crate::model::{BrokerId, NodeId};
 
 fn brokers(ids: &[i32]) -> Vec<BrokerId> {
@@ -29,7 +30,7 @@ fn view(down: &[i32], partitions: &[(&[i32], &[i32])]) -> View {
             in_sync: brokers(in_sync),
             ..Placement::default()
         };
-        (("t".to_owned(), index), placement)
+        (TopicPartition::new("t", index), placement)
     };
     View {
         cluster_id: "id".into(),

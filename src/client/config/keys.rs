@@ -21,7 +21,7 @@ const PRODUCER: &[&str] = &[];
 
 const CONSUMER: &[&str] = &[];
 
-const ADMIN: &[&str] = &[];
+const ADMIN: &[&str] = &["default.api.timeout.ms"];
 
 pub(super) fn all() -> impl Iterator<Item = &'static str> {
     let groups = [COMMON, SECURITY, PRODUCER, CONSUMER, ADMIN];

@@ -72,18 +72,42 @@ impl Config {
 
     /// Reads a Java properties file, such as Kafka's tools take.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        let (path, mut config) = (path.as_ref(), Self::default());
+        Self::read(path.as_ref(), Err)
+    }
+
+    /// As [`Self::from_file`], for a file that other programs read too. A key that is no client
+    /// setting, and does not look like a misspelt one, is shown to `ignored` and left out.
+    pub fn from_shared_file(
+        path: impl AsRef<Path>,
+        mut ignored: impl FnMut(ConfigError),
+    ) -> Result<Self, ConfigError> {
+        Self::read(path.as_ref(), |foreign| {
+            ignored(foreign);
+            Ok(())
+        })
+    }
+
+    fn read(
+        path: &Path,
+        mut on_foreign: impl FnMut(ConfigError) -> Result<(), ConfigError>,
+    ) -> Result<Self, ConfigError> {
+        let mut config = Self::default();
         let entries = properties::read(path).map_err(|cause| match cause {
             properties::Error::Read(cause) => format!("cannot read {path:?}: {cause}"),
             properties::Error::Syntax(cause) => format!("{path:?}: {cause}"),
         });
         for entry in entries.map_err(ConfigError::Unusable)? {
-            let set = config.set(&entry.key, entry.value);
-            set.map_err(|error| ConfigError::InFile {
+            let locate = |error| ConfigError::InFile {
                 path: path.into(),
                 line: entry.line,
                 error: Box::new(error),
-            })?;
+            };
+            match config.set(&entry.key, &entry.value) {
+                Err(error @ ConfigError::Unknown { similar: None, .. }) => {
+                    on_foreign(locate(error))?
+                }
+                set => _ = set.map_err(locate)?,
+            }
         }
         Ok(config)
     }

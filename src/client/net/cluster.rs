@@ -19,7 +19,10 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use super::{Link, Settings, dial::dial};
+use super::{
+    Detached, Link, Settings,
+    dial::{detach, dial},
+};
 use crate::{
     client::{Address, Error, MalformedReply, Refusal, metadata::Metadata},
     model::{BrokerId, HashMap},
@@ -197,6 +200,11 @@ impl Cluster {
         }
         let address = self.metadata().address(broker).cloned();
         (self.connect(&address.ok_or(Error::UnknownBroker(broker))?)).await
+    }
+
+    /// One attempt at a connection that leaves this thread.
+    pub async fn detach(&self, address: &Address) -> Result<Detached, Error> {
+        detach(address, &self.0.settings).await
     }
 
     /// The coordinator of a group.

@@ -13,11 +13,13 @@ use kafka_protocol::{
     messages::ApiVersionsRequest,
     protocol::{Request, StrBytes},
 };
+use rustls::ClientConnection;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     net::{TcpSocket, TcpStream, lookup_host},
     time::{Instant, timeout},
 };
+use tokio_rustls::client::TlsStream;
 
 use super::{Link, Settings, inbox::Inbox};
 use crate::client::{Address, Error, Refusal, Session};
@@ -25,9 +27,31 @@ use crate::client::{Address, Error, Refusal, Session};
 /// The first that lists the cluster's features. Kafka has served it since 2.4.
 const API_VERSIONS_VERSION: i16 = 3;
 
-pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin {}
+pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin {
+    fn into_parts(self: Box<Self>) -> (TcpStream, Option<ClientConnection>);
+}
 
-impl<S: AsyncRead + AsyncWrite + Unpin> Stream for S {}
+impl Stream for TcpStream {
+    fn into_parts(self: Box<Self>) -> (TcpStream, Option<ClientConnection>) {
+        (*self, None)
+    }
+}
+
+impl Stream for TlsStream<TcpStream> {
+    fn into_parts(self: Box<Self>) -> (TcpStream, Option<ClientConnection>) {
+        let (stream, tls) = self.into_inner();
+        (stream, Some(tls))
+    }
+}
+
+/// A connection that is set up, for a caller that does its own I/O. Its login is not renewed.
+pub struct Detached {
+    /// It does not block.
+    pub stream: std::net::TcpStream,
+    /// After its handshake, with nothing left to send or to read.
+    pub tls: Option<ClientConnection>,
+    pub session: Session,
+}
 
 pub(super) struct Dialled {
     pub stream: Box<dyn Stream>,
@@ -39,12 +63,30 @@ pub(super) struct Dialled {
 }
 
 pub(super) async fn dial(address: &Address, settings: &Rc<Settings>) -> Result<Link, Error> {
+    let (dialled, session) = set_up_in_time(address, settings).await?;
+    Ok(Link::start(dialled, session))
+}
+
+pub(super) async fn detach(address: &Address, settings: &Rc<Settings>) -> Result<Detached, Error> {
+    let (dialled, session) = set_up_in_time(address, settings).await?;
+    let (stream, tls) = dialled.stream.into_parts();
+    Ok(Detached {
+        stream: (stream.into_std()).map_err(|cause| Error::Io(address.clone(), cause.into()))?,
+        tls,
+        session,
+    })
+}
+
+async fn set_up_in_time(
+    address: &Address,
+    settings: &Rc<Settings>,
+) -> Result<(Dialled, Session), Error> {
     let limit = settings.setup_timeout.min(settings.request_timeout);
     let set_up = timeout(limit, set_up(address, settings)).await;
     set_up.unwrap_or_else(|_| Err(Error::Timeout(address.clone(), limit)))
 }
 
-async fn set_up(address: &Address, settings: &Rc<Settings>) -> Result<Link, Error> {
+async fn set_up(address: &Address, settings: &Rc<Settings>) -> Result<(Dialled, Session), Error> {
     let stream = connect(address, settings).await;
     let stream = stream.map_err(|cause| Error::Connect(address.clone(), cause.into()))?;
     let mut dialled = Dialled {
@@ -63,7 +105,7 @@ async fn set_up(address: &Address, settings: &Rc<Settings>) -> Result<Link, Erro
         .map_err(|refusal| refusal.of(format!("list the versions that {address} serves")))?;
     session.learn_versions(&reply);
     dialled.log_in(&mut session).await?;
-    Ok(Link::start(dialled, session))
+    Ok((dialled, session))
 }
 
 /// Tries each IP address of the host in turn.

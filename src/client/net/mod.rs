@@ -14,6 +14,7 @@ mod wire;
 
 pub use backoff::Backoff;
 pub use cluster::{Cluster, Target};
+pub use dial::Detached;
 pub use link::{Link, Reply};
 pub use outbox::Outbox;
 pub use settings::Settings;
