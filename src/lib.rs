@@ -30,6 +30,8 @@ pub mod security;
 
 #[cfg(feature = "broker")]
 pub mod peer;
+#[cfg(feature = "broker")]
+pub mod quota;
 
 #[cfg(feature = "broker")]
 pub mod controller;

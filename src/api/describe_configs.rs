@@ -42,10 +42,12 @@ pub async fn handle(
     let answer = |asked: &DescribeConfigsResource| {
         let described = match unknown_type {
             Some(kind) => Err(resource::unknown_type(kind)),
-            None if memory > MAX_REPLY_MEMORY => Err(Refusal::new(
-                ResponseError::PolicyViolation,
-                "The reply is full; ask for fewer resources or keys at once.",
-            )),
+            None if memory > MAX_REPLY_MEMORY.min(cluster.config.max_request_memory() / 2) => {
+                Err(Refusal::new(
+                    ResponseError::PolicyViolation,
+                    "The reply is full; ask for fewer resources or keys at once.",
+                ))
+            }
             None => describe(cluster, access, &image, &live, asked),
         };
         let result = DescribeConfigsResult::default()

@@ -21,20 +21,24 @@ use crate::shard::Shard;
 /// Once a reply has this many producers, its further partitions are refused.
 const MAX_PRODUCERS: usize = 1 << 20;
 
+/// What one takes in the reply, before and after it is encoded.
+const PRODUCER_BYTES: usize = 128;
+
 pub async fn handle(
     context: &Context,
     access: &Access,
     request: DescribeProducersRequest,
     _version: i16,
 ) -> DescribeProducersResponse {
+    let most = MAX_PRODUCERS.min(context.shard.config.max_request_memory() / PRODUCER_BYTES);
     let mut response = DescribeProducersResponse::default();
     let mut total = 0;
     for topic in request.topics {
         let mut partitions = Vec::with_capacity(topic.partition_indexes.len());
         for index in topic.partition_indexes {
-            let outcome = match total {
-                ..MAX_PRODUCERS => producers(&context.shard, access, &topic.name, index).await,
-                _ => Err(Refusal::new(
+            let outcome = match total < most {
+                true => producers(&context.shard, access, &topic.name, index).await,
+                false => Err(Refusal::new(
                     ResponseError::PolicyViolation,
                     "The reply is full; ask for fewer partitions at once.",
                 )),

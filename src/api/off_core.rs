@@ -1,8 +1,13 @@
 //! Where requests run whose cost grows with the cluster: on the node's main thread, which is not
 //! pinned and serves no records. They take turns there, so one reply is being built at a time.
 
+use std::pin::pin;
+use std::time::Duration;
+
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
+
+use crate::runtime;
 
 #[derive(Clone)]
 pub struct OffCore(pub Handle);
@@ -18,8 +23,14 @@ impl OffCore {
             return work.await;
         }
         let mut task = JoinSet::new();
-        task.spawn_on(work, &self.0);
-        outcome(task).await
+        let timed = async {
+            let mut effort = Duration::ZERO;
+            (runtime::timed(pin!(work), Some(&mut effort)).await, effort)
+        };
+        task.spawn_on(timed, &self.0);
+        let (output, effort) = outcome(task).await;
+        runtime::add_effort(effort);
+        output
     }
 
     /// For work that waits for a disk, which gets a thread of its own.
@@ -29,7 +40,7 @@ impl OffCore {
     ) -> T {
         #[cfg(test)]
         if crate::sim::world::is_running() {
-            return crate::runtime::offload(work).await;
+            return runtime::offload(work).await;
         }
         let mut task = JoinSet::new();
         task.spawn_blocking_on(work, &self.0);

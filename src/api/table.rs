@@ -9,15 +9,16 @@ use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
 
 use super::access::{Access, Refuse};
+use super::terms::{FetchTerms, Terms, weigh_results};
 use super::{
     Caller, Context, Reply, acls, alter_configs, alter_partition_reassignments,
     alter_replica_log_dirs, api_versions, create_partitions, create_topics, delete_records,
     delete_topics, describe_cluster, describe_configs, describe_log_dirs, describe_producers,
     describe_quorum, describe_topic_partitions, elect_leaders, fetch, find_coordinator, groups,
     list_config_resources, list_offsets, list_partition_reassignments, metadata,
-    offset_for_leader_epoch, raft_voters, transactions, unregister_broker, update_features,
+    offset_for_leader_epoch, quotas, raft_voters, transactions, unregister_broker, update_features,
 };
-use crate::protocol::{Malformed, ProduceRequest, RequestHeader, decode_request, encode_response};
+use crate::protocol::{Malformed, ProduceRequest, RequestHeader, decode_within, encode_response};
 use crate::security::acl::{Operation, Resource};
 
 /// A longer Metadata request is not even decoded on the core.
@@ -25,10 +26,15 @@ const MAX_QUICK_METADATA_BYTES: usize = 8 << 10;
 
 /// A request that no longer needs its frame. It does nothing until it is polled. One that is
 /// decoded off the core may still fail with [`Malformed`].
-type Work<'a> = Pin<Box<dyn Future<Output = anyhow::Result<Reply>> + 'a>>;
+pub type Work<'a> = Pin<Box<dyn Future<Output = anyhow::Result<Reply>> + 'a>>;
 
-type Decode =
-    for<'a> fn(&'a Context, &RequestHeader, &[u8], &'a Caller) -> Result<Work<'a>, Malformed>;
+type Decode = for<'a> fn(
+    &'a Context,
+    &RequestHeader,
+    &[u8],
+    &'a Caller,
+    &Terms,
+) -> Result<Work<'a>, Malformed>;
 
 pub(super) struct Api {
     pub key: ApiKey,
@@ -69,9 +75,9 @@ macro_rules! api {
             key: ApiKey::$key,
             name: stringify!($key),
             versions: $versions,
-            decode: Some(|context, header, body, caller| {
+            decode: Some(|context, header, body, caller, terms| {
                 let (id, version) = (header.correlation_id, header.version);
-                let request = decode_request(body, version)?;
+                let request = terms.decode(body, version)?;
                 Ok(Box::pin(async move {
                     let (access, on) = (Access::new(context, caller), &(*context)$(.$part)?);
                     let response = guarded!($rule, access, $handle, on, request, version);
@@ -89,9 +95,9 @@ macro_rules! with_client {
             key: ApiKey::$key,
             name: stringify!($key),
             versions: $versions,
-            decode: Some(|context, header, body, caller| {
+            decode: Some(|context, header, body, caller, terms| {
                 let (id, version) = (header.correlation_id, header.version);
-                let (request, client) = (decode_request(body, version)?, caller.client(header));
+                let (request, client) = (terms.decode(body, version)?, caller.client(header));
                 Ok(Box::pin(async move {
                     let (access, on) = (Access::new(context, caller), &context.shard);
                     let response = guarded!($rule, access, $handle, on, request, version, client);
@@ -113,13 +119,13 @@ macro_rules! off_core {
         }
     };
     ($rule:tt, $handle:path) => {
-        |context, header, body, caller| {
+        |context, header, body, caller, terms| {
             let (id, version) = (header.correlation_id, header.version);
-            let body = body.to_vec();
+            let (body, max_fields) = (body.to_vec(), terms.max_fields);
             Ok(Box::pin(async move {
                 let (access, on) = (Access::new(context, caller), context.cluster.clone());
                 let reply = context.off_core.run(async move {
-                    let request = decode_request(&body, version)?;
+                    let (request, _) = decode_within(&body, version, max_fields)?;
                     let response = guarded!($rule, access, $handle, &on, request, version);
                     encode(id, version, response)
                 });
@@ -136,9 +142,9 @@ macro_rules! yielding {
             key: ApiKey::$key,
             name: stringify!($key),
             versions: $versions,
-            decode: Some(|context, header, body, caller| {
+            decode: Some(|context, header, body, caller, terms| {
                 let (id, version) = (header.correlation_id, header.version);
-                let request = decode_off_core(context, body.to_vec(), version);
+                let request = decode_off_core(context, body.to_vec(), version, terms.max_fields);
                 Ok(Box::pin(async move {
                     let (request, access) = (request.await?, Access::new(context, caller));
                     let response = guarded!($rule, access, $handle, context, request, version);
@@ -192,6 +198,8 @@ pub(super) const APIS: &[Api] = &[
     off_core!(AlterPartitionReassignments, 0..=1, [Alter], alter_partition_reassignments::handle),
     off_core!(ListPartitionReassignments, 0..=0, [Describe], list_partition_reassignments::handle),
     api!(OffsetDelete, 0..=0, per_resource, groups::offset_delete::handle, shard),
+    off_core!(DescribeClientQuotas, 0..=1, [DescribeConfigs], quotas::describe_client_quotas::handle),
+    off_core!(AlterClientQuotas, 0..=1, [AlterConfigs], quotas::alter_client_quotas::handle),
     off_core!(DescribeQuorum, 0..=2, [Describe], describe_quorum::handle),
     off_core!(UpdateFeatures, 0..=2, [Alter], update_features::handle),
     api!(DescribeCluster, 0..=2, per_resource, describe_cluster::handle, cluster),
@@ -212,11 +220,13 @@ fn decode_fetch<'a>(
     header: &RequestHeader,
     body: &[u8],
     caller: &'a Caller,
+    terms: &Terms,
 ) -> Result<Work<'a>, Malformed> {
     let (id, version) = (header.correlation_id, header.version);
-    let request = decode_request(body, version)?;
+    let request = terms.decode(body, version)?;
+    let terms = terms.fetch;
     Ok(Box::pin(async move {
-        Ok(fetch::handle(context, caller, request, version, id).await)
+        Ok(fetch::handle(context, caller, request, version, id, terms).await)
     }))
 }
 
@@ -225,10 +235,11 @@ fn decode_metadata<'a>(
     header: &RequestHeader,
     body: &[u8],
     caller: &'a Caller,
+    terms: &Terms,
 ) -> Result<Work<'a>, Malformed> {
     let (id, version) = (header.correlation_id, header.version);
     if body.len() <= MAX_QUICK_METADATA_BYTES
-        && let request = decode_request(body, version)?
+        && let request = terms.decode(body, version)?
         && metadata::is_quick(&context.cluster, &request, version)
     {
         return Ok(Box::pin(async move {
@@ -238,15 +249,16 @@ fn decode_metadata<'a>(
         }));
     }
     let decode: Decode = off_core!(per_resource, metadata::handle);
-    decode(context, header, body, caller)
+    decode(context, header, body, caller, terms)
 }
 
 async fn decode_off_core<R: Decodable + Send + 'static>(
     context: &Context,
     body: Vec<u8>,
     version: i16,
+    max_fields: usize,
 ) -> Result<R, Malformed> {
-    let request = async move { decode_request(&body, version) };
+    let request = async move { Ok(decode_within(&body, version, max_fields)?.0) };
     context.off_core.run(request).await
 }
 
@@ -268,6 +280,10 @@ pub fn names() -> Vec<&'static str> {
 
 pub struct Route<'frame, 'context> {
     pub api: usize,
+    pub key: ApiKey,
+    pub version: i16,
+    /// The memory that it takes beside its frame, until its reply is encoded.
+    pub weight: usize,
     pub request: Request<'frame, 'context>,
 }
 
@@ -283,19 +299,35 @@ pub fn route<'f, 'c>(
     context: &'c Context,
     frame: &'f [u8],
     caller: &'c Caller,
+    fetch: FetchTerms,
 ) -> Result<Route<'f, 'c>, Malformed> {
     let (header, body) = RequestHeader::parse(frame)?;
     let api = APIS.iter().position(|api| api.key == header.api_key);
     let api = api.ok_or(Malformed::UnknownApi(header.api_key as i16))?;
     let served = APIS[api].versions.contains(&header.version);
-    let request = match APIS[api].decode {
-        None => Request::Produce(header, ProduceRequest::parse(body, header.version)?),
-        Some(decode) if served => Request::Other(decode(context, &header, body, caller)?),
-        Some(_) if header.api_key == ApiKey::ApiVersions => {
-            let reply = Reply::encode(header.correlation_id, 0, &api_versions::unknown_version());
-            Request::Other(Box::pin(std::future::ready(reply)))
+    let (config, key, version) = (&context.shard.config, header.api_key, header.version);
+    let (request, weight) = match APIS[api].decode {
+        None => {
+            let request = ProduceRequest::parse(body, version)?;
+            let weight = weigh_results(config, request.partition_count)?;
+            (Request::Produce(header, request), weight)
         }
-        Some(_) => return Err(Malformed::Version(header.version)),
+        Some(decode) if served => {
+            let terms = Terms::new(config, key, body, fetch)?;
+            let work = decode(context, &header, body, caller, &terms)?;
+            (Request::Other(work), terms.weight())
+        }
+        Some(_) if key == ApiKey::ApiVersions => {
+            let reply = Reply::encode(header.correlation_id, 0, &api_versions::unknown_version());
+            (Request::Other(Box::pin(std::future::ready(reply))), 0)
+        }
+        Some(_) => return Err(Malformed::Version(version)),
     };
-    Ok(Route { api, request })
+    Ok(Route {
+        api,
+        key,
+        version,
+        weight,
+        request,
+    })
 }

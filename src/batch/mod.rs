@@ -22,7 +22,7 @@ mod validate;
 pub use builder::{Builder, Producer, restamp};
 pub use codec::Codec;
 pub use control::{Identity, Marker, Outcome};
-pub use decompress::MAX_DECOMPRESSED_BYTES;
+pub use decompress::{MAX_DECOMPRESSED_BYTES, free_decoders};
 pub use header::{HEADER_BYTES, Header};
 pub use recompress::{Compression, Recompression};
 pub use refusal::{BadRecord, Damage, MAX_RECORD_ERRORS, RecordFault, Refusal};

@@ -24,7 +24,10 @@ pub enum Damage {
     Checksum { stored: u32, computed: u32 },
     #[error("the batch's records are not valid {0} data")]
     Compression(Codec),
-    #[error("the batch's records decompress to more than {MAX_DECOMPRESSED_BYTES} bytes")]
+    #[error(
+        "the batch's records decompress to more than {MAX_DECOMPRESSED_BYTES} bytes, or than \
+         memory.bytes allows"
+    )]
     Expansion,
     #[error("a record's fields do not fit its length")]
     RecordFraming,

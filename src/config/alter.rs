@@ -176,6 +176,7 @@ fn check_node(node: &LiveConfig, overrides: &Overrides) -> Result<(), ConfigErro
         let reason = "It is set for one node at a time, and not as a default";
         return Err(ConfigError::NotDynamic { key, reason });
     }
+    node.connections.check()?;
     const KEY: &str = "max.connections";
     if let Some(text) = overrides.get(KEY)
         && let value = Scope::Node.check_one(KEY, text)?

@@ -1,5 +1,8 @@
 //! The types that a setting's value can have, and the check of a text against each.
 
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
 /// A type with its range.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Kind {
@@ -19,6 +22,8 @@ pub(super) enum Kind {
     Replicas,
     /// Anything. It is never described or shown.
     Password,
+    /// A list of `address:count`.
+    AddressCounts,
     /// Anything; the label says what the code that reads the setting expects.
     Text(&'static str),
 }
@@ -75,6 +80,7 @@ impl Kind {
             },
             Self::Replicas if text == "*" || items(text).all(is_replica) => Ok(text.into()),
             Self::Replicas => Err("Value must be '*' or a list of partitionId:brokerId".into()),
+            Self::AddressCounts => address_counts(text).map(|_| text.into()),
             Self::Text(_) if self.value_type() == ValueType::List => {
                 Ok(Vec::from_iter(items(text)).join(","))
             }
@@ -92,7 +98,7 @@ impl Kind {
             Self::Text(label) if label.starts_with("list") => ValueType::List,
             Self::Password => ValueType::Password,
             Self::Text("class") => ValueType::Class,
-            Self::OneOf(_) | Self::Text(_) => ValueType::String,
+            Self::OneOf(_) | Self::AddressCounts | Self::Text(_) => ValueType::String,
         }
     }
 }
@@ -101,6 +107,17 @@ impl Kind {
 pub(super) fn items(list: &str) -> impl Iterator<Item = &str> {
     let items = list.split(',').map(str::trim);
     items.filter(|item| !item.is_empty())
+}
+
+pub(super) fn address_counts(list: &str) -> Result<BTreeMap<IpAddr, usize>, String> {
+    let pair = |item: &str| {
+        let (address, count) = item.rsplit_once(':')?;
+        let address: IpAddr = address.trim().trim_matches(['[', ']']).parse().ok()?;
+        Some((address.to_canonical(), count.trim().parse().ok()?))
+    };
+    let pairs: Option<_> = items(list).map(pair).collect();
+    pairs
+        .ok_or_else(|| "Value must be a list of address:count. Host names are not looked up".into())
 }
 
 fn int(text: &str) -> Result<i32, String> {

@@ -6,13 +6,12 @@ use std::fmt;
 use super::table::{self, Setting, Synonym};
 use super::topic::TopicDefaults;
 use super::values::Values;
-use super::{Config, ConfigSource, Overrides, Scope};
+use super::{Config, ConfigSource, ConnectionLimits, Overrides, Scope};
 
 /// The active dynamic settings of a node. `docs/configuration.md` describes each.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LiveConfig {
-    /// For all cores together.
-    pub max_connections: usize,
+    pub connections: ConnectionLimits,
     pub producer_id_expiration_ms: i64,
     pub log_cleaner_backoff_ms: u64,
     /// For all cores together.
@@ -40,7 +39,7 @@ impl LiveConfig {
             values.given.extend(layer.clone());
         }
         Self {
-            max_connections: values.get("max.connections"),
+            connections: ConnectionLimits::new(config, &values),
             producer_id_expiration_ms: values.get("producer.id.expiration.ms"),
             log_cleaner_backoff_ms: values.get("log.cleaner.backoff.ms"),
             log_cleaner_dedupe_buffer_size: values.get("log.cleaner.dedupe.buffer.size"),

@@ -12,6 +12,7 @@ mod directories;
 mod error;
 mod group;
 mod kind;
+mod limits;
 mod listeners;
 mod live;
 mod machine;
@@ -38,6 +39,7 @@ pub use describe::{ConfigSource, DescribedSetting, Origin};
 pub use error::{ConfigError, Shown};
 pub use group::GroupConfig;
 pub use kind::ValueType;
+pub use limits::{ConnectionLimits, Intake, LimitConfig};
 pub use listeners::Listener;
 pub use live::LiveConfig;
 pub use protocols::{Protocols, SecurityProtocol};
@@ -118,6 +120,7 @@ pub struct Config {
     pub max_request_partition_size_limit: usize,
     pub log_retention_check_interval_ms: u64,
     pub log_cleaner_enable: bool,
+    pub limits: LimitConfig,
     pub groups: CoordinatorConfig,
     pub transactions: TransactionConfig,
     /// `None` without an authorizer.
@@ -197,6 +200,7 @@ impl Config {
             max_request_partition_size_limit: values.get("max.request.partition.size.limit"),
             log_retention_check_interval_ms: values.get("log.retention.check.interval.ms"),
             log_cleaner_enable: values.get("log.cleaner.enable"),
+            limits: LimitConfig::new(&values),
             groups,
             transactions: TransactionConfig::new(&values),
             acl: AclConfig::new(&mut values)?,
@@ -206,6 +210,7 @@ impl Config {
         let none = Overrides::new();
         let live = LiveConfig::resolve(&config, &none, &none);
         alter::check_drain(&live)?;
+        live.connections.check()?;
         topic::check_defaults(&live)?;
         Ok(config)
     }

@@ -10,6 +10,7 @@ use super::decide::{
     FeatureUpdate, Grown, Growth, InSyncProposal, NewTopic, ReassignError, RegisterError,
     Registration, TooManyAcls, UnknownTopic, UnregisterError,
 };
+use super::decide::{QuotaChange, TooManyQuotas};
 use super::presence::Presence;
 use super::request::{Caller, Request, Response};
 use crate::config::Config;
@@ -180,6 +181,18 @@ impl ControllerHandle {
             validate_only,
         };
         ask!(self, request, Altered)
+    }
+
+    pub async fn alter_quotas(
+        &self,
+        changes: Vec<QuotaChange>,
+        validate_only: bool,
+    ) -> Result<Vec<Result<(), TooManyQuotas>>, Unanswered> {
+        let request = Request::AlterQuotas {
+            changes,
+            validate_only,
+        };
+        ask!(self, request, QuotasAltered)
     }
 
     pub async fn delete_topics(

@@ -33,6 +33,7 @@ pub use decide::{
     default_replication_factor,
 };
 pub use decide::{MAX_ACLS, TooManyAcls};
+pub use decide::{QuotaChange, TooManyQuotas};
 pub use handle::{ControllerHandle, Unanswered};
 pub use home::Home;
 pub use leader::{QuorumView, ReplicaView, VoterChange, VoterError};

@@ -11,6 +11,7 @@ use super::decide::{
     FeatureUpdate, Grown, Growth, InSyncProposal, NewTopic, ReassignError, RegisterError,
     Registration, TooManyAcls, UnknownTopic, UnregisterError,
 };
+use super::decide::{QuotaChange, TooManyQuotas};
 use crate::metadata::{NodeState, RemovedReplica};
 use crate::model::acl::Acl;
 use crate::model::{
@@ -61,6 +62,10 @@ pub enum Request {
     },
     CreateAcls(Vec<Arc<Acl>>),
     DeleteAcls(Vec<Arc<Acl>>),
+    AlterQuotas {
+        changes: Vec<QuotaChange>,
+        validate_only: bool,
+    },
 }
 
 /// Lists are in the order of the request's.
@@ -79,4 +84,5 @@ pub enum Response {
     Unregistered(Result<(), UnregisterError>),
     FeaturesUpdated(Result<(), FeatureError>),
     AclsCreated(Vec<Result<(), TooManyAcls>>),
+    QuotasAltered(Vec<Result<(), TooManyQuotas>>),
 }

@@ -16,6 +16,9 @@ use crate::runtime::Charge;
 /// What an offset takes besides its names and metadata.
 const OFFSET_BYTES: usize = 200;
 
+/// Deleting this many takes about a third of a millisecond.
+const OFFSETS_PER_STEP: usize = 2048;
+
 #[derive(Default)]
 pub(super) struct Offsets {
     stable: BTreeMap<Name, BTreeMap<i32, (Commit, Charge)>>,
@@ -118,6 +121,20 @@ impl Offsets {
             }
             !all.is_empty()
         });
+    }
+
+    /// Deletes [`OFFSETS_PER_STEP`] offsets, unless no more are left. Returns whether it did.
+    pub fn shed(&mut self, step: &mut Step) -> bool {
+        let all = self.topics().flat_map(|(topic, commits)| {
+            commits.map(move |(partition, _)| (topic.clone(), partition))
+        });
+        let mut keys = Vec::from_iter(all.take(OFFSETS_PER_STEP + 1));
+        let has_more = keys.len() > OFFSETS_PER_STEP;
+        if has_more {
+            keys.pop();
+            self.delete(step, keys);
+        }
+        has_more
     }
 
     pub fn delete_all(&mut self, step: &mut Step) {

@@ -7,8 +7,8 @@ use imbl::ordmap::DiffItem;
 use uuid::Uuid;
 
 use super::{
-    Acls, Change, Elections, Node, Partition, Record, Removal, RemovedReplica, Replica, Resource,
-    Topic,
+    Acls, Change, Elections, Node, Partition, Quotas, Record, Removal, RemovedReplica, Replica,
+    Resource, Topic,
 };
 use crate::config::{Config, LiveConfig, Overrides};
 use crate::model::{
@@ -33,6 +33,7 @@ pub struct Image {
     node_settings: OrdMap<Resource, Arc<Overrides>>,
     group_settings: OrdMap<String, Arc<Overrides>>,
     acls: Arc<Acls>,
+    quotas: Quotas,
 
     // The rest follows from `topics`.
     by_name: OrdMap<String, TopicId>,
@@ -229,6 +230,10 @@ impl Image {
         settings.unwrap_or(&NO_SETTINGS)
     }
 
+    pub fn quotas(&self) -> &Quotas {
+        &self.quotas
+    }
+
     /// Whether the node is to be emptied.
     pub fn is_draining(&self, node: NodeId) -> bool {
         crate::config::is_draining(self.settings(&Resource::Node(node)))
@@ -273,6 +278,7 @@ impl Image {
             Record::Feature(name, 0) => drop(self.features.remove(&name)),
             Record::Feature(name, level) => drop(self.features.insert(name, level)),
             Record::Elections(elections) => self.elections = elections,
+            Record::Quotas(entity, rates) => self.quotas.replace(entity, rates),
             Record::TopicCreated(topic) => self.add_topic(topic)?,
             Record::Partition(id, partition) => self.replace_partition(id, partition)?,
             Record::TopicDeleted(id) => self.remove_topic(id)?,
@@ -314,6 +320,7 @@ impl Image {
             .chain(self.nodes().cloned().map(Record::Node))
             .chain(self.acls.all().cloned().map(Record::AclCreated))
             .chain(self.topics().cloned().map(Record::TopicCreated))
+            .chain(self.quotas.records())
             .chain(removals.map(|(&(node, _), removal)| Record::Removal(node, removal.clone())))
             .chain([
                 Record::NextProducerId(self.next_producer_id),

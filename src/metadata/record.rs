@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Node, Partition, Removal, Topic, v1};
+use super::{Node, Partition, QuotaEntity, Rates, Removal, Topic, v1};
 use crate::config::{Overrides, Scope};
 use crate::model::acl::Acl;
 use crate::model::{ClusterId, Incarnation, NodeId, PartitionId, ProducerId, TopicId};
@@ -83,6 +83,8 @@ pub enum Record {
     Elections(Elections),
     AclCreated(Arc<Acl>),
     AclDeleted(Arc<Acl>),
+    /// Replaces all the quotas of the entity.
+    Quotas(QuotaEntity, Rates),
 }
 
 /// How often a partition has got a new leader since the cluster formed.

@@ -75,7 +75,8 @@ impl Partition {
         } = match batch::validate(records, &rules, now) {
             Ok(valid) => valid,
             Err(refusal) if refusal == Damage::Expansion.into() => {
-                Box::pin(heavy::validate(records, rules, now)).await?
+                let memory = self.home.config.max_request_memory();
+                Box::pin(heavy::validate(records, rules, memory, now)).await?
             }
             Err(refusal) => return Err(refusal.into()),
         };

@@ -10,7 +10,7 @@ use crate::batch::{
     Valid,
 };
 use crate::model::Timestamp;
-use crate::runtime::{offload, yield_if_due};
+use crate::runtime::{self, offload, yield_if_due};
 
 /// A batch that expands further is validated again on a helper thread. This much takes about as
 /// long as the kernel would let that thread keep the CPU.
@@ -29,13 +29,15 @@ pub(super) struct Recompressed {
     _turn: Option<OwnedMutexGuard<()>>,
 }
 
-/// For a batch that expands past [`MAX_DECOMPRESSED_ON_CORE`].
+/// For a batch that expands past [`MAX_DECOMPRESSED_ON_CORE`]. A decoder may keep all that it has
+/// put out, so `memory` limits that too.
 pub(super) async fn validate(
     records: &[u8],
     mut rules: Rules,
+    memory: usize,
     now: Timestamp,
 ) -> Result<Valid<'_>, Refusal> {
-    rules.max_decompressed = MAX_DECOMPRESSED_BYTES;
+    rules.max_decompressed = MAX_DECOMPRESSED_BYTES.min(memory);
     let check = move |copy: &[u8]| {
         batch::validate(copy, &rules, now).map(|valid| (valid.header, valid.log_append_time))
     };
@@ -76,5 +78,12 @@ async fn on_helper<T: Send + 'static>(
 ) -> (T, OwnedMutexGuard<()>) {
     let turn = TURN.with(Arc::clone).lock_owned().await;
     let copy = bytes.to_vec();
-    offload(move || (work(&copy), turn)).await
+    let (outcome, effort, turn) = offload(move || {
+        let (began, outcome) = (runtime::now(), work(&copy));
+        batch::free_decoders();
+        (outcome, runtime::now() - began, turn)
+    })
+    .await;
+    runtime::add_effort(effort);
+    (outcome, turn)
 }

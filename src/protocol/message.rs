@@ -17,21 +17,28 @@ pub const MAX_REQUEST_FIELDS: usize = 1 << 20;
 /// Bytes after the end of the request are ignored. Strings are copied, so the result does not
 /// keep the frame alive.
 pub fn decode_request<R: Decodable>(body: &[u8], version: i16) -> Result<R, Malformed> {
+    Ok(decode_within(body, version, MAX_REQUEST_FIELDS)?.0)
+}
+
+/// Like [`decode_request`], with at most `limit` fields. Also returns how many there are.
+pub fn decode_within<R: Decodable>(
+    body: &[u8],
+    version: i16,
+    limit: usize,
+) -> Result<(R, usize), Malformed> {
     let mut input = Metered {
         rest: body,
-        fields_left: MAX_REQUEST_FIELDS,
+        fields_left: limit,
     };
-    R::decode(&mut input, version).map_err(|error| {
+    match R::decode(&mut input, version) {
+        Ok(request) => Ok((request, limit - input.fields_left)),
         // What failed may be the last field, of up to 16 bytes, that the allowance had no room for.
-        if input.fields_left < size_of::<u128>() {
-            Malformed::TooMany {
-                what: "fields",
-                limit: MAX_REQUEST_FIELDS,
-            }
-        } else {
-            Malformed::Body(error.to_string().trim_end().into())
-        }
-    })
+        Err(_) if input.fields_left < size_of::<u128>() => Err(Malformed::TooMany {
+            what: "fields",
+            limit,
+        }),
+        Err(error) => Err(Malformed::Body(error.to_string().trim_end().into())),
+    }
 }
 
 /// Appends the whole frame to `out`, or nothing if `response` sets a field that `version` lacks

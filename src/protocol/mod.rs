@@ -22,19 +22,21 @@ mod message;
 mod produce_reply;
 mod produce_request;
 mod reader;
+mod throttle;
 mod topic;
 mod writer;
 
 pub use fetch_reply::{AbortedTransaction, DivergingEpoch, FetchReply, FetchedPartition, Gap};
 pub use header::RequestHeader;
 pub use leader::{CurrentLeader, NodeEndpoint};
-pub use message::{MAX_REQUEST_FIELDS, decode_request, encode_response};
+pub use message::{MAX_REQUEST_FIELDS, decode_request, decode_within, encode_response};
 pub use produce_reply::{ProduceFailure, ProduceReply, ProducedPartition, RecordError};
 pub use produce_request::{
     MAX_PRODUCE_PARTITIONS, PartitionRecords, Partitions, ProduceRequest, TopicRecords,
 };
 pub use reader::Malformed;
 pub(crate) use reader::Reader;
+pub use throttle::{set_throttle, throttle_ms};
 pub use topic::{OwnedTopic, TopicKey, TopicRef};
 pub(crate) use writer::Writer;
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{BLOCK, Budget, Buffer, Pool, Reservation, Socket, TlsFailure, begins_tls};
+use super::{BLOCK, Budget, Buffer, Pool, Queue, Reservation, Socket, TlsFailure, begins_tls};
 
 const LENGTH_BYTES: usize = 4;
 
@@ -14,7 +14,9 @@ const MAX_SHARING_FRAME: usize = MAX_STANDING_BYTES / 2;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BadLength {
-    #[error("a request claims {claimed} bytes, and socket.request.max.bytes is {max}")]
+    #[error(
+        "a request claims {claimed} bytes, and socket.request.max.bytes and memory.bytes allow {max}"
+    )]
     Claimed { claimed: i32, max: usize },
     #[error("{}", TlsFailure::Unexpected)]
     Tls,
@@ -41,6 +43,8 @@ pub struct Frames<'a> {
     drained: bool,
     /// The last read took all the room. Under TLS it gives fewer bytes than that.
     was_filled: bool,
+    /// The peer has sent a large frame to its end.
+    is_prompt: bool,
 }
 
 /// What the buffer counts against.
@@ -50,7 +54,7 @@ enum Cover {
     /// It stays for as long as the connection.
     Standing(#[expect(dead_code, reason = "held for its drop")] Reservation),
     /// It stays for one frame.
-    Frame(#[expect(dead_code, reason = "held for its drop")] Reservation),
+    Frame(Reservation),
 }
 
 impl<'a> Frames<'a> {
@@ -63,6 +67,7 @@ impl<'a> Frames<'a> {
             cover: Cover::Connection,
             drained: false,
             was_filled: false,
+            is_prompt: false,
         }
     }
 
@@ -102,12 +107,27 @@ impl<'a> Frames<'a> {
         self.start += LENGTH_BYTES + length;
         if let Cover::Frame(_) = self.cover {
             self.move_to(BLOCK, Cover::Connection);
+            self.is_prompt = true;
         }
     }
 
     /// Whether a frame is under way that others may be waiting for the memory of.
     pub fn holds_memory(&self) -> bool {
         matches!(self.cover, Cover::Frame(_))
+    }
+
+    /// Those others.
+    pub fn queue(&self) -> Option<Queue> {
+        match &self.cover {
+            Cover::Frame(reservation) => Some(reservation.queue()),
+            _ => None,
+        }
+    }
+
+    /// How much of the next frame is here, from 0 to 1.
+    pub fn progress(&self) -> f32 {
+        let size = self.next_size().ok().flatten();
+        size.map_or(0.0, |size| self.unread().len() as f32 / size as f32)
     }
 
     /// Gets a buffer that the next frame fits in. This may wait for memory.
@@ -126,11 +146,8 @@ impl<'a> Frames<'a> {
             }
         }
         if size > self.buffer().capacity() {
-            let reservation = self
-                .memory
-                .large_frames
-                .reserve(Pool::capacity_for(size))
-                .await;
+            let (budget, bytes) = (&self.memory.large_frames, Pool::capacity_for(size));
+            let reservation = budget.reserve_as(bytes, self.is_prompt).await;
             self.move_to(size, Cover::Frame(reservation));
         }
         let buffer = self.buffer.as_mut().expect("no read is under way");

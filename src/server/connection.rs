@@ -1,56 +1,52 @@
 //! One client connection: a task that reads requests and answers them in order.
 //!
 //! Produce requests are pipelined: the next is appended while earlier ones wait for their commit.
-//! Any other request runs alone.
+//! Any other request runs alone. The task's future counts towards what an idle connection costs, so
+//! whatever is large and rare is boxed.
 
-use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
-use std::future::poll_fn;
+use std::cell::Cell;
+use std::convert::Infallible;
 use std::io;
 use std::net::IpAddr;
-use std::task::{Poll, ready};
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use futures_lite::future::or;
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::ApiKey;
 
+use super::answers::{Answers, InFlight};
 use super::handshake::shake_hands;
-use crate::api::{self, Appends, Caller, Context, Produced, Reply, Request, Route};
+use super::patience::{Patience, Upload, Verdict};
+use super::throttle::Throttle;
+use crate::api::{self, Appends, Caller, Context, Reply, Request, Route, Work};
 use crate::peer::{CALLS_KEY, REPLICATION_KEY};
-use crate::protocol::Malformed;
-use crate::runtime::{self, BadLength, Frames, Signal, Socket, sleep};
+use crate::protocol::{Malformed, set_throttle, throttle_ms};
+use crate::runtime::{self, BadLength, Frames, Piece, Reservation, Signal, Socket, sleep, timed};
 use crate::security::Identity;
 use crate::shard::Broken;
 
-/// At this depth the socket is no longer read, and TCP slows the client.
-const MAX_REQUESTS_IN_FLIGHT: usize = 64;
-
-/// Likewise at this many partitions in the requests in flight.
-const MAX_PARTITIONS_IN_FLIGHT: usize = 16_384;
-
-/// A peer is dropped that takes longer to send a large request or to receive records: others may
-/// be waiting for that memory. Clients give up on a request well before.
-const MAX_TRANSFER_TIME: Duration = Duration::from_secs(60);
-
-/// Likewise a peer that sends nothing for this long in the middle of a large request.
-const MAX_SILENCE: Duration = Duration::from_secs(10);
-
-/// Likewise one that has come beyond `max.connections`, and does not say at once that it is a node.
-const MAX_GREETING_TIME: Duration = Duration::from_secs(1);
+/// A peer is dropped that has come beyond a limit on connections, and does not say within this time
+/// that it is a node.
+const MAX_GREETING_TIME: Duration = Duration::from_secs(5);
 
 /// A request that takes longer also watches for its client to leave.
 const WATCH_PEER_AFTER: Duration = Duration::from_secs(1);
 
-/// The least and the most time between two looks at the deadline of a Produce request.
-const DEADLINE_CHECK: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(500)];
+/// What a connection may remember of refused batches without counting it.
+const FREE_REFUSAL_BYTES: usize = 1024;
 
 /// Why a connection ends.
 #[derive(Debug, thiserror::Error)]
 pub enum End {
     #[error("the client left")]
     Left,
-    #[error("the node is at max.connections")]
+    #[error("the node is at a limit on connections")]
     Crowded,
+    #[error(
+        "its reply of {0} bytes finds no room beside others that are unread. Raise memory.bytes"
+    )]
+    NoRoom(usize),
     #[error(transparent)]
     Socket(#[from] io::Error),
     #[error(transparent)]
@@ -77,265 +73,309 @@ impl End {
 
 pub struct Connection {
     socket: Socket,
-    /// It came when the node had no room for another client.
-    peers_only: bool,
+    /// It came when the node had no room for another client, and has not said that it is a node.
+    is_guest: Cell<bool>,
     peer: IpAddr,
-    /// Since when it waits for its peer, and how long it may. `None` while the wait is ours.
-    patience: Cell<Option<(Instant, Duration)>>,
-    in_flight: RefCell<VecDeque<InFlight>>,
-    partitions_in_flight: Cell<usize>,
-    /// Replies to Produce requests are on their way out.
-    sending: Cell<bool>,
-    answered: Signal,
-    /// When the requests' deadlines were last looked at.
-    checked: Cell<Option<Instant>>,
+    patience: Patience,
+    answers: Answers,
+    is_closed: Cell<bool>,
+    closing: Signal,
 }
 
-struct InFlight {
-    produced: Produced,
-    api: usize,
+/// What lasts from one of a connection's requests to the next.
+struct Client {
+    appends: Appends,
+    throttle: Throttle,
+    /// When the request at hand came, or the last one ended.
     arrived: Instant,
 }
 
-impl InFlight {
-    fn deadline(&self) -> Option<Instant> {
-        Some(self.arrived + self.produced.timeout()?)
-    }
-}
-
 impl Connection {
-    pub fn new(socket: Socket, peer: IpAddr, peers_only: bool) -> Self {
+    pub fn new(socket: Socket, peer: IpAddr, is_guest: bool) -> Self {
         Self {
             socket,
-            peers_only,
+            is_guest: Cell::new(is_guest),
             peer,
-            patience: Cell::new(None),
-            in_flight: RefCell::default(),
-            partitions_in_flight: Cell::new(0),
-            sending: Cell::new(false),
-            answered: Signal::default(),
-            checked: Cell::new(None),
+            patience: Patience::default(),
+            answers: Answers::default(),
+            is_closed: Cell::new(false),
+            closing: Signal::default(),
         }
     }
 
     pub async fn serve(&self, context: &Context) -> End {
-        let requests = async {
+        let requests = pin!(async {
             let Err(end) = self.read_requests(context).await;
+            self.patience.frame.take();
             // What came before the end is still answered.
             self.all_answered(context).await;
             Err(end)
-        };
+        });
         // Each is polled after those before it, so it needs no wake for what they do.
-        let answers = or(
-            self.watch_deadlines(),
-            self.answer_produce_requests(context),
-        );
-        let Err(end) = or(requests, answers).await;
-        self.socket.close();
+        let Err(end) = or(requests, pin!(self.answers.run(context, &self.socket))).await;
+        self.close();
         end
     }
 
-    /// Closes the connection if it has waited too long for its peer.
-    pub fn check_patience(&self, now: Instant) {
-        if let Some((since, limit)) = self.patience.get()
-            && now.saturating_duration_since(since) > limit
-        {
-            self.socket.close();
+    pub fn is_guest(&self) -> bool {
+        self.is_guest.get()
+    }
+
+    pub fn close(&self) {
+        self.socket.close();
+        self.is_closed.set(true);
+        self.closing.notify();
+    }
+
+    /// Whether it is to be closed. The core has served its ring since `at`, so a core that was held
+    /// up does not blame its clients.
+    pub fn review(&self, at: Instant) -> Option<Verdict> {
+        self.answers.tidy();
+        let is_behind = self.patience.is_behind(at) || self.answers.is_behind(at);
+        if self.is_closed.get() {
+            None
+        } else if self.patience.has_expired(at) {
+            Some(Verdict::Expired)
+        } else {
+            let is_in_the_way = self.patience.holds_others_up(is_behind, at)
+                || is_behind && self.answers.hold_others_up(at);
+            is_in_the_way.then_some(Verdict::Evicted)
         }
     }
 
     fn wait_while_idle(&self, context: &Context, since: Instant) {
-        let limit = match self.peers_only {
+        let limit = match self.is_guest() {
             true => MAX_GREETING_TIME,
             false => Duration::from_millis(context.shard.config.connections_max_idle_ms),
         };
-        self.patience.set(Some((since, limit)));
+        self.patience.wait_until(since + limit);
     }
 
-    async fn read_requests(&self, context: &Context) -> Result<std::convert::Infallible, End> {
-        let shard = &context.shard;
-        self.wait_while_idle(context, runtime::now());
+    async fn read_requests(&self, context: &Context) -> Result<Infallible, End> {
+        let (shard, config) = (&context.shard, &context.shard.config);
+        let handshake_timeout = match self.is_guest() {
+            true => config.limits.handshake_timeout.min(MAX_GREETING_TIME),
+            false => config.limits.handshake_timeout,
+        };
+        (self.patience.handshake).set(Some(runtime::now() + handshake_timeout));
         let principal = shake_hands(context, &self.socket, self.peer).await?;
+        let max_frame = (config.socket_request_max_bytes).min(config.max_request_memory());
+        let mut input = Frames::new(&shard.memory.requests, max_frame);
         let caller = Caller::new(Identity {
             principal,
             host: self.peer,
         });
-        let mut input = Frames::new(
-            &shard.memory.requests,
-            shard.config.socket_request_max_bytes,
-        );
-        let mut appends = Appends::default();
-        let mut arrived = runtime::now();
-        let (mut transfer_began, mut is_first) = (arrived, true);
+        self.patience.handshake.set(None);
+        let mut client = Client {
+            appends: Appends::default(),
+            throttle: Throttle::default(),
+            arrived: runtime::now(),
+        };
+        let (mut upload, mut is_first) = (None, true);
         loop {
             while let Some(frame) = input.frame()? {
+                self.patience.rest();
                 if std::mem::take(&mut is_first)
                     && let Some(&key @ (REPLICATION_KEY | CALLS_KEY)) = frame.first_chunk()
                 {
-                    self.patience.set(None);
+                    self.is_guest.set(false);
                     let (socket, listener) = (&self.socket, context.cluster.listener());
                     return Ok(match key {
                         CALLS_KEY => Box::pin(shard.serve_calls(socket, input, listener)).await?,
                         _ => Box::pin(shard.serve_follower(socket, input, listener)).await?,
                     });
                 }
-                if self.peers_only {
+                if self.is_guest() {
                     return Err(End::Crowded);
                 }
-                let length = frame.len();
-                let Route { api, request } = api::route(context, frame, &caller)?;
-                match request {
-                    Request::Produce(header, request) => {
-                        self.wait_while_idle(context, arrived);
-                        self.answered.until(|| self.has_room()).await;
-                        self.patience.set(None);
-                        shard.catch_up();
-                        let produced = appends.append(context, &caller, header, request).await;
-                        self.partitions_in_flight
-                            .update(|count| count + produced.partitions());
-                        self.in_flight.borrow_mut().push_back(InFlight {
-                            produced,
-                            api,
-                            arrived,
-                        });
-                        input.advance(length);
-                        if appends.is_exhausted() {
-                            return Err(End::Refused);
-                        }
-                    }
-                    Request::Other(work) => {
-                        input.advance(length);
-                        self.all_answered(context).await;
-                        shard.catch_up();
-                        let reply = or(
-                            async { work.await.map_err(End::without_reply) },
-                            self.departure(),
-                        )
-                        .await?;
-                        let answered = runtime::now();
-                        shard.metrics.record_request(api, answered - arrived);
-                        self.send(context, reply, answered).await?;
-                        arrived = runtime::now();
-                    }
+                let throttle = self
+                    .serve_request(context, &caller, &mut input, &mut client)
+                    .await?;
+                if !throttle.is_zero() {
+                    Box::pin(self.mute(context, throttle)).await?;
+                    client.arrived = runtime::now();
                 }
+                upload = None;
             }
-            let receiving = input.holds_memory();
+            self.patience.rest();
             input.make_room().await?;
-            if !input.holds_memory() {
-                self.wait_while_idle(context, arrived);
-            } else {
+            if input.holds_memory() {
                 let now = runtime::now();
-                if !receiving {
-                    transfer_began = now;
-                }
-                let left = MAX_TRANSFER_TIME.saturating_sub(now - transfer_began);
-                self.patience.set(Some((now, left.min(MAX_SILENCE))));
+                let upload = upload.get_or_insert_with(|| {
+                    self.patience.frame.replace(input.queue());
+                    Upload::begin(now)
+                });
+                self.patience.wait_for_upload(upload, input.progress(), now);
+            } else {
+                self.wait_while_idle(context, client.arrived);
             }
             if !input.fill(&self.socket).await? {
                 return Err(End::Left);
             }
-            arrived = runtime::now();
+            client.arrived = runtime::now();
         }
     }
 
-    fn has_room(&self) -> bool {
-        self.in_flight.borrow().len() < MAX_REQUESTS_IN_FLIGHT
-            && self.partitions_in_flight.get() < MAX_PARTITIONS_IN_FLIGHT
+    /// Serves the next frame, and returns how long the client is then throttled.
+    async fn serve_request(
+        &self,
+        context: &Context,
+        caller: &Caller,
+        input: &mut Frames<'_>,
+        client: &mut Client,
+    ) -> Result<Duration, End> {
+        let (shard, mut granted) = (&context.shard, None);
+        loop {
+            let frame = input.frame()?.expect("the caller has seen it");
+            let length = frame.len();
+            shard.catch_up();
+            let (throttle, user) = (&mut client.throttle, &caller.identity().principal);
+            let terms = throttle.begin(shard, user, frame, client.arrived)?;
+            let Route {
+                api,
+                key,
+                version,
+                weight,
+                request,
+            } = throttle.time(|| api::route(context, frame, caller, terms))?;
+            let budget = match request {
+                Request::Produce(..) => &shard.memory.results,
+                Request::Other(_) => &shard.memory.decoded,
+            };
+            let Some(mut held) = granted.take().or_else(|| budget.try_reserve(weight)) else {
+                // A request that waits takes no more than its frame, so it is decoded again.
+                drop(request);
+                granted = Some(budget.reserve(weight).await);
+                continue;
+            };
+            let (header, request) = match request {
+                Request::Produce(header, request) => (header, request),
+                Request::Other(work) => {
+                    self.pass(input, length);
+                    held.resize(weight);
+                    self.patience.request.replace(Some(held));
+                    return (self.serve_other(context, client, (api, key, version), work)).await;
+                }
+            };
+            self.patience.request.replace(Some(held));
+            self.wait_while_idle(context, client.arrived);
+            self.answers.room().await;
+            self.patience.rest();
+            shard.catch_up();
+            let acks = request.acks;
+            let mut produced = {
+                let append = pin!(client.appends.append(context, caller, header, request));
+                timed(append, throttle.effort()).await
+            };
+            self.pass(input, length);
+            let throttle = throttle.end_produce(shard, length, acks, client.arrived);
+            produced.throttle_ms = throttle_ms(throttle);
+            let mut held = self.patience.request.take().expect("just put there");
+            if produced.extra_bytes > 0 {
+                held.resize(weight + produced.extra_bytes);
+            }
+            self.answers.push(InFlight {
+                produced,
+                api,
+                arrived: client.arrived,
+                held,
+            });
+            let refusals = Some(client.appends.weight()).filter(|&all| all > FREE_REFUSAL_BYTES);
+            self.patience.refusals.take();
+            (self.patience.refusals).replace(refusals.map(|bytes| budget.overdraw(bytes)));
+            return match client.appends.is_exhausted() {
+                true => Err(End::Refused),
+                false => Ok(throttle),
+            };
+        }
+    }
+
+    fn pass(&self, input: &mut Frames<'_>, length: usize) {
+        input.advance(length);
+        self.patience.frame.take();
+    }
+
+    async fn serve_other(
+        &self,
+        context: &Context,
+        client: &mut Client,
+        (api, key, version): (usize, ApiKey, i16),
+        mut work: Work<'_>,
+    ) -> Result<Duration, End> {
+        let shard = &context.shard;
+        self.all_answered(context).await;
+        shard.catch_up();
+        if matches!(key, ApiKey::Fetch | ApiKey::JoinGroup | ApiKey::SyncGroup) {
+            self.patience.park(runtime::now());
+        }
+        let reply = async {
+            let reply = timed(work.as_mut(), client.throttle.effort()).await;
+            reply.map_err(End::without_reply)
+        };
+        let reply = or(reply, self.departure()).await?;
+        drop(work);
+        let answered = runtime::now();
+        shard.metrics.record_request(api, answered - client.arrived);
+        let size = match &reply {
+            Reply::Bytes(bytes) => bytes.len(),
+            Reply::Pieces(pieces, _) => pieces.iter().map(Piece::size).sum(),
+        };
+        let throttle = client.throttle.end(shard, key, size, answered);
+        self.patience.wait_for_download(size, answered);
+        match reply {
+            Reply::Bytes(mut bytes) => {
+                if !throttle.is_zero() {
+                    set_throttle(&mut bytes, key, version, throttle);
+                }
+                let held = self.hold_reply(context, bytes.capacity());
+                self.patience.request.replace(Some(held?));
+                self.socket.send(bytes).await?;
+            }
+            Reply::Pieces(pieces, (records, _files)) => {
+                self.patience.records.replace(Some(records));
+                self.socket.send_pieces(pieces).await?;
+                self.patience.records.take();
+            }
+        }
+        self.patience.request.take();
+        client.arrived = runtime::now();
+        Ok(throttle)
+    }
+
+    /// A short request can have a long reply, whose size nobody knew when it was let in.
+    fn hold_reply(&self, context: &Context, bytes: usize) -> Result<Reservation, End> {
+        match self.patience.request.take() {
+            Some(mut held) if bytes <= held.bytes() => {
+                held.resize(bytes);
+                Ok(held)
+            }
+            held => {
+                drop(held);
+                let budget = &context.shard.memory.decoded;
+                budget.try_overdraw(bytes).ok_or(End::NoRoom(bytes))
+            }
+        }
     }
 
     async fn all_answered(&self, context: &Context) {
-        let done = || self.in_flight.borrow().is_empty() && !self.sending.get();
-        if !done() {
+        if !self.answers.are_sent() {
             self.wait_while_idle(context, runtime::now());
-            self.answered.until(done).await;
+            self.answers.sent().await;
         }
-        self.patience.set(None);
+        self.patience.rest();
+    }
+
+    /// Reads nothing for a while. A client that leaves meanwhile may have sent more, with `acks=0`.
+    async fn mute(&self, context: &Context, throttle: Duration) -> Result<(), End> {
+        self.wait_while_idle(context, runtime::now());
+        let closed = self.closing.until(|| self.is_closed.get());
+        let closed = runtime::timeout(throttle, closed).await;
+        closed.map_or(Ok(()), |()| Err(End::Left))
     }
 
     async fn departure(&self) -> Result<Reply, End> {
         sleep(WATCH_PEER_AFTER).await;
         self.socket.closed().await;
         Err(End::Left)
-    }
-
-    async fn send(&self, context: &Context, reply: Reply, now: Instant) -> io::Result<()> {
-        match reply {
-            Reply::Bytes(bytes) => {
-                self.wait_while_idle(context, now);
-                self.socket.send(bytes).await.map(drop)
-            }
-            Reply::Pieces(pieces, _held) => {
-                self.patience.set(Some((now, MAX_TRANSFER_TIME)));
-                self.socket.send_pieces(pieces).await
-            }
-        }
-    }
-
-    /// One timer serves all requests that wait for followers, since hardly any waits that long.
-    async fn watch_deadlines<T>(&self) -> T {
-        let [soonest, latest] = DEADLINE_CHECK;
-        loop {
-            let first = |_: &mut std::task::Context| {
-                let deadline = self.in_flight.borrow().front().and_then(InFlight::deadline);
-                deadline.map_or(Poll::Pending, Poll::Ready)
-            };
-            let left = poll_fn(first)
-                .await
-                .saturating_duration_since(runtime::now());
-            sleep(left.clamp(soonest, latest)).await;
-            self.checked.set(Some(runtime::now()));
-        }
-    }
-
-    /// Sends the replies to all committed requests at the front with one write, again and again.
-    async fn answer_produce_requests(
-        &self,
-        context: &Context,
-    ) -> Result<std::convert::Infallible, End> {
-        let mut out = Vec::new();
-        loop {
-            let failure = poll_fn(|task| self.poll_replies(context, &mut out, task)).await;
-            self.sending.set(true);
-            out = self.socket.send(out).await?;
-            failure.map_err(End::Unanswerable)?;
-            out.shrink_to(16 << 10);
-            self.sending.set(false);
-            self.answered.notify();
-        }
-    }
-
-    fn poll_replies(
-        &self,
-        context: &Context,
-        out: &mut Vec<u8>,
-        task: &std::task::Context,
-    ) -> Poll<Result<(), ResponseError>> {
-        let mut in_flight = self.in_flight.borrow_mut();
-        let Some(first) = in_flight.front_mut() else {
-            return Poll::Pending;
-        };
-        let poll = |next: &mut InFlight| {
-            let is_late = next
-                .deadline()
-                .is_some_and(|at| Some(at) <= self.checked.get());
-            next.produced.poll_commits(&context.shard, is_late, task)
-        };
-        ready!(poll(first));
-        let now = runtime::now();
-        while in_flight
-            .front_mut()
-            .is_some_and(|next| poll(next).is_ready())
-        {
-            let InFlight {
-                produced,
-                api,
-                arrived,
-            } = in_flight.pop_front().expect("just seen");
-            self.partitions_in_flight
-                .update(|count| count - produced.partitions());
-            context.shard.metrics.record_request(api, now - arrived);
-            produced.answer(context, out)?;
-        }
-        Poll::Ready(Ok(()))
     }
 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail, ensure};
-use tokio::sync::{Semaphore, mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 
+use super::admission::Admission;
 use super::directories::Directories;
-use super::permits;
 use super::readiness::Readiness;
 use crate::config::Config;
 use crate::controller::{ControllerHandle, ControllerTask, Registration};
@@ -41,7 +41,7 @@ pub trait Host {
 pub struct Launch {
     pub outfit: Outfit,
     pub controller: ControllerHandle,
-    pub connection_permits: Arc<Semaphore>,
+    pub admission: Admission,
     pub started: oneshot::Sender<()>,
     pub stop: watch::Receiver<bool>,
 }
@@ -159,11 +159,7 @@ impl Life {
         cores: &mut Cores,
     ) -> anyhow::Result<()> {
         let (config, open_files) = (&self.config, self.open_files);
-        let permits = permits::start(
-            config.clone(),
-            controller.images(),
-            open_files.connections(),
-        );
+        let admission = Admission::default();
         let commons = Commons::new(config.cores.len());
         for ((core, shares), metrics) in (0..).map(CoreIndex).zip(shares).zip(&self.metrics) {
             let (started, start) = oneshot::channel();
@@ -180,7 +176,7 @@ impl Life {
             cores.ends.push(host.start_core(Launch {
                 outfit,
                 controller: controller.clone(),
-                connection_permits: permits.clone(),
+                admission: admission.clone(),
                 started,
                 stop: cores.stop.subscribe(),
             })?);

@@ -1,5 +1,8 @@
 //! A running node: start-up, the cores' threads, connections, HTTP and shutdown.
 
+mod accept;
+mod admission;
+mod answers;
 mod connection;
 mod core;
 mod directories;
@@ -8,10 +11,11 @@ mod http;
 mod life;
 mod listen;
 mod node;
-mod permits;
+mod patience;
 mod readiness;
 #[cfg(test)]
 mod simulated;
+mod throttle;
 
 pub use node::serve;
 #[cfg(test)]

@@ -144,7 +144,7 @@ impl Host for Process {
             controller: launch.controller,
             off_core: api::OffCore(tokio::runtime::Handle::current()),
             sockets: sockets.into_iter().map(Into::into).collect(),
-            connection_permits: launch.connection_permits,
+            admission: launch.admission,
             started: launch.started,
             stop: launch.stop,
         };

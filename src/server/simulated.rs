@@ -66,7 +66,7 @@ impl Host for Simulated {
             outfit: launch.outfit,
             controller: launch.controller,
             off_core: api::OffCore(IDLE.handle().clone()),
-            connection_permits: launch.connection_permits,
+            admission: launch.admission,
             started: launch.started,
             stop: launch.stop,
         };

@@ -8,12 +8,14 @@ use tokio::sync::watch;
 use super::replication::Throttle;
 use super::transactions::Mailboxes;
 use crate::model::{DirectoryId, PartitionId};
+use crate::quota::Ledger;
 
 type Place = (DirectoryId, PartitionId);
 
 #[derive(Clone)]
 pub struct Commons {
     pub(super) mailboxes: Mailboxes,
+    pub(super) ledger: Arc<Ledger>,
     pub(super) leader_throttle: Arc<Throttle>,
     pub(super) follower_throttle: Arc<Throttle>,
     pub(super) move_throttle: Arc<Throttle>,
@@ -31,6 +33,7 @@ impl Commons {
     pub fn new(cores: usize) -> Self {
         Self {
             mailboxes: Mailboxes::new(cores),
+            ledger: Arc::default(),
             leader_throttle: Arc::default(),
             follower_throttle: Arc::default(),
             move_throttle: Arc::default(),

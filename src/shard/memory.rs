@@ -5,6 +5,7 @@
 use std::rc::Rc;
 
 use crate::config::Config;
+use crate::metrics::CoreMetrics;
 use crate::runtime::{Budget, FrameMemory, Meter, Pool, TlsMemory};
 use crate::storage::Limits;
 
@@ -16,6 +17,9 @@ const NODE_FILES: usize = 96;
 
 /// For a core's rings, its writes in flight, and what its helper threads open for a moment.
 const CORE_FILES: usize = 48;
+
+/// What an idle connection takes: its block, its task and the rest.
+const CONNECTION_BYTES: usize = 8 << 10;
 
 /// How the process's limit on open files is divided. A segment that cannot be opened for writing
 /// takes its directory offline, so connections must never get that descriptor.
@@ -71,6 +75,15 @@ pub struct Memory {
     pub(super) stream_credit: u32,
     /// Records in Fetch replies. Without it, replies get smaller, and then wait.
     pub replies: Budget,
+    /// Decoded requests other than Produce, and then their replies. Without it, the socket is not
+    /// read.
+    pub decoded: Budget,
+    /// Likewise what Produce requests take until they are answered.
+    pub results: Budget,
+    /// For fetch sessions.
+    pub sessions: usize,
+    /// How many connections the whole node has memory and files for.
+    pub max_connections: usize,
     /// Segments that Fetch replies hold open. At the limit, records are read into memory.
     pub reply_files: Meter,
     pub max_reply_files: usize,
@@ -86,8 +99,8 @@ impl Memory {
         let (cores, dirs) = (config.cores.len(), config.log_dirs.len());
         let sixteenth = config.memory_bytes as usize / cores / 16;
         let open_files = (files.written_segments() / cores / dirs).max(1);
-        // The remaining sixteenths are for the journals' frames.
-        let store_limits = Limits::new(7 * sixteenth / dirs, open_files, cores * dirs);
+        // The remaining sixteenth is for the journals' frames.
+        let store_limits = Limits::new(5 * sixteenth / dirs, open_files, cores * dirs);
         #[cfg(test)]
         let store_limits = crate::sim::squeeze(store_limits);
         let pool = Pool::new((4 * sixteenth).min(MAX_SPARE_BYTES));
@@ -95,7 +108,7 @@ impl Memory {
             requests: FrameMemory {
                 pool: pool.clone(),
                 large_frames: Budget::new(2 * sixteenth),
-                read_buffers: Budget::new(sixteenth),
+                read_buffers: Budget::new(sixteenth / 2),
             },
             replication: FrameMemory {
                 pool: pool.clone(),
@@ -108,12 +121,25 @@ impl Memory {
             },
             stream_credit: (sixteenth / 4).clamp(256 << 10, 4 << 20) as u32,
             pool,
-            replies: Budget::new(2 * sixteenth),
+            replies: Budget::new(3 * sixteenth / 2),
+            decoded: Budget::new(sixteenth),
+            results: Budget::new(sixteenth / 2),
+            sessions: sixteenth / 2,
+            max_connections: (2 * sixteenth * cores / CONNECTION_BYTES).min(files.connections()),
             reply_files: Meter::default(),
             max_reply_files: files.read_segments() / cores,
             producers: sixteenth / 2,
             transactional_ids: sixteenth / 2,
             store_limits,
         }
+    }
+
+    pub(super) fn publish(&self, metrics: &CoreMetrics) {
+        let on_heap = self.decoded.used() + self.results.used();
+        (metrics.memory_bytes).set((self.pool.used() + on_heap) as u64);
+        let large_frames = &self.requests.large_frames;
+        let budgets = [large_frames, &self.replies, &self.decoded, &self.results];
+        let waiters: usize = budgets.map(Budget::waiters).iter().sum();
+        metrics.memory_waiters.set(waiters as u64);
     }
 }

@@ -31,6 +31,7 @@ use crate::metadata::Image;
 use crate::metrics::CoreMetrics;
 use crate::model::{BrokerId, CoreIndex, DirectoryId, Incarnation};
 use crate::partition::Home;
+use crate::quota::Leases;
 use crate::runtime::{self, Meter, RingDisk, Signal};
 use crate::security::tls::NodeTls;
 use crate::storage::{DataDirectory, Environment, JournalFile, Store, Unavailable};
@@ -66,6 +67,7 @@ pub struct Shard {
     pub core: CoreIndex,
     pub metrics: Arc<CoreMetrics>,
     pub memory: Memory,
+    pub leases: Rc<Leases>,
     this: Weak<Self>,
     controller: ControllerHandle,
     incarnation: Incarnation,
@@ -133,7 +135,9 @@ impl Shard {
             under_replicated: Meter::default(),
             below_min_in_sync: Meter::default(),
         });
+        let (burst, window) = (config.limits.quota_burst, config.limits.quota_window);
         let shard = Rc::new_cyclic(|this| Self {
+            leases: Leases::new(commons.ledger.clone(), burst, window),
             this: this.clone(),
             incarnation: controller.caller().incarnation,
             controller,
@@ -276,8 +280,9 @@ impl Shard {
                 .iter()
                 .filter(|(_, store)| store.check().is_err());
             metrics.offline_directories.set(offline.count() as u64);
-            metrics.memory_bytes.set(self.memory.pool.used() as u64);
+            self.memory.publish(metrics);
             if self.core.0 == 0 {
+                (metrics.quota_accounts).set(self.leases.ledger().accounts() as u64);
                 let (image, held) = (self.image(), self.image().elections());
                 (metrics.offline_partitions).set(image.offline_partitions() as u64);
                 metrics.elections.add(held.all - metrics.elections.get());

@@ -161,12 +161,14 @@ fn max_connections_changes_while_clients_are_connected() {
         .for_each(|client| drop(client.call(&request, 0)));
     clients[0].set(CLUSTER, "max.connections", "4");
     clients.truncate(4);
-    eventually("two have left", || node.metric("bobbin_connections") == 4.0);
+    eventually("two have left", || {
+        node.metric("bobbin_connections{") == 4.0
+    });
 
     let mut late = node.client(1);
     late.0.write(&frame(&request, 0, 1));
     eventually("the fifth waits", || node.log().contains("Clients wait"));
-    assert_eq!(node.metric("bobbin_connections"), 4.0);
+    assert_eq!(node.metric("bobbin_connections{"), 4.0);
     clients[0].set(CLUSTER, "max.connections", "5");
     assert!(late.0.read::<ApiVersionsResponse>(0, 1).is_some());
 }

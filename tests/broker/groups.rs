@@ -252,3 +252,29 @@ fn a_commit_that_cannot_be_stored_is_not_acknowledged() {
         .for_each(|path| std::fs::remove_file(path).unwrap());
     assert_eq!(coordinator(node.start(), "g").offsets("g"), [1]);
 }
+
+#[test]
+fn a_very_large_group_is_committed_and_deleted_in_parts() {
+    const PARTITIONS: i32 = 5000;
+    let mut node = started(1, &[]);
+    node.client(0).create("wide", PARTITIONS, &[]);
+    let mut request = commit_request("g", 0, 7);
+    let offset = request.topics[0].partitions.remove(0);
+    // The last is unknown.
+    let offsets = (0..=PARTITIONS).map(|index| offset.clone().with_partition_index(index));
+    request.topics[0].name = name("wide");
+    request.topics[0].partitions = offsets.collect();
+    let reply = coordinator(&node, "g").call(&request, 8);
+    let answered = reply.topics[0].partitions.iter().map(|p| p.partition_index);
+    assert!(reply.topics.len() == 1 && answered.eq(0..=PARTITIONS));
+    assert_eq!(node.client(0).offsets("g"), [7; PARTITIONS as usize]);
+
+    let delete = kafka_protocol::messages::DeleteGroupsRequest::default();
+    let deleted = node
+        .client(0)
+        .call(&delete.with_groups_names(vec![id("g")]), 2);
+    assert_eq!(deleted.results[0].error_code, 0);
+    node.kill().start();
+    let groups = crate::until("the groups are loaded", || node.client(0).groups());
+    assert_eq!(groups, Vec::<String>::new());
+}

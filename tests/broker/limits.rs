@@ -105,7 +105,7 @@ fn a_client_past_max_connections_is_served_when_another_leaves() {
     eventually("the second waits", || {
         node.log().contains("max.connections")
     });
-    assert_eq!(node.metric("bobbin_connections"), 1.0);
+    assert_eq!(node.metric("bobbin_connections{"), 1.0);
 
     // Leaving is noticed also in the middle of a long poll.
     let index = first

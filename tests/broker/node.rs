@@ -132,8 +132,23 @@ impl Node {
         self.process.take().unwrap().wait().unwrap()
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(self.process.as_ref().unwrap())
+    }
+
+    /// One of the sizes in the kernel's account of the process, in bytes.
+    pub fn size(&self, name: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(name));
+        let kib = line.unwrap_or_else(|| panic!("{}", self.log()));
+        kib.trim_matches([':', '\t', ' ', 'k', 'B'])
+            .parse::<u64>()
+            .unwrap()
+            << 10
+    }
+
     fn signal(&mut self, signal: Signal) -> ExitStatus {
-        kill_process(Pid::from_child(self.process.as_ref().unwrap()), signal).unwrap();
+        kill_process(self.pid(), signal).unwrap();
         self.wait()
     }
 

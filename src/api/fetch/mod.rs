@@ -13,8 +13,8 @@ use kafka_protocol::messages::FetchRequest;
 pub use sessions::Sessions;
 
 use super::errors::for_old_client;
-use super::{Caller, Context, Reply};
-use crate::protocol::FetchReply;
+use super::{Caller, Context, FetchTerms, Reply};
+use crate::protocol::{FetchReply, throttle_ms};
 use crate::runtime::{self, Slice, sleep_until};
 use crate::storage::Piece;
 use read::{Limits, Pass};
@@ -28,6 +28,7 @@ pub(super) async fn handle(
     request: FetchRequest,
     version: i16,
     correlation_id: i32,
+    terms: FetchTerms,
 ) -> Reply {
     let encode = |reply: FetchReply<_>, gaps: &mut Vec<_>| {
         let mut frame = Vec::with_capacity(64 + 64 * reply.partitions.len());
@@ -41,12 +42,17 @@ pub(super) async fn handle(
         .begin(caller.identity(), &request, version, began)
     {
         Ok(fetch) => fetch,
-        Err(error) => return Reply::Bytes(encode(refusal(error), &mut gaps)),
+        Err(error) => return Reply::Bytes(encode(empty(Some(error), 0, terms), &mut gaps)),
     };
+    if !terms.throttle.is_zero() {
+        let session_id = context.sessions.put_off(caller.identity(), fetch, began);
+        return Reply::Bytes(encode(empty(None, session_id, terms), &mut gaps));
+    }
 
     let config = &context.shard.config;
     let min_bytes = request.min_bytes.max(0) as usize;
-    let max_bytes = (request.max_bytes.max(0) as usize).min(config.fetch_max_bytes);
+    let most = (config.fetch_max_bytes).min(terms.max_bytes.unwrap_or(usize::MAX));
+    let max_bytes = (request.max_bytes.max(0) as usize).min(most);
     let limits = Limits {
         // A consumer asks every core for this much, and sized its memory for one broker.
         max_bytes: (max_bytes / config.cores.len())
@@ -55,7 +61,7 @@ pub(super) async fn handle(
         committed_only: request.isolation_level == 1,
         rack: (version >= FIRST_VERSION_FROM_FOLLOWERS).then_some(&request.rack_id),
     };
-    let min_bytes = min_bytes.min(config.fetch_max_bytes);
+    let min_bytes = min_bytes.min(most);
     let deadline = began + Duration::from_millis(request.max_wait_ms.max(0) as u64);
     let mut pass = read::read(context, caller, &fetch.wanted, limits).await;
     if pass.bytes < min_bytes && !pass.urgent && request.max_wait_ms > 0 {
@@ -115,11 +121,15 @@ pub(super) async fn handle(
     Reply::Pieces(whole, held)
 }
 
-fn refusal<T>(error: ResponseError) -> FetchReply<'static, T> {
+fn empty<T>(
+    error: Option<ResponseError>,
+    session_id: i32,
+    terms: FetchTerms,
+) -> FetchReply<'static, T> {
     FetchReply {
-        throttle_ms: 0,
-        error: Some(error),
-        session_id: 0,
+        throttle_ms: throttle_ms(terms.throttle),
+        error,
+        session_id,
         partitions: &[],
         endpoints: &[],
     }

@@ -120,7 +120,8 @@ pub(super) async fn read(
             .pieces
             .iter()
             .filter(|piece| matches!(piece, Piece::Memory(_)));
-        reservation.shrink_to(in_memory.map(Piece::size).sum());
+        // A first batch may be larger than was allowed.
+        reservation.resize(in_memory.map(Piece::size).sum());
         (reservation, shard.memory.reply_files.charge(pass.files))
     });
     pass

@@ -1,7 +1,7 @@
 //! Incremental fetch sessions: a client names only the partitions whose position changed, and hears
 //! only of those with news. A client without a session loses nothing but that saving.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
@@ -11,6 +11,7 @@ use uuid::Uuid;
 
 use crate::model::{HashMap, LeaderEpoch, Offset, TopicId};
 use crate::protocol::{FetchedPartition, OwnedTopic, TopicKey};
+use crate::runtime::{Charge, Meter};
 use crate::security::Identity;
 
 const FIRST_VERSION_WITH_IDS: i16 = 13;
@@ -21,9 +22,6 @@ const CLOSING_EPOCH: i32 = -1;
 
 /// A session that was unused for this long gives way when the cache is full.
 const STALE_AFTER: Duration = Duration::from_secs(120);
-
-/// What a core's sessions may hold together. A session that would pass this is dropped.
-const MAX_CACHED_BYTES: usize = 32 << 20;
 
 /// The partitions of a fetch, in the order in which they are served.
 pub(super) type Wanted = IndexMap<(OwnedTopic, i32), Position, foldhash::fast::RandomState>;
@@ -41,7 +39,9 @@ pub(super) struct Position {
 pub struct Sessions {
     slots: usize,
     cache: RefCell<HashMap<i32, Session>>,
-    cached_bytes: Cell<usize>,
+    cached_bytes: Meter,
+    /// A session that would take the sum past this is dropped.
+    max_bytes: usize,
 }
 
 struct Session {
@@ -51,13 +51,14 @@ struct Session {
     by_id: bool,
     last_used: Instant,
     /// Absent while a fetch has it.
-    wanted: Option<Wanted>,
-    bytes: usize,
+    wanted: Option<(Wanted, Charge)>,
 }
 
 /// A fetch under way.
 pub(super) struct Fetch {
     pub wanted: Wanted,
+    /// It counts even if the session is closed meanwhile.
+    charge: Option<Charge>,
     kind: Kind,
     by_id: bool,
 }
@@ -70,11 +71,12 @@ enum Kind {
 }
 
 impl Sessions {
-    pub fn new(slots: usize) -> Self {
+    pub fn new(slots: usize, max_bytes: usize) -> Self {
         Self {
             slots,
             cache: RefCell::default(),
-            cached_bytes: Cell::new(0),
+            cached_bytes: Meter::default(),
+            max_bytes,
         }
     }
 
@@ -89,13 +91,14 @@ impl Sessions {
         let is_own = |session: &Session| session.owner == *caller;
         let is_own = id != NO_SESSION && self.cache.borrow().get(&id).is_some_and(is_own);
         let id = if is_own { id } else { NO_SESSION };
-        let (kind, wanted) = match request.session_epoch {
+        let (kind, (wanted, charge)) = match request.session_epoch {
             OPENING_EPOCH => (Kind::Opening, self.close(id)),
             CLOSING_EPOCH => (Kind::Sessionless, self.close(id)),
             epoch => (Kind::Incremental(id), self.resume(id, epoch, by_id, now)?),
         };
         let mut fetch = Fetch {
             wanted,
+            charge,
             kind,
             by_id,
         };
@@ -108,12 +111,9 @@ impl Sessions {
     }
 
     /// Returns the empty list with which a full fetch starts.
-    fn close(&self, id: i32) -> Wanted {
-        if let Some(session) = self.cache.borrow_mut().remove(&id) {
-            self.cached_bytes
-                .set(self.cached_bytes.get() - session.bytes);
-        }
-        Wanted::default()
+    fn close(&self, id: i32) -> (Wanted, Option<Charge>) {
+        self.cache.borrow_mut().remove(&id);
+        Default::default()
     }
 
     fn resume(
@@ -122,7 +122,7 @@ impl Sessions {
         epoch: i32,
         by_id: bool,
         now: Instant,
-    ) -> Result<Wanted, ResponseError> {
+    ) -> Result<(Wanted, Option<Charge>), ResponseError> {
         let mut cache = self.cache.borrow_mut();
         let session = cache
             .get_mut(&id)
@@ -133,13 +133,21 @@ impl Sessions {
         if session.by_id != by_id {
             return Err(ResponseError::FetchSessionTopicIdError);
         }
-        let wanted = session
+        let (wanted, charge) = session
             .wanted
             .take()
             .ok_or(ResponseError::InvalidFetchSessionEpoch)?;
         session.next_epoch = epoch.checked_add(1).unwrap_or(1);
         session.last_used = now;
-        Ok(wanted)
+        Ok((wanted, Some(charge)))
+    }
+
+    /// Like [`Self::finish`], for a fetch that is not served. It opens no session.
+    pub(super) fn put_off(&self, caller: &Identity, fetch: Fetch, now: Instant) -> i32 {
+        match fetch.kind {
+            Kind::Incremental(_) => self.finish(caller, fetch, now),
+            _ => NO_SESSION,
+        }
     }
 
     /// Keeps the fetch's session if it has one and there is room, and returns the reply's id.
@@ -152,18 +160,18 @@ impl Sessions {
                 None => return NO_SESSION,
             },
         };
-        let entry_bytes = size_of::<((OwnedTopic, i32), Position)>();
+        drop(fetch.charge);
+        // With the result that each fetch of the session makes for it.
+        let entry_bytes = size_of::<((OwnedTopic, i32), Position, FetchedPartition<OwnedTopic>)>();
         let bytes = fetch
             .wanted
             .keys()
             .map(|(topic, _)| entry_bytes + topic.name().len())
             .sum();
         if let Some(session) = self.cache.borrow_mut().get_mut(&id) {
-            self.cached_bytes
-                .set(self.cached_bytes.get() - session.bytes + bytes);
-            (session.wanted, session.bytes) = (Some(fetch.wanted), bytes);
+            session.wanted = Some((fetch.wanted, self.cached_bytes.charge(bytes)));
         }
-        if self.cached_bytes.get() > MAX_CACHED_BYTES {
+        if self.cached_bytes.get() > self.max_bytes {
             // The client learns of it with its next fetch, and starts again.
             self.close(id);
             self.close_stale(now);
@@ -190,7 +198,6 @@ impl Sessions {
             by_id,
             last_used: now,
             wanted: None,
-            bytes: 0,
         };
         cache.insert(id, session);
         Some(id)
@@ -199,8 +206,6 @@ impl Sessions {
     fn close_stale(&self, now: Instant) {
         let mut cache = self.cache.borrow_mut();
         cache.retain(|_, session| now.saturating_duration_since(session.last_used) < STALE_AFTER);
-        self.cached_bytes
-            .set(cache.values().map(|session| session.bytes).sum());
     }
 }
 

@@ -17,7 +17,7 @@ pub async fn handle(
     request: ConsumerGroupDescribeRequest,
     _version: i16,
 ) -> ConsumerGroupDescribeResponse {
-    let (mut groups, mut size) = (Vec::new(), ReplySize::default());
+    let (mut groups, mut size) = (Vec::new(), ReplySize::new(&shard.config));
     for id in request.group_ids {
         let described = async {
             access.require(Operation::Describe, Resource::Group(&id))?;

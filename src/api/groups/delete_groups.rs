@@ -20,7 +20,7 @@ pub async fn handle(
     for id in IndexSet::<_>::from_iter(request.groups_names) {
         let deleted = async {
             access.require(Operation::Delete, Resource::Group(&id))?;
-            (shard.coordinate(&id, |all, world| all.delete(world, &id))).await?
+            shard.delete_group(&id).await
         };
         let result = DeletableGroupResult::default().with_error_code(code(deleted.await));
         results.push(result.with_group_id(id));

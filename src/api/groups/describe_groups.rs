@@ -20,7 +20,7 @@ pub async fn handle(
     request: DescribeGroupsRequest,
     version: i16,
 ) -> DescribeGroupsResponse {
-    let (mut groups, mut size) = (Vec::new(), ReplySize::default());
+    let (mut groups, mut size) = (Vec::new(), ReplySize::new(&shard.config));
     for id in request.groups {
         let described = async {
             access.require(Operation::Describe, Resource::Group(&id))?;

@@ -19,6 +19,7 @@ use kafka_protocol::protocol::{Encodable, Message};
 use uuid::Uuid;
 
 use super::access::Access;
+use crate::config::Config;
 use crate::group::FIRST_OFFSETS_VERSION_WITH_IDS;
 use crate::model::TopicId;
 use crate::protocol::TopicRef;
@@ -68,19 +69,27 @@ fn code(result: Result<(), ResponseError>) -> i16 {
 }
 
 /// Counts a reply's entries towards [`MAX_REPLY_BYTES`].
-#[derive(Default)]
-pub(super) struct ReplySize(usize);
+pub(super) struct ReplySize {
+    bytes: usize,
+    most: usize,
+}
 
 impl ReplySize {
+    /// An entry takes several times its encoded size until the reply is built.
+    pub fn new(config: &Config) -> Self {
+        let most = MAX_REPLY_BYTES.min(config.max_request_memory() / 4);
+        Self { bytes: 0, most }
+    }
+
     pub fn check(&self) -> Result<(), ResponseError> {
-        (self.0 <= MAX_REPLY_BYTES)
+        (self.bytes <= self.most)
             .then_some(())
             .ok_or(ResponseError::InvalidRequest)
     }
 
     pub fn admit<E: Encodable + Message>(&mut self, entry: E) -> Result<E, ResponseError> {
         let size = entry.compute_size(E::VERSIONS.max);
-        self.0 += size.expect("the latest version has every field that is set");
+        self.bytes += size.expect("the latest version has every field that is set");
         self.check().map(|()| entry)
     }
 }

@@ -24,7 +24,7 @@ pub async fn handle(
     request: OffsetFetchRequest,
     version: i16,
 ) -> OffsetFetchResponse {
-    let (mut size, stable) = (ReplySize::default(), request.require_stable);
+    let (mut size, stable) = (ReplySize::new(&shard.config), request.require_stable);
     if version < FIRST_BATCHED_VERSION {
         let asked = batched(request);
         return unbatched(

@@ -15,6 +15,9 @@ use crate::protocol::{OwnedTopic, TopicKey};
 /// order.
 const MAX_GAPS: usize = 10_000;
 
+/// About what a gap takes, with the name of its topic.
+const GAP_BYTES: usize = 128;
+
 /// No topic has a longer name, so no retry to such a one can succeed.
 const MAX_TOPIC_NAME: usize = 249;
 
@@ -62,7 +65,14 @@ impl Gaps {
             return Err(SequenceError::OutOfOrder { sent, expected });
         }
         self.0.remove(&key);
+        if self.0.is_empty() {
+            self.0.shrink_to_fit();
+        }
         Ok(())
+    }
+
+    pub fn weight(&self) -> usize {
+        self.0.capacity() * GAP_BYTES
     }
 
     pub fn is_full(&self) -> bool {

@@ -26,6 +26,9 @@ use crate::shard::{LocalTopic, NotServed, Shard};
 
 const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 4;
 
+/// About what a bad record's entry in a refusal takes.
+const RECORD_ERROR_BYTES: usize = 128;
+
 /// The first stage. Each connection has one.
 #[derive(Default)]
 pub struct Appends {
@@ -44,6 +47,9 @@ pub struct Produced {
     timeout: Option<Duration>,
     /// Since when only followers have been missing.
     flushed: Option<Instant>,
+    pub throttle_ms: i32,
+    /// What the refusals' lists of bad records take.
+    pub extra_bytes: usize,
 }
 
 impl Appends {
@@ -63,6 +69,8 @@ impl Appends {
             commits: Vec::with_capacity(request.partition_count),
             timeout: None,
             flushed: None,
+            throttle_ms: 0,
+            extra_bytes: 0,
         };
         let manner = (header.version, produced.acks());
         let mut permits = match request.transactional_id {
@@ -126,6 +134,7 @@ impl Appends {
                         if failure.error.is_retriable() {
                             self.gaps.note_refusal(&key, index, records);
                         }
+                        produced.extra_bytes += failure.record_errors.len() * RECORD_ERROR_BYTES;
                         ProducedPartition::failed(key.clone(), index, failure)
                     }
                 };
@@ -175,6 +184,11 @@ impl Appends {
         Ok(partition
             .append(records, version, acks, permit, now)
             .await?)
+    }
+
+    /// What it remembers of refusals.
+    pub fn weight(&self) -> usize {
+        self.gaps.weight()
     }
 
     /// The connection must end, because refusals could no longer keep its producers' order.
@@ -273,7 +287,7 @@ impl Produced {
         let reply = ProduceReply {
             partitions: &self.results,
             endpoints,
-            throttle_ms: 0,
+            throttle_ms: self.throttle_ms,
         };
         reply.encode(out, self.correlation_id, self.version);
         Ok(())

@@ -15,7 +15,7 @@ pub async fn handle(
     request: DescribeTransactionsRequest,
     _version: i16,
 ) -> DescribeTransactionsResponse {
-    let (mut states, mut size) = (Vec::new(), ReplySize::default());
+    let (mut states, mut size) = (Vec::new(), ReplySize::new(&context.shard.config));
     for id in request.transactional_ids {
         let described = async {
             access.require(Operation::Describe, Resource::TransactionalId(&id))?;

@@ -35,6 +35,11 @@ thread_local! {
     static SCRATCH: RefCell<Scratch> = RefCell::default();
 }
 
+/// For a thread that is one of many, and may not decompress again for long.
+pub fn free_decoders() {
+    SCRATCH.take();
+}
+
 /// Runs `read` on the decompressed form of `body`.
 pub(super) fn with_stream<T>(
     codec: Codec,

@@ -12,10 +12,9 @@ const MAX: i32 = i32::MAX;
 
 const NO_CLEANER: &str =
     "Each core has one cleaner, which sizes its own buffers and yields to requests.";
-const NO_QUOTAS: &str = "There are no quotas, and no limits for single addresses.";
 const NO_PLUG_INS: &str = "Java plug-ins cannot run here.";
 
-/// These stay dynamic after `listener.name.NAME.`, where they are inactive.
+/// These stay dynamic after `listener.name.NAME.`.
 pub const PER_LISTENER: [&str; 3] = [
     "max.connections",
     "max.connection.creation.rate",
@@ -32,8 +31,6 @@ const fn inactive(name: &'static str, kind: Kind, default: Fallback, why: &'stat
 
 #[rustfmt::skip]
 pub const DYNAMIC: &[Setting] = &[
-    active("max.connections", Int(0, MAX), Value("2147483647"),
-        "Most connections of the whole node. Other nodes may go beyond it. Lowering it closes none."),
     active("producer.id.expiration.ms", Int(1, MAX), Value("86400000"),
         "A partition forgets an idempotent producer that has not written for this long."),
     active("log.cleaner.backoff.ms", Long(0), Value("15000"),
@@ -57,10 +54,6 @@ pub const DYNAMIC: &[Setting] = &[
     inactive("group.consumer.assignor.offload.enable", Bool, Value("true"), ONE_THREAD),
 
     inactive("group.consumer.assignment.interval.ms", Int(0, MAX), Value("1000"), AT_ONCE),
-
-    inactive("max.connection.creation.rate", Int(0, MAX), Value("2147483647"), NO_QUOTAS),
-    inactive("max.connections.per.ip", Int(0, MAX), Value("2147483647"), NO_QUOTAS),
-    inactive("max.connections.per.ip.overrides", Text("text"), Value(""), NO_QUOTAS),
 
     inactive("num.replica.fetchers", Int(1, MAX), Value("1"),
         "Each core follows its own partitions, over one connection to each leading core."),

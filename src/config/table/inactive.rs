@@ -128,12 +128,11 @@ pub const INACTIVE: &[InactiveGroup] = &[
             sasl.server.callback.handler.class sasl.server.max.receive.size security.providers",
     },
     InactiveGroup {
-        reason: "There are no quotas, and no limits for single addresses.",
+        reason: "Replication throttles keep their own windows, and `controller_mutation_rate` is not offered.",
         names: "
             alter.log.dirs.replication.quota.window.num
-            alter.log.dirs.replication.quota.window.size.seconds client.quota.callback.class
-            controller.quota.window.num controller.quota.window.size.seconds quota.window.num
-            quota.window.size.seconds replication.quota.window.num
+            alter.log.dirs.replication.quota.window.size.seconds
+            controller.quota.window.num controller.quota.window.size.seconds replication.quota.window.num
             replication.quota.window.size.seconds",
     },
     InactiveGroup {

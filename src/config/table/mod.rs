@@ -6,6 +6,7 @@ mod coordinator;
 mod dynamic;
 mod group;
 mod inactive;
+mod limits;
 mod node;
 mod reference;
 mod replication;
@@ -200,6 +201,7 @@ impl InactiveGroup {
 pub(super) fn node_rows() -> impl Iterator<Item = &'static Setting> {
     (node::NODE.iter().chain(replication::REPLICATION))
         .chain(acl::ACL)
+        .chain(limits::LIMITS)
         .chain(coordinator::COORDINATOR)
         .chain(transactions::TRANSACTIONS)
         .chain(tls::TLS)
@@ -232,7 +234,7 @@ pub(super) fn node_key(key: &str) -> Option<NodeKey> {
     Some(match found {
         NodeKey::Checked(setting) if setting.per_listener => found,
         NodeKey::Checked(setting) => NodeKey::Checked(Setting {
-            active: false,
+            active: setting.active && dynamic::PER_LISTENER.contains(&rest),
             dynamic: dynamic::PER_LISTENER.contains(&rest),
             ..setting
         }),

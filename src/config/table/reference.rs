@@ -109,6 +109,7 @@ fn values(kind: Kind) -> String {
         Kind::GzipLevel => "1 to 9, or -1".into(),
         Kind::Replicas => "`*`, or list of `partition:broker`".into(),
         Kind::Password => "secret".into(),
+        Kind::AddressCounts => "list of `address:count`".into(),
         Kind::Text(label) => label.into(),
     }
 }

@@ -24,7 +24,12 @@ fn the_topic_wins_over_the_node_over_the_cluster_over_the_file() {
         1
     );
 
-    let connections = |cluster, node| layered("max.connections=7", cluster, node).max_connections;
+    let connections = |cluster, node| {
+        layered("max.connections=7", cluster, node)
+            .connections
+            .node
+            .open
+    };
     assert_eq!(connections("max.connections=8", ""), 8);
     assert_eq!(connections("max.connections=8", "max.connections=9"), 9);
 }
@@ -51,7 +56,7 @@ fn a_description_lists_every_layer_with_the_one_that_counts_first() {
 #[test]
 fn a_stored_value_that_is_no_longer_valid_counts_as_not_set() {
     let node = layered("max.connections=7", "gone=1", "max.connections=many");
-    assert_eq!(node.max_connections, 7);
+    assert_eq!(node.connections.node.open, 7);
     let topic = TopicConfig::resolve(&node, &overrides("gone=1 segment.ms=0"));
     assert_eq!(topic.segment_ms, 604_800_000);
 }

@@ -57,7 +57,10 @@ fn each_key_fills_its_own_field() {
     };
     let dynamic = live(&given);
     assert_eq!(
-        (dynamic.max_connections, dynamic.producer_id_expiration_ms),
+        (
+            dynamic.connections.node.open,
+            dynamic.producer_id_expiration_ms
+        ),
         (5, 9)
     );
     assert_eq!(given, expected);
@@ -199,11 +202,11 @@ fn a_request_for_safety_that_is_not_given_stops_the_start() {
 fn the_same_keys_are_accepted_when_they_ask_for_nothing() {
     let config = config(
         "authorizer.class.name= ssl.client.auth=NONE min.insync.replicas=1
-         listener.name.a.max.connections=3 controller.quorum.bootstrap.servers=loom:9093",
+         listener.name.a.num.network.threads=3 controller.quorum.bootstrap.servers=loom:9093",
     );
-    let inactive = ["listener.name.a.max.connections"];
+    let inactive = ["listener.name.a.num.network.threads"];
     assert_eq!(config.inactive, inactive);
-    assert_eq!(live(&config).max_connections, i32::MAX as usize);
+    assert_eq!(live(&config).connections.node.open, i32::MAX as usize);
 }
 
 #[test]

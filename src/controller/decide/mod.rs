@@ -16,6 +16,7 @@ mod in_sync;
 mod names;
 mod nodes;
 mod placement;
+mod quotas;
 mod reassign;
 mod respread;
 mod settings;
@@ -40,6 +41,7 @@ pub use grow::{GrowError, Grown, Growth};
 pub use in_sync::InSyncProposal;
 pub use names::{InvalidName, check_name};
 pub use nodes::{RegisterError, Registration, UnregisterError};
+pub use quotas::{QuotaChange, TooManyQuotas};
 pub use reassign::ReassignError;
 pub use settings::{AlterError, Alteration, Altered, Target};
 pub use upkeep::Upkeep;
@@ -125,6 +127,13 @@ impl Decider<'_> {
                 allow_replication_factor_change: allow,
             } => self.reassign(&targets, allow).map(A::Reassigned),
             Q::MoveToDirectory(node, moves) => self.move_to_directory(node, &moves).map(A::Moved),
+            Q::AlterQuotas {
+                changes,
+                validate_only,
+            } => {
+                let decision = self.alter_quotas(changes);
+                decision.unless(validate_only).map(A::QuotasAltered)
+            }
             Q::UnregisterNode(node) => self.unregister_node(node).map(A::Unregistered),
             Q::UpdateFeatures {
                 updates,

@@ -58,6 +58,15 @@ impl Coordinator {
         }
     }
 
+    /// Deletes a step's worth of the offsets of a group that [`Self::delete`] would delete, if it
+    /// has more than that. Returns whether it did.
+    pub fn shed(&mut self, world: World, id: &Name) -> bool {
+        let visited = self.visit(world, id, |group, step| {
+            group.kind.is_empty() && group.offsets.shed(step)
+        });
+        visited.unwrap_or(false)
+    }
+
     pub fn delete(&mut self, world: World, id: &Name) -> Result<(), ResponseError> {
         let visited = self.visit(world, id, |group, step| {
             if !group.kind.is_empty() {

@@ -13,7 +13,7 @@ use super::{Host, Machine, Seats};
 use crate::batch::Spool;
 use crate::config::Config;
 use crate::group::{
-    Answer, Coordinator, MAX_NAME_BYTES, Memory, OFFSETS_TOPIC, Unreadable, Waiter, World,
+    Answer, Coordinator, MAX_NAME_BYTES, Memory, Name, OFFSETS_TOPIC, Unreadable, Waiter, World,
 };
 use crate::model::{HashMap, Timestamp, random_uuid};
 use crate::runtime::{self, sleep_until, yield_if_due};
@@ -178,6 +178,15 @@ impl Shard {
     ) -> Result<T, ResponseError> {
         self.groups_of(group).await?.check_writable()?;
         self.coordinate(group, act).await
+    }
+
+    /// Deletes a large group's offsets in steps. Nobody can join it in between.
+    pub async fn delete_group(&self, id: &Name) -> Result<(), ResponseError> {
+        let host = self.groups_of(id).await?;
+        let shed = |groups: &mut Groups| self.in_world(|world| groups.coordinator.shed(world, id));
+        host.change_in_steps(shed).await?;
+        let result = host.run(self, |all, world| all.delete(world, id)).await?;
+        host.settle().await.and(result)
     }
 
     /// Like [`Self::coordinate`], for a request that is answered through the outbox.

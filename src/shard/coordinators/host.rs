@@ -14,7 +14,7 @@ use super::Machine;
 use crate::batch::Spool;
 use crate::model::{LeaderEpoch, Timestamp};
 use crate::partition::{Acks, Declined, Partition, Receipt, Term};
-use crate::runtime::Signal;
+use crate::runtime::{Signal, yield_if_due};
 use crate::shard::Shard;
 
 /// Clients then look for the coordinator again, and retry.
@@ -30,10 +30,21 @@ pub(in crate::shard) struct Host<M> {
     /// How many of the coordinator's records are in the log, and the last append's receipt.
     appended: Cell<(u64, Option<Receipt>)>,
     has_ended: Cell<bool>,
-    /// Either of those has changed.
+    /// A change is under way in steps.
+    is_taken: Cell<bool>,
+    /// One of those has changed.
     progress: Signal,
     /// There may be records to append, or something for [`Machine::work`].
     pub work: Signal,
+}
+
+struct Taken<'a, M>(&'a Host<M>);
+
+impl<M> Drop for Taken<'_, M> {
+    fn drop(&mut self) {
+        self.0.is_taken.set(false);
+        self.0.progress.notify();
+    }
 }
 
 impl<M: Machine> Host<M> {
@@ -45,6 +56,7 @@ impl<M: Machine> Host<M> {
             term,
             appended: Cell::new((0, None)),
             has_ended: Cell::new(false),
+            is_taken: Cell::new(false),
             progress: Signal::default(),
             work: Signal::default(),
         }
@@ -66,12 +78,33 @@ impl<M: Machine> Host<M> {
 
     /// Waits while the log is behind. Nothing of the result may be told before [`Self::settle`].
     pub async fn change<T>(&self, act: impl FnOnce(&mut M) -> T) -> Result<T, ResponseError> {
-        self.until(|| !self.peek().spool().is_backed_up()).await?;
+        self.until(|| self.is_free()).await?;
         let result = act(&mut self.machine.borrow_mut());
         if self.peek().has_work() {
             self.work.notify();
         }
         Ok(result)
+    }
+
+    /// Repeats `step` while it returns `true`. The core serves others meanwhile, but no other
+    /// change comes between the steps, nor before the caller's next.
+    pub async fn change_in_steps(
+        &self,
+        mut step: impl FnMut(&mut M) -> bool,
+    ) -> Result<(), ResponseError> {
+        self.until(|| self.is_free()).await?;
+        self.is_taken.set(true);
+        let _taken = Taken(self);
+        while step(&mut self.machine.borrow_mut()) {
+            self.work.notify();
+            yield_if_due().await;
+            self.until(|| !self.peek().spool().is_backed_up()).await?;
+        }
+        Ok(())
+    }
+
+    fn is_free(&self) -> bool {
+        !self.is_taken.get() && !self.peek().spool().is_backed_up()
     }
 
     /// For a change that does not wait, and that requests may be waiting for.
@@ -85,9 +118,8 @@ impl<M: Machine> Host<M> {
     /// Waits until the partition has all markers and transactional records, and so can judge more.
     /// The next [`Self::change`] then does not wait.
     pub async fn in_step(&self) -> Result<(), ResponseError> {
-        let is_in_step = |spool: &Spool| {
-            !spool.is_backed_up() && self.appended.get().0 >= spool.last_transactional()
-        };
+        let is_in_step =
+            |spool: &Spool| self.is_free() && self.appended.get().0 >= spool.last_transactional();
         self.until(|| is_in_step(self.peek().spool())).await
     }
 

@@ -1,9 +1,12 @@
 //! Finding records by their time, below the high watermark.
 
 use std::ops::Range;
+use std::sync::Arc;
+
+use tokio::sync::Mutex;
 
 use super::Store;
-use crate::batch::{self, Header};
+use crate::batch::{self, Codec, Damage, Header};
 use crate::model::{Offset, Timestamp};
 use crate::storage::error::{StorageError, Unavailable};
 use crate::storage::log::Log;
@@ -11,6 +14,11 @@ use crate::storage::segment::Segment;
 
 /// A search reads this much at once, but always a whole batch.
 const SEARCH_BYTES: usize = 64 << 10;
+
+thread_local! {
+    /// Held by the search that decompresses, so that a core has memory for one.
+    static DECOMPRESSING: Arc<Mutex<()>> = Arc::default();
+}
 
 /// A greatest timestamp, and the last offset of the first batch that has it.
 pub(super) type Latest = (Timestamp, Offset);
@@ -170,17 +178,43 @@ impl Store {
         let mut offset = offsets.start;
         while offset < offsets.end.min(log.committed_offset()) {
             let (bytes, next) = self.read_bytes(log, offset, SEARCH_BYTES).await?;
-            for stored in batch::split(&bytes) {
-                let found =
-                    stored.and_then(|(_, bytes)| batch::find_by_time(bytes, from, timestamp));
-                let found = found.map_err(|damage| StorageError::damaged(&log.dir, damage));
-                if let Some(found) = Self::readable(log, found)? {
-                    return Ok(Some(found));
-                }
+            let found = self.search_batches(bytes, from, timestamp).await;
+            let found = found.map_err(|damage| StorageError::damaged(&log.dir, damage));
+            if let Some(found) = Self::readable(log, found)? {
+                return Ok(Some(found));
             }
             offset = next;
             self.env.disk.yield_if_due().await;
         }
         Ok(None)
+    }
+
+    /// Decompresses on a helper thread, since a small batch can take long.
+    async fn search_batches(
+        &self,
+        bytes: Vec<u8>,
+        from: Offset,
+        timestamp: Timestamp,
+    ) -> Result<Option<(Offset, Timestamp)>, Damage> {
+        let decompresses = (batch::split(&bytes).flatten()).any(|(header, _)| {
+            header.codec() != Codec::None && header.max_timestamp() >= timestamp
+        });
+        let search = move || {
+            let find = |stored: Result<(Header, &[u8]), Damage>| {
+                (stored.and_then(|(_, batch)| batch::find_by_time(batch, from, timestamp)))
+                    .transpose()
+            };
+            batch::split(&bytes).find_map(find).transpose()
+        };
+        if !decompresses {
+            return search();
+        }
+        let turn = DECOMPRESSING.with(Arc::clone).lock_owned().await;
+        let job = self.offload(move |_, _| {
+            let (found, _turn) = (search(), turn);
+            batch::free_decoders();
+            found
+        });
+        job.await
     }
 }
