@@ -54,6 +54,7 @@ pub use producers::{ProducerState, Producers, StoredBatch};
 pub use recovery::{Recovery, recover};
 pub use salvage::may_be_salvaged;
 pub use segment::RollPolicy;
+pub use segment_file::{CheckedBatch, SegmentReader};
 pub use select::Want;
 pub use store::{AppendPolicy, Durability, Environment, Found, Hold, Limits, Store};
 pub use transactions::{LastMarker, OpenTransaction, Transactions};
