@@ -111,6 +111,7 @@ core_metrics! {
         transaction_memory_bytes: "Bytes that the core's transactional ids take.",
         producer_memory_bytes: "Bytes that the core's partitions hold for their producers.",
         offline_directories: "Data directories that the core no longer uses after a failure.",
+        full_directories: "Data directories in which the core refuses records for lack of space.",
     }
 }
 

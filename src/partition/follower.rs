@@ -47,7 +47,8 @@ impl Partition {
         while !batches.is_empty() {
             let header = batch::verify(batches)?;
             let (batch, rest) = batches.split_at(header.size());
-            let policy = self.settings.get().policy;
+            let mut policy = self.settings.get().policy;
+            policy.is_essential |= header.is_control();
             self.store.admit(&self.log, batch.len(), &policy).await?;
             if !is_wanted() {
                 break;

@@ -90,8 +90,17 @@ impl Partition {
         self.settings.set(settings);
     }
 
+    /// For a copy in another directory, which is not worth a part of the reserve there.
     pub fn append_policy(&self) -> AppendPolicy {
-        self.settings.get().policy
+        AppendPolicy {
+            is_essential: false,
+            ..self.settings.get().policy
+        }
+    }
+
+    /// See [`Store::takes_commits`].
+    pub fn takes_commits(&self) -> bool {
+        self.store.takes_commits()
     }
 
     pub fn log(&self) -> &Rc<Log> {

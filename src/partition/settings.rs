@@ -64,6 +64,7 @@ impl Settings {
                 index_interval: topic.index_interval_bytes,
                 durability,
                 producer_expiry_ms: node.producer_id_expiration_ms,
+                is_essential: is_internal_topic(name),
             },
         }
     }

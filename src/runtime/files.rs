@@ -58,7 +58,7 @@ pub trait File: std::any::Any + Send + Sync {
     fn read_exact_at(&self, buffer: &mut [u8], position: u64) -> io::Result<()>;
     fn write_all_at(&self, bytes: &[u8], position: u64) -> io::Result<()>;
     fn set_size(&self, size: u64) -> io::Result<()>;
-    /// Grows the file to `size`, and reserves its blocks.
+    /// Grows the file to `size`, which is greater, and reserves the new blocks.
     fn allocate(&self, size: u64) -> io::Result<()>;
     fn flush(&self) -> io::Result<()>;
     /// Starts to read `range` into the page cache.
@@ -187,7 +187,9 @@ impl File for fs::File {
     }
 
     fn allocate(&self, size: u64) -> io::Result<()> {
-        Ok(fallocate(self, FallocateFlags::empty(), 0, size)?)
+        // XFS wants free space for the whole range, also for what it has allocated before.
+        let old = File::size(self)?;
+        Ok(fallocate(self, FallocateFlags::empty(), old, size - old)?)
     }
 
     fn flush(&self) -> io::Result<()> {

@@ -58,7 +58,7 @@ impl Directories {
     }
 
     pub fn home(&self) -> Home {
-        Home::new(self.metadata.fs.clone(), &self.metadata.root)
+        Home::new(Arc::new(self.metadata.fs.clone()), &self.metadata.root)
     }
 
     pub fn site(
@@ -115,7 +115,7 @@ impl Directories {
             let is_marked = |id: &PartitionId| {
                 let topic = image.topic_by_id(id.topic).expect("it has partitions");
                 let name = partition_dir_name(&topic.name, id.index);
-                (data.iter()).any(|(dir, _)| may_be_salvaged(&*dir.fs, &dir.root.join(&name)))
+                (data.iter()).any(|(dir, _)| may_be_salvaged(&dir.fs, &dir.root.join(&name)))
             };
             let replicated = image
                 .partitions_on(config.node_id)
@@ -184,7 +184,7 @@ fn recover_one(
         config.cores.len() * config.log_dirs.len(),
     );
     let recovered = recover(&Recovery {
-        fs: &*directory.fs,
+        fs: &directory.fs,
         root: &directory.root,
         dir_name: &dir_name,
         salts: &config.cores.iter().map(salt).collect::<Vec<_>>(),

@@ -113,7 +113,7 @@ impl Shard {
         let start_store = |share: Share| {
             let environment = Environment {
                 root: share.directory.root.clone(),
-                fs: share.directory.fs.clone(),
+                reserve: share.directory.fs.clone(),
                 disk: Rc::new(RingDisk),
                 pool: memory.pool.clone(),
                 metrics: metrics.clone(),
@@ -281,6 +281,8 @@ impl Shard {
                 .filter(|(_, store)| store.check().is_err());
             metrics.offline_directories.set(offline.count() as u64);
             self.memory.publish(metrics);
+            let full = self.stores.iter().filter(|(_, store)| store.is_full());
+            metrics.full_directories.set(full.count() as u64);
             if self.core.0 == 0 {
                 (metrics.quota_accounts).set(self.leases.ledger().accounts() as u64);
                 let (image, held) = (self.image(), self.image().elections());

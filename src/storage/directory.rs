@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Context, StorageError};
 use super::format::Format;
+use super::reserve::Reserve;
 use crate::model::{ClusterId, DirectoryId, NodeId};
 use crate::runtime::{Access, FileSystem, RealFileSystem};
 
@@ -57,7 +58,7 @@ impl Format for Identity {
 /// A directory that this process has locked.
 pub struct DataDirectory {
     pub root: Arc<Path>,
-    pub fs: Arc<dyn FileSystem>,
+    pub fs: Reserve,
     /// That of the process, and that of its writes. A simulated directory has none.
     locks: Option<[File; 2]>,
 }
@@ -65,18 +66,19 @@ pub struct DataDirectory {
 impl DataDirectory {
     /// Creates the directory if need be, locks it, and waits out the last process's writes.
     pub fn lock(path: &Path) -> Result<Self, DirectoryError> {
-        #[cfg(test)]
-        if crate::sim::world::is_running() {
-            return Ok(Self {
-                root: path.into(),
-                fs: Arc::new(crate::sim::world::Host::current().disk_at(path)),
-                locks: None,
-            });
-        }
         let unwritable = |cause| DirectoryError::Unwritable {
             path: path.into(),
             cause,
         };
+        #[cfg(test)]
+        if crate::sim::world::is_running() {
+            let fs = Arc::new(crate::sim::world::Host::current().disk_at(path));
+            return Ok(Self {
+                root: path.into(),
+                fs: Reserve::open(fs, path).map_err(unwritable)?,
+                locks: None,
+            });
+        }
         // A controller writes that file too, for Kafka's tools.
         if path.join("meta.properties").exists() && !path.join(".writes").exists() {
             return Err(DirectoryError::Kafka(path.into()));
@@ -99,8 +101,9 @@ impl DataDirectory {
         }
         let write_lock = open(".writes").map_err(unwritable)?;
         write_lock.lock().map_err(unwritable)?;
+        let fs = RealFileSystem::new(&root.join(".lock")).map_err(unwritable)?;
         Ok(Self {
-            fs: Arc::new(RealFileSystem::new(&root.join(".lock")).map_err(unwritable)?),
+            fs: Reserve::open(Arc::new(fs), &root).map_err(unwritable)?,
             root: root.into(),
             locks: Some([process_lock, write_lock]),
         })
@@ -117,7 +120,7 @@ impl DataDirectory {
 
     /// `None` for a directory that no cluster has used.
     pub fn identity(&self) -> Result<Option<Identity>, StorageError> {
-        let identity = Identity::load(&*self.fs, &self.identity_path())?;
+        let identity = Identity::load(&self.fs, &self.identity_path())?;
         let journals = self.root.join(super::recovery::JOURNAL_COUNT);
         if identity.is_none() && self.fs.open(&journals, Access::Read).is_ok() {
             return Err(StorageError::damaged(
@@ -129,7 +132,7 @@ impl DataDirectory {
     }
 
     pub fn claim(&self, identity: Identity) -> Result<(), StorageError> {
-        identity.save(&*self.fs, &self.identity_path())
+        identity.save(&self.fs, &self.identity_path())
     }
 
     /// The path that clients know it by.

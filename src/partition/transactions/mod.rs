@@ -142,7 +142,8 @@ impl Partition {
 
     /// Returns once the in-sync replicas have the marker.
     pub async fn mark(&self, order: Order, epoch: LeaderEpoch) -> Result<(), TransactionError> {
-        let (policy, now) = (self.settings.get().policy, Timestamp::now());
+        let (mut policy, now) = (self.settings.get().policy, Timestamp::now());
+        policy.is_essential = true;
         let batch = order.marker.to_batch(now);
         let admitted = self.store.admit(&self.log, batch.len(), &policy).await;
         let term = self.accepts(Acks::InSync)?;

@@ -170,13 +170,13 @@ impl Shard {
         host.settle().await.map(|()| result)
     }
 
-    /// Like [`Self::coordinate`], for a request that is refused unless it can be written.
+    /// Like [`Self::coordinate`], for offsets, which are refused unless they can be written.
     pub async fn coordinate_write<T>(
         &self,
         group: &str,
         act: impl FnOnce(&mut Coordinator, World) -> T,
     ) -> Result<T, ResponseError> {
-        self.groups_of(group).await?.check_writable()?;
+        self.groups_of(group).await?.check_commits()?;
         self.coordinate(group, act).await
     }
 

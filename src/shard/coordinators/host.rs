@@ -76,6 +76,12 @@ impl<M: Machine> Host<M> {
         }
     }
 
+    /// Like [`Self::check_writable`], for offsets. They leave the last space to groups' members.
+    pub fn check_commits(&self) -> Result<(), ResponseError> {
+        self.check_writable()?;
+        (self.partition.takes_commits().then_some(())).ok_or(ResponseError::CoordinatorNotAvailable)
+    }
+
     /// Waits while the log is behind. Nothing of the result may be told before [`Self::settle`].
     pub async fn change<T>(&self, act: impl FnOnce(&mut M) -> T) -> Result<T, ResponseError> {
         self.until(|| self.is_free()).await?;

@@ -68,6 +68,12 @@ impl Shard {
                     resume = Some((epoch, partition.log().end_offset()));
                     cut(Stop::StartOver(base), None).await
                 }
+                Outcome::Failed(cause @ CopyError::Unavailable(Unavailable::LowSpace)) => {
+                    // Records that the leader has deleted may be all that it can free.
+                    let start = intake.leaders_start.get().unwrap_or_default();
+                    let deleted = partition.start_at(start).await;
+                    deleted.map_err(CopyError::from).and(Err(cause))
+                }
                 Outcome::Failed(cause) => Err(cause),
             };
             if let Err(CopyError::Unavailable(cause @ Unavailable::Lost)) = mended {
@@ -79,8 +85,9 @@ impl Shard {
             if let Err(cause) = mended
                 && !is_outdated()
             {
-                // A directory that fails is logged once, and one that closes is no news.
-                if !matches!(cause, CopyError::Unavailable(Unavailable::Offline)) {
+                // A directory that fails or fills is logged once, and one that closes is no news.
+                use Unavailable::{LowSpace, Offline};
+                if !matches!(cause, CopyError::Unavailable(Offline | LowSpace)) {
                     let name = self.name_of(partition.id);
                     tracing::warn!("Cannot copy {name} from broker {leader}: {cause}");
                 }
@@ -167,20 +174,22 @@ impl Intake {
 
     pub async fn receive(self: Rc<Self>, marks: Marks, batches: &[u8], now: Timestamp) {
         let is_wanted = || !self.has_ended.get();
-        if let Err(cause) = self.partition.copy(batches, is_wanted, now).await {
-            if let CopyError::Damaged(_) = cause {
-                let end = self.partition.log().end_offset();
-                self.link.say(ToLeader::Damaged(self.id, end));
-            }
-            self.finish(Outcome::Failed(cause));
-        }
-        if is_wanted() {
+        let copied = self.partition.copy(batches, is_wanted, now).await;
+        let has_no_space = matches!(copied, Err(CopyError::Unavailable(Unavailable::LowSpace)));
+        if is_wanted() && (copied.is_ok() || has_no_space) {
             self.partition.take_marks(marks);
             self.leaders_start.set(Some(marks.start));
             if marks.start > self.start.get() {
                 self.news.notify();
             }
-            self.stir();
+        }
+        if let Err(CopyError::Damaged(_)) = copied {
+            let end = self.partition.log().end_offset();
+            self.link.say(ToLeader::Damaged(self.id, end));
+        }
+        match copied {
+            Ok(()) => self.stir(),
+            Err(cause) => self.finish(Outcome::Failed(cause)),
         }
     }
 

@@ -110,7 +110,7 @@ impl Shard {
             enlisted.await[0].map_err(refuse)?;
         }
         host.in_step().await?;
-        host.check_writable()?;
+        host.check_commits()?;
         let written = host.run(self, |all, world| {
             (partition.check_permit(producer, permit)).map(|()| act(all, world))
         });

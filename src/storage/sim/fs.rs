@@ -89,6 +89,12 @@ impl FakeFs {
         self.state().capacity = bytes;
     }
 
+    /// Somebody else takes all that is free.
+    pub fn fill(&self) {
+        let mut state = self.state();
+        state.capacity = state.used(Inode::Dir(0));
+    }
+
     /// Ends the process. What it wrote stays readable, and no more durable than it was.
     pub fn kill(&self) {
         let state = &mut *self.state();
@@ -245,6 +251,9 @@ impl FileSystem for FakeFs {
     fn create_dir(&self, path: &Path) -> io::Result<()> {
         let mut state = self.call()?;
         if state.find(path).is_err() {
+            if state.free() < BLOCK as u64 {
+                return Err(ErrorKind::StorageFull.into());
+            }
             let new = Inode::Dir(state.dirs.len());
             state.link(path, Some(new))?;
             state.dirs.push(Names::default());

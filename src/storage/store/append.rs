@@ -3,11 +3,12 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::space::LOG_OVERHEAD_BYTES;
 use super::{Failed, Store};
 use crate::batch::Header;
 use crate::model::Timestamp;
 use crate::runtime::BLOCK;
-use crate::storage::error::{Context, Unavailable};
+use crate::storage::error::Unavailable;
 use crate::storage::format::{Format, read_partial_block};
 use crate::storage::journal::{Entry, Journal, Seq};
 use crate::storage::layout::{Cursor, LOG, segment_path};
@@ -21,21 +22,14 @@ const MAX_STAGED_BYTES: u64 = 2 << 20;
 /// A log that is held for longer refuses appends: their connections carry other partitions too.
 const MAX_HELD_TICKS: u64 = 1;
 
-/// Free space that appends never take, besides what the journals may still turn into.
-const SPARE_BYTES: u64 = 16 << 20;
-
-/// What a log's directory and small files may take on disk.
-const LOG_OVERHEAD_BYTES: u64 = 32 << 10;
-
-/// Free space is looked at again after this many appended bytes, or the next tick.
-const MAX_ALLOWANCE: u64 = 64 << 20;
-
 #[derive(Clone, Copy, Debug)]
 pub struct AppendPolicy {
     pub roll: RollPolicy,
     pub index_interval: u64,
     pub durability: Durability,
     pub producer_expiry_ms: i64,
+    /// It is still taken on a disk that is too full for producers: consumers need it to go on.
+    pub is_essential: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,8 +58,9 @@ impl Store {
             if log.is_held() && self.ticks.get() > log.held_since.get() + MAX_HELD_TICKS {
                 return Err(Unavailable::Held);
             }
-            if self.allowance.get() < bytes as u64 + LOG_OVERHEAD_BYTES {
-                Box::pin(self.renew_allowance(bytes as u64 + LOG_OVERHEAD_BYTES)).await?;
+            let on_disk = bytes as u64 + LOG_OVERHEAD_BYTES;
+            if !self.allowance.covers(on_disk, policy) {
+                Box::pin(self.ask_for_space(on_disk, policy)).await?;
             } else if !log.is_held() && self.has_room(&log.inner.borrow(), bytes, policy)? {
                 if log.inner.borrow().tail.first().is_some() {
                     return Ok(());
@@ -141,45 +136,6 @@ impl Store {
         Ok(())
     }
 
-    /// What every journal here may need for its checkpoint or its replay.
-    fn reserved_bytes(&self) -> u64 {
-        let logs = self.pins.borrow().len() as u64;
-        self.limits.sharers as u64 * (self.capacity + logs * LOG_OVERHEAD_BYTES) + SPARE_BYTES
-    }
-
-    /// What the stores here may write without another look at the free space.
-    pub(super) fn promised_bytes(&self) -> u64 {
-        let allowances = self.limits.sharers as u64 * MAX_ALLOWANCE;
-        self.reserved_bytes() + self.memory.dirty.get() as u64 + allowances
-    }
-
-    async fn renew_allowance(&self, needed: u64) -> Result<(), Unavailable> {
-        let space = self
-            .offload(|fs, root| fs.space().to("measure", root))
-            .await;
-        let free = self.survive(space)?.free;
-        let sharers = self.limits.sharers as u64;
-        let reserved = self.reserved_bytes();
-        let unreserved = free.saturating_sub(reserved + self.memory.dirty.get() as u64);
-        self.allowance
-            .set((unreserved / sharers).min(needed + MAX_ALLOWANCE));
-        let low = self.allowance.get() < needed;
-        let root = self.env.root.display();
-        match (self.low_space.replace(low), low) {
-            (false, true) => tracing::error!(
-                "The directory {root} refuses records: it has {free} bytes free, and keeps \
-                 {reserved} for checkpoints. Delete topics or records, or add space"
-            ),
-            (true, false) => tracing::info!("The directory {root} takes records again"),
-            _ => {}
-        }
-        if low {
-            Err(Unavailable::LowSpace)
-        } else {
-            Ok(())
-        }
-    }
-
     /// Appends an admitted batch, whose base offset is the log's end or, where a leader has
     /// compacted it, lies past that. A batch that begins before an empty log needs
     /// [`Self::restart_at`] first.
@@ -194,7 +150,7 @@ impl Store {
         let (size, parts) = (header.size(), [&header.as_bytes()[..], body]);
         inner.state.index_interval = policy.index_interval;
         inner.last_append_tick = self.ticks.get();
-        self.allowance.set(self.allowance.get() - size as u64);
+        self.allowance.spend(size as u64);
         if !inner.open {
             inner
                 .state
@@ -275,8 +231,7 @@ impl Store {
     fn open_generation(&self, log: &Rc<Log>, inner: &mut Inner) {
         inner.generation.0 += 1;
         (inner.journaled, inner.gaps) = (true, false);
-        self.allowance
-            .set(self.allowance.get() - LOG_OVERHEAD_BYTES);
+        self.allowance.spend(LOG_OVERHEAD_BYTES);
         let from = inner.state.end().cursor.block_start();
         let seq = self.carry(log, inner, from).expect("admitted");
         (inner.began, inner.open) = (seq, true);

@@ -15,6 +15,7 @@ mod read;
 mod retention;
 mod search;
 mod segments;
+mod space;
 mod upkeep;
 
 use std::cell::{Cell, RefCell};
@@ -35,6 +36,7 @@ use super::cold::Window;
 use super::error::{Result, StorageError, Unavailable};
 use super::journal::{Journal, JournalFile, Seq};
 use super::log::{Inner, Log};
+use super::reserve::Reserve;
 use super::tail::TailMemory;
 use crate::metrics::CoreMetrics;
 use crate::model::PartitionId;
@@ -44,7 +46,8 @@ use crate::runtime::{Disk, FileSystem, Meter, Pool, Signal};
 #[derive(Clone)]
 pub struct Environment {
     pub root: Arc<Path>,
-    pub fs: Arc<dyn FileSystem>,
+    /// The file system of `root`.
+    pub reserve: Reserve,
     pub disk: Rc<dyn Disk>,
     pub pool: Pool,
     pub metrics: Arc<CoreMetrics>,
@@ -90,6 +93,7 @@ pub struct Store {
     journal: RefCell<Journal>,
     journal_file: RefCell<JournalFile>,
     capacity: u64,
+    salt: u64,
     /// See [`Superblock::prepared`](super::journal::Superblock::prepared).
     prepared: Cell<u64>,
     awaiting: RefCell<commit::Awaiting>,
@@ -103,9 +107,7 @@ pub struct Store {
     windows: RefCell<BTreeMap<read::WindowKey, Window>>,
     excerpts: RefCell<VecDeque<aborts::Excerpt>>,
     segment_writes: tokio::sync::Semaphore,
-    /// The bytes that may be appended before free space is looked at again.
-    allowance: Cell<u64>,
-    low_space: Cell<bool>,
+    allowance: space::Allowance,
     /// The period of the shortest running `flush.ms` timer.
     flush_timer: Cell<Option<Duration>>,
     last_commit: Cell<Option<Instant>>,
@@ -155,6 +157,7 @@ impl Store {
             journal_file: RefCell::new(journal),
             capacity: superblock.capacity,
             prepared: Cell::new(superblock.prepared),
+            salt,
             env,
             limits,
             awaiting: RefCell::default(),
@@ -165,8 +168,7 @@ impl Store {
             windows: RefCell::default(),
             excerpts: RefCell::default(),
             segment_writes: tokio::sync::Semaphore::new(segments::WRITES_IN_FLIGHT),
-            allowance: Cell::new(0),
-            low_space: Cell::new(false),
+            allowance: space::Allowance::default(),
             flush_timer: Cell::new(None),
             last_commit: Cell::new(None),
             under_way: RefCell::default(),
@@ -291,9 +293,9 @@ impl Store {
         &self,
         job: impl FnOnce(&dyn FileSystem, &Path) -> T + Send + 'static,
     ) -> T {
-        let (fs, root) = (self.env.fs.clone(), self.env.root.clone());
+        let (fs, root) = (self.env.reserve.clone(), self.env.root.clone());
         let (sender, outcome) = mpsc::sync_channel(1);
-        let job = move || drop(sender.send(job(&*fs, &root)));
+        let job = move || drop(sender.send(job(&fs, &root)));
         self.env.disk.offload(Box::new(job)).await;
         outcome.try_recv().expect("the job ran")
     }

@@ -56,6 +56,7 @@ impl Store {
         // with which the generation began must be there.
         let began = log.inner.borrow().began;
         self.durable_before(began + 1).await?;
+        let mut refusals = 0;
         loop {
             let (from, to, next, blocks) = {
                 let Inner {
@@ -84,13 +85,13 @@ impl Store {
                 let bytes: usize = blocks.iter().map(|block| block.len()).sum();
                 self.env.metrics.segment_bytes.add(bytes as u64);
                 let file = self.open_segment(log, from).await?;
-                let written = self
-                    .env
-                    .disk
-                    .write(file, from.position, blocks, flush)
-                    .await;
-                if written.is_err() {
-                    self.survive(written.to("write", &segment_path(&log.dir, from.segment, LOG)))?;
+                let write = (self.env.disk).write(file.clone(), from.position, blocks, flush);
+                if let Err(cause) = write.await {
+                    let file = (file, segment_path(&log.dir, from.segment, LOG));
+                    let place = (from.position, bytes as u64);
+                    Box::pin(self.outlast_refusal(file, place, cause, refusals)).await?;
+                    refusals += 1;
+                    continue;
                 }
                 self.alive()?;
             }

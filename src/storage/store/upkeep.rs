@@ -47,11 +47,11 @@ impl Store {
             self.env.disk.sleep(TICK).await;
             self.check().or(Err(Failed))?;
             self.ticks.set(self.ticks.get() + 1);
-            self.allowance.set(0);
             self.journal.borrow_mut().stage_witness();
             self.flush_everything();
             self.staged.notify();
             self.work.notify();
+            self.review_space().await?;
             self.drop_old_windows().await;
             if self.memory.cached.get() > 0 {
                 for log in self.pinned_before(Seq::MAX, usize::MAX) {

@@ -6,7 +6,7 @@ use super::for_seeds;
 use super::load::Load;
 use super::node::{NoStart, Node, POLICY};
 use crate::runtime::BLOCK;
-use crate::storage::{StorageError, Unavailable};
+use crate::storage::{AppendPolicy, StorageError, Unavailable};
 
 const ONE_EACH: Load = Load {
     producers: 1,
@@ -20,7 +20,7 @@ fn rule_8_low_space_refuses_records_while_reads_recovery_and_deletion_go_on() {
         let mut node = Node::with(seed, 3, POLICY);
         node.cores = 2;
         node.start();
-        node.fs.set_capacity(20 << 20);
+        node.fs.set_capacity(5 << 20);
         let endless = Load {
             batches: usize::MAX,
             ..Load::MIXED
@@ -41,7 +41,75 @@ fn rule_8_low_space_refuses_records_while_reads_recovery_and_deletion_go_on() {
 }
 
 #[test]
-fn a_disk_that_others_fill_takes_the_directory_offline_and_loses_nothing() {
+fn rule_8_a_disk_that_others_fill_under_load_refuses_records_and_stays_online() {
+    for_seeds(10, |seed| {
+        let mut node = Node::with(seed, 3, POLICY);
+        (node.cores, node.limits.direct_bytes) = (2, 16 << 10);
+        node.start();
+        let (fs, sleep) = (node.fs.clone(), Duration::from_millis(node.rng.u64(5..50)));
+        let sleep = node.executor.sleep(sleep);
+        node.executor.spawn(async move {
+            sleep.await;
+            fs.fill();
+        });
+        let endless = Load {
+            batches: usize::MAX,
+            ..Load::MIXED
+        };
+        let refusals = node.run(node.traffic(&endless)).unwrap();
+        assert_eq!(refusals, [Unavailable::LowSpace; 9]);
+
+        match seed % 3 {
+            0 => node.kill(),
+            1 => node.lose_power(),
+            _ => node.close(),
+        }
+        node.fs.fill();
+        node.start();
+        assert_eq!(node.produce(0, 100), Err(Unavailable::LowSpace));
+        node.delete(2).unwrap();
+        node.fs.set_capacity(u64::MAX);
+        assert_eq!(node.produce(0, 100), Ok(()));
+    });
+}
+
+#[test]
+fn rule_8_coordinators_go_on_into_the_reserve_and_leave_enough_for_a_replay() {
+    let mut node = Node::with(0, 1, POLICY);
+    let essential = AppendPolicy {
+        is_essential: true,
+        ..POLICY
+    };
+    node.create("offsets-0".into(), essential);
+    node.limits.sharers = 1;
+    node.start();
+    node.wait(2);
+    node.fs.fill();
+    node.wait(2);
+    assert_eq!(node.produce(0, 100), Err(Unavailable::LowSpace));
+    let mut commits = 0;
+    while node.stores[0].takes_commits() {
+        node.produce(1, 1000).unwrap();
+        commits += 1;
+    }
+    assert!(commits > 200, "{commits}");
+    node.produce(1, 1000).unwrap();
+    let refusal = std::iter::repeat_with(|| node.produce(1, 1000)).find_map(Result::err);
+    assert_eq!(refusal, Some(Unavailable::LowSpace));
+    node.kill();
+    node.fs.fill();
+    node.start();
+
+    // Nobody has to ask.
+    node.wait(2);
+    assert!(node.stores[0].is_full());
+    node.fs.set_capacity(u64::MAX);
+    node.wait(2);
+    assert!(node.stores[0].takes_commits() && !node.stores[0].is_full());
+}
+
+#[test]
+fn a_disk_on_which_others_take_the_reserve_too_goes_offline_and_loses_nothing() {
     for_seeds(3, |seed| {
         let mut node = Node::with(seed, 2, POLICY);
         node.start();

@@ -15,9 +15,10 @@ use super::load::Client;
 use crate::metrics::CoreMetrics;
 use crate::model::{Offset, PartitionId, Timestamp, TopicId};
 use crate::runtime::Pool;
+use crate::storage::error::Context;
 use crate::storage::sim::{Executor, FakeDisk, FakeFs, Fault};
 use crate::storage::{
-    AppendPolicy, Durability, Environment, Limits, Recovery, RollPolicy, StorageError, Store,
+    AppendPolicy, Durability, Environment, Limits, Recovery, Reserve, RollPolicy, StorageError, Store,
     Unavailable, recover,
 };
 
@@ -33,6 +34,7 @@ pub const POLICY: AppendPolicy = AppendPolicy {
     index_interval: 1000,
     durability: Durability::Flush,
     producer_expiry_ms: i64::MAX,
+    is_essential: false,
 };
 
 pub fn write_behind(flush_ms: u64, flush_records: u64) -> AppendPolicy {
@@ -232,8 +234,10 @@ impl Node {
             let partition = self.partitions.iter().find(|partition| partition.id == id);
             partition.map(|partition| partition.name.clone())
         };
+        let reserve = Reserve::open(Arc::new(self.fs.clone()), &path(""));
+        let reserve = reserve.to("open", &path("")).map_err(NoStart::Recovery)?;
         let journals = recover(&Recovery {
-            fs: &self.fs,
+            fs: &reserve,
             root: &path(""),
             dir_name: &dir_name,
             salts: &salts,
@@ -243,7 +247,7 @@ impl Node {
         });
         let env = Environment {
             root: path("").into(),
-            fs: Arc::new(self.fs.clone()),
+            reserve,
             disk: Rc::new(FakeDisk(self.executor.clone())),
             pool: POOL.with(Pool::clone),
             metrics: self.metrics.clone(),
