@@ -121,6 +121,9 @@ pub struct Config {
     pub log_retention_check_interval_ms: u64,
     pub log_cleaner_enable: bool,
     pub limits: LimitConfig,
+    /// For the whole node. At 0 nothing is scrubbed.
+    pub log_scrub_bytes_per_second: u64,
+    pub log_scrub_interval_ms: u64,
     pub groups: CoordinatorConfig,
     pub transactions: TransactionConfig,
     /// `None` without an authorizer.
@@ -201,6 +204,8 @@ impl Config {
             log_retention_check_interval_ms: values.get("log.retention.check.interval.ms"),
             log_cleaner_enable: values.get("log.cleaner.enable"),
             limits: LimitConfig::new(&values),
+            log_scrub_bytes_per_second: values.get("log.scrub.bytes.per.second"),
+            log_scrub_interval_ms: values.get("log.scrub.interval.ms"),
             groups,
             transactions: TransactionConfig::new(&values),
             acl: AclConfig::new(&mut values)?,

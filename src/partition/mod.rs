@@ -98,9 +98,8 @@ impl Partition {
         }
     }
 
-    /// See [`Store::takes_commits`].
-    pub fn takes_commits(&self) -> bool {
-        self.store.takes_commits()
+    pub fn store(&self) -> &Rc<Store> {
+        &self.store
     }
 
     pub fn log(&self) -> &Rc<Log> {

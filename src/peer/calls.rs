@@ -1,4 +1,4 @@
-//! What coordinators and partitions' leaders ask of each other.
+//! What coordinators and partitions' replicas ask of each other.
 //!
 //! Between nodes a frame is a call with its number, or that number with the call's [`Codes`].
 //! Answers come in any order. A new shape is a new variant at the end.
@@ -21,6 +21,9 @@ pub enum Call {
     Mark(Mark),
     /// The answer has a negative offset for each that the broker does not lead.
     HighWatermarks(Vec<PartitionId>),
+    /// A damaged replica asks another for about this many bytes from an offset on. Those that are
+    /// committed and whole follow the answer, which has no codes.
+    Batches(PartitionId, Offset, u32),
 }
 
 /// A leader asks whether partitions are in a producer's transaction.
@@ -59,6 +62,7 @@ impl Call {
             Self::Enlist(enlist) => enlist.partitions.len(),
             Self::Mark(mark) => mark.partitions.len(),
             Self::HighWatermarks(partitions) => partitions.len(),
+            Self::Batches(..) => 0,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The two tasks that go over a core's partitions, for retention and for compaction.
+//! The tasks that go over a core's partitions, for retention, for compaction and to scrub them.
 //!
 //! A partition that is not open has its outline read once, and is opened only when that shows work.
 
@@ -16,6 +16,9 @@ use crate::storage::{KeyMemory, Outline, partition_dir_name};
 /// The first check of retention comes no later than this, as in Kafka.
 const FIRST_CHECK: Duration = Duration::from_secs(30);
 
+/// The first scrub begins no later than this, when readers and followers have caught up.
+const FIRST_SCRUB: Duration = Duration::from_secs(600);
+
 /// The cleaner pauses at least this long, and sees a change of its backoff within ten of these.
 const LEAST_BACKOFF: Duration = Duration::from_millis(50);
 
@@ -26,11 +29,12 @@ const LEAST_KEY_BYTES: usize = 64 << 10;
 enum Chore {
     Retention,
     Compaction,
+    Scrub,
 }
 
 impl Chore {
     fn concerns(self, topic: &TopicConfig) -> bool {
-        matches!(self, Self::Retention) || topic.cleanup_policy.compact
+        !matches!(self, Self::Compaction) || topic.cleanup_policy.compact
     }
 
     fn is_due(self, topic: &TopicConfig, outline: &Outline) -> bool {
@@ -39,16 +43,36 @@ impl Chore {
             Self::Retention => outline.needs_retention(&retention_policy(topic), now),
             Self::Compaction => compaction_policy(topic)
                 .is_some_and(|policy| outline.needs_compaction(&policy, now)),
+            Self::Scrub => outline.has_finished_segments(),
+        }
+    }
+
+    /// Where a round over `count` things begins. A scrub may take longer than the process lives.
+    fn first_of(self, count: usize) -> usize {
+        match self {
+            Self::Scrub => fastrand::usize(..count.max(1)),
+            _ => 0,
         }
     }
 }
 
 impl Shard {
     pub(super) async fn check_retention(self: Rc<Self>) {
-        let interval = Duration::from_millis(self.config.log_retention_check_interval_ms);
-        sleep(interval.min(FIRST_CHECK)).await;
+        let interval_ms = self.config.log_retention_check_interval_ms;
+        self.repeat(Chore::Retention, FIRST_CHECK, interval_ms)
+            .await;
+    }
+
+    pub(super) async fn run_scrub(self: Rc<Self>) {
+        let interval_ms = self.config.log_scrub_interval_ms;
+        self.repeat(Chore::Scrub, FIRST_SCRUB, interval_ms).await;
+    }
+
+    async fn repeat(&self, chore: Chore, first: Duration, interval_ms: u64) {
+        let interval = Duration::from_millis(interval_ms);
+        sleep(interval.min(first)).await;
         loop {
-            self.go_round(Chore::Retention).await;
+            self.go_round(chore).await;
             // An instant cannot be as far away as the setting allows.
             sleep(interval.min(Duration::from_secs(u32::MAX.into()))).await;
         }
@@ -71,13 +95,19 @@ impl Shard {
 
     async fn go_round(&self, chore: Chore) {
         self.catch_up();
-        let topics: Vec<TopicId> = self.image().topics().map(|topic| topic.id).collect();
+        let mut topics: Vec<TopicId> = self.image().topics().map(|topic| topic.id).collect();
+        let first = chore.first_of(topics.len());
+        topics.rotate_left(first);
         for id in topics {
             yield_if_due().await;
             let Some(metadata) = self.image().topic_by_id(id).cloned() else {
                 continue;
             };
-            for (id, partition) in metadata.partitions_with_ids() {
+            let (all, first) = (
+                || metadata.partitions_with_ids(),
+                chore.first_of(metadata.partitions.len()),
+            );
+            for (id, partition) in all().skip(first).chain(all().take(first)) {
                 let replica = partition.replica_on(self.config.node_id);
                 if replica.is_none_or(|replica| replica.core != self.core) {
                     continue;
@@ -93,7 +123,11 @@ impl Shard {
                         Chore::Compaction => {
                             partition.compact(self.key_memory(), Timestamp::now()).await
                         }
+                        Chore::Scrub => self.scrub(&partition).await,
                     };
+                    if let Some(offset) = partition.log().take_suspect() {
+                        self.suspect(&partition, offset);
+                    }
                 }
                 yield_if_due().await;
             }

@@ -19,6 +19,7 @@ pub struct Commons {
     pub(super) leader_throttle: Arc<Throttle>,
     pub(super) follower_throttle: Arc<Throttle>,
     pub(super) move_throttle: Arc<Throttle>,
+    pub(super) scrub_throttle: Arc<Throttle>,
     claimed: watch::Sender<BTreeSet<Place>>,
 }
 
@@ -37,6 +38,7 @@ impl Commons {
             leader_throttle: Arc::default(),
             follower_throttle: Arc::default(),
             move_throttle: Arc::default(),
+            scrub_throttle: Arc::default(),
             claimed: watch::Sender::default(),
         }
     }

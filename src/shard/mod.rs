@@ -3,6 +3,7 @@
 mod cleaning;
 mod commons;
 mod coordinators;
+mod healing;
 mod memory;
 mod moves;
 mod removal;
@@ -77,6 +78,7 @@ pub struct Shard {
     /// For opening and closing logs.
     loads: Semaphore,
     moves: moves::Moves,
+    healing: healing::Healing,
     images: RefCell<watch::Receiver<Arc<Image>>>,
     image: RefCell<Arc<Image>>,
     live: RefCell<LiveConfig>,
@@ -146,6 +148,7 @@ impl Shard {
             links: replication::Links::default(),
             loads: Semaphore::new(replicas::LOADS_AT_ONCE),
             moves: moves::Moves::default(),
+            healing: healing::Healing::default(),
             coordinators: Coordinators::new(&config),
             transactions: transactions::Transactions::default(),
             live: RefCell::new(image.live_config(&config)),
@@ -174,6 +177,9 @@ impl Shard {
         runtime::spawn(shard.clone().check_retention());
         if shard.config.log_cleaner_enable {
             runtime::spawn(shard.clone().run_cleaner());
+        }
+        if shard.config.log_scrub_bytes_per_second > 0 {
+            runtime::spawn(shard.clone().run_scrub());
         }
         shard.start_coordinators();
         shard.start_transactions();

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::batch::Header;
 use crate::model::{LeaderEpoch, Offset};
 
 /// The epochs that have batches, with their first offsets; both rise.
@@ -40,6 +41,11 @@ impl Epochs {
     pub fn at(&self, offset: Offset) -> Option<LeaderEpoch> {
         let after = self.0.partition_point(|&(_, start)| start <= offset);
         Some(self.0[after.checked_sub(1)?].0)
+    }
+
+    /// Whether the batch has the epoch of its offsets, as far as that is known.
+    pub fn agree_with(&self, batch: &Header) -> bool {
+        (self.at(batch.last_offset())).is_none_or(|epoch| epoch == batch.leader_epoch())
     }
 
     /// The latest epoch up to `epoch`, and the offset at which the one after `epoch` begins.

@@ -3,6 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::layout::parse_segment_name;
+use crate::model::Offset;
+
 #[derive(Debug, thiserror::Error)]
 pub enum StorageError {
     #[error("cannot {action} {}: {cause}", path.display())]
@@ -26,6 +29,13 @@ impl StorageError {
             path: path.into(),
             reason: reason.to_string(),
         }
+    }
+
+    /// The base offset of the segment whose file this is about, if it is one.
+    pub(super) fn segment(&self) -> Option<Offset> {
+        let (Self::Io { path, .. } | Self::Damaged { path, .. } | Self::Version { path, .. }) =
+            self;
+        Some(parse_segment_name(path.file_name()?.to_str()?)?.0)
     }
 }
 

@@ -95,6 +95,8 @@ pub(super) struct Inner {
     /// No crash takes the first dirty offset below this.
     pub durable_clean: Offset,
     pub cleaner_rests_until: Timestamp,
+    /// The segment in which the cleaner has met damage.
+    pub suspect: Option<Offset>,
 }
 
 /// Stands for an append that may not be acknowledged yet.
@@ -161,6 +163,7 @@ impl Log {
                 durable_start: Offset(0),
                 durable_clean,
                 cleaner_rests_until: Timestamp::NONE,
+                suspect: None,
             }),
             files: Arc::default(),
             cleaning: tokio::sync::Mutex::default(),
@@ -191,6 +194,17 @@ impl Log {
     /// Compaction has durably passed all before this offset.
     pub fn cleaned_offset(&self) -> Offset {
         self.inner.borrow().durable_clean
+    }
+
+    /// The base offset of the segment that holds `offset`, or else of the first.
+    pub fn segment_at(&self, offset: Offset) -> Offset {
+        let state = &self.inner.borrow().state;
+        state.segments[state.segment_of(offset.max(state.segments[0].base))].base
+    }
+
+    /// An offset of the segment in which compaction has met damage since the last call.
+    pub fn take_suspect(&self) -> Option<Offset> {
+        self.inner.borrow_mut().suspect.take()
     }
 
     pub fn outline(&self) -> Outline {

@@ -80,6 +80,10 @@ impl Outline {
         }
     }
 
+    pub fn has_finished_segments(&self) -> bool {
+        self.ready > 0
+    }
+
     pub fn needs_retention(&self, policy: &RetentionPolicy, now: Timestamp) -> bool {
         self.expired(policy, now) > 0
     }

@@ -9,6 +9,7 @@ use super::format::Format;
 use super::layout::{Cursor, LOG, Point, parse_segment_name, segment_path};
 use super::leftovers::{Leftovers, remove_segment};
 use super::outline::Outline;
+use super::patch::{PATCH_FILE, Patch};
 use super::retrace::retrace;
 use super::segment::Segment;
 use super::segment_file::Scan;
@@ -122,6 +123,9 @@ fn load_whole(
         .map_err(|reason| StorageError::damaged(dir, reason))?;
     let leftovers = Leftovers::among(&names, &state);
     leftovers.finish_swaps(fs, dir)?;
+    if has_patch(&names) {
+        Patch::finish(fs, dir, &state)?;
+    }
     let unknown = last_file.filter(|&base| base > state.active().base);
     if let Some(base) = unknown {
         let path = segment_path(dir, base, LOG);
@@ -171,8 +175,14 @@ pub(super) fn outline(fs: &dyn FileSystem, dir: &Path, id: PartitionId) -> Optio
         return Some(Outline::default());
     }
     let state = StateFile::read(fs, dir, id).ok()??.state.ok()?;
-    let tidy = state.cutting.is_none() && Leftovers::among(&names, &state).is_empty();
+    let tidy = state.cutting.is_none()
+        && Leftovers::among(&names, &state).is_empty()
+        && !has_patch(&names);
     tidy.then(|| Outline::new(&state, state.active().base, Offset::MAX))
+}
+
+fn has_patch(names: &[String]) -> bool {
+    names.iter().any(|name| name == PATCH_FILE)
 }
 
 fn size_of_file(fs: &dyn FileSystem, path: &Path) -> Result<u64> {

@@ -3,7 +3,7 @@
 use super::DataDirectory;
 use super::error::{Context, StorageError};
 use super::layout::{LOG, parse_segment_name};
-use crate::runtime::Access;
+use crate::runtime::{Access, FileSystem};
 
 impl DataDirectory {
     /// The bytes of the batches in the settled log `name`. Blocks.

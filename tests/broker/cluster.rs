@@ -1,5 +1,6 @@
 //! Clusters of real processes.
 
+mod healing;
 mod moves;
 mod operation;
 mod replication;

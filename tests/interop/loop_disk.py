@@ -1,9 +1,11 @@
-"""An XFS file system on a loop device, whose power a test can cut. Needs root.
+"""File systems on loop devices, which a test can fill or cut the power of. Needs root.
 
 A loop device keeps its writes in its backing file's dirty pages until it is told to flush, as a
 disk does in its cache. So the backing file lies on a second XFS, and a cut shuts down both.
 """
 
+import errno
+import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,6 +16,10 @@ from tests.harness.protocol import wait_for
 
 _IMAGE_BYTES = 2 << 30
 _OUTER_IMAGE_BYTES = 3 << 30
+# The least that mkfs.xfs takes.
+_SMALL_IMAGE_BYTES = 300 << 20
+# Without blocks that only root may use, the broker meets what an ordinary user's does.
+_MKFS = {"xfs": ("mkfs.xfs", "-q"), "ext4": ("mkfs.ext4", "-q", "-b", "4096", "-m", "0")}
 
 
 @dataclass(frozen=True)
@@ -54,18 +60,46 @@ def loop_disk(directory: Path) -> Iterator[LoopDisk]:
         outer_image.unlink(missing_ok=True)
 
 
-def _format(image: Path, size: int) -> None:
+@contextmanager
+def small_disk(directory: Path, kind: str) -> Iterator[Path]:
+    """The mount point of an `xfs` or `ext4`, backed by a sparse file in `directory`."""
+    image, mount_point = directory / "small.img", directory / "small"
+    mount_point.mkdir()
+    try:
+        _format(image, _SMALL_IMAGE_BYTES, kind)
+        with _mounted(image, mount_point, kind):
+            yield mount_point
+    finally:
+        image.unlink(missing_ok=True)
+
+
+def fill(mount_point: Path) -> None:
+    """Grows a file until the file system refuses one more byte."""
+    # On a plain directory this would fill the file system that holds it.
+    if not mount_point.is_mount():
+        raise RuntimeError(f"{mount_point} is not mounted")
+    with (mount_point / "filler").open("ab", buffering=0) as file:
+        for step in (1 << 20, 1 << 12, 1):
+            try:
+                while True:
+                    os.posix_fallocate(file.fileno(), os.fstat(file.fileno()).st_size, step)
+            except OSError as error:
+                if error.errno != errno.ENOSPC:
+                    raise
+
+
+def _format(image: Path, size: int, kind: str = "xfs") -> None:
     with image.open("xb") as file:
         file.truncate(size)
-    _run("mkfs.xfs", "-q", image)
+    _run(*_MKFS[kind], image)
 
 
 @contextmanager
-def _mounted(image: Path, mount_point: Path) -> Iterator[None]:
+def _mounted(image: Path, mount_point: Path, kind: str = "xfs") -> Iterator[None]:
     with ExitStack() as undo:
         device = _run("losetup", "--find", "--show", image).strip()
         undo.callback(_run, "losetup", "--detach", device)
-        _run("mount", "-t", "xfs", device, mount_point)
+        _run("mount", "-t", kind, device, mount_point)
         undo.callback(_unmount, mount_point)
         yield
 

@@ -10,6 +10,7 @@ mod limits;
 mod node;
 mod reference;
 mod replication;
+mod scrub;
 mod tls;
 mod topic;
 mod transactions;
@@ -202,6 +203,7 @@ pub(super) fn node_rows() -> impl Iterator<Item = &'static Setting> {
     (node::NODE.iter().chain(replication::REPLICATION))
         .chain(acl::ACL)
         .chain(limits::LIMITS)
+        .chain(scrub::SCRUB)
         .chain(coordinator::COORDINATOR)
         .chain(transactions::TRANSACTIONS)
         .chain(tls::TLS)

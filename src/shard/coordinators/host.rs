@@ -79,7 +79,10 @@ impl<M: Machine> Host<M> {
     /// Like [`Self::check_writable`], for offsets. They leave the last space to groups' members.
     pub fn check_commits(&self) -> Result<(), ResponseError> {
         self.check_writable()?;
-        (self.partition.takes_commits().then_some(())).ok_or(ResponseError::CoordinatorNotAvailable)
+        let has_space = self.partition.store().takes_commits();
+        has_space
+            .then_some(())
+            .ok_or(ResponseError::CoordinatorNotAvailable)
     }
 
     /// Waits while the log is behind. Nothing of the result may be told before [`Self::settle`].

@@ -182,13 +182,13 @@ impl Outflow {
         0
     }
 
-    /// Ends the stream, and looks at the batch that it could not pass. No follower can be rebuilt
-    /// from a damaged log, so it gives way to a replica that is in sync.
+    /// Ends the stream, and looks at the batch that it could not pass. No follower gets past a
+    /// damaged one before it is healed.
     pub fn suspect(&self, offset: Offset) {
         self.stop(Stop::NotNow);
         let (shard, partition) = (self.outlet.shard.clone(), self.partition.clone());
         runtime::spawn(async move {
-            let (term, log) = (partition.term(), partition.log());
+            let log = partition.log();
             for pause in [Duration::ZERO, SECOND_TRY_AFTER] {
                 runtime::sleep(pause).await;
                 let is_stored = (log.start_offset()..log.committed_offset()).contains(&offset);
@@ -196,12 +196,7 @@ impl Outflow {
                     return;
                 }
             }
-            let has_heir = partition.metadata().in_sync.len() > 1;
-            if term.is_some() && partition.term() == term && has_heir {
-                let name = shard.name_of(partition.id);
-                tracing::error!("Partition {name} is damaged at offset {offset}, and gives way");
-                partition.condemn();
-            }
+            shard.suspect(&partition, offset);
         });
     }
 

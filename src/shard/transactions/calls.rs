@@ -16,6 +16,9 @@ use crate::shard::Shard;
 /// What each partition of a call gets that was not answered in time.
 const UNANSWERED: ResponseError = ResponseError::NetworkException;
 
+/// With the batches, if any were asked for.
+pub(super) type Answer = (Codes, Vec<u8>);
+
 type Letter = (Call, oneshot::Sender<Codes>);
 
 /// One for each core. A connection or a transaction has one call under way to a core, so those
@@ -55,7 +58,7 @@ impl Shard {
     pub(in crate::shard) async fn ask(&self, to: BrokerId, call: Call) -> Option<Codes> {
         let count = call.partition_count();
         let codes = match to.split() {
-            _ if to == self.broker_id() => Some(self.answer(call).await),
+            _ if to == self.broker_id() => Some(self.answer(call).await.0),
             Some((node, core)) if node == self.config.node_id => {
                 let (sender, codes) = oneshot::channel();
                 if let Some(mailbox) = self.commons.mailboxes.senders.get(usize::from(core.0)) {
@@ -66,23 +69,28 @@ impl Shard {
                 }
                 codes.await.ok()
             }
-            _ => self.call_node(to, &call).await,
+            _ => self.call_node(to, &call).await.map(|answer| answer.0),
         };
         codes.filter(|codes| codes.len() == count)
     }
 
     /// It gives up after `broker.session.timeout.ms`, by when a leader that is stuck has a successor.
-    pub(super) async fn answer(&self, call: Call) -> Codes {
+    pub(super) async fn answer(&self, call: Call) -> Answer {
         self.catch_up();
         let work = async {
-            match call {
+            let codes = match call {
                 Call::Enlist(enlist) => self.answer_enlist(enlist).await,
                 Call::Mark(mark) => self.answer_mark(mark).await,
                 Call::HighWatermarks(ids) => self.answer_high_watermarks(ids).await,
-            }
+                Call::Batches(id, offset, max_bytes) => {
+                    let batches = self.answer_batches(id, offset, max_bytes).await;
+                    return (Codes::new(), batches.unwrap_or_default());
+                }
+            };
+            (codes, Vec::new())
         };
-        let codes = runtime::timeout(self.config.broker_session_timeout, work).await;
-        codes.unwrap_or_default()
+        let answer = runtime::timeout(self.config.broker_session_timeout, work).await;
+        answer.unwrap_or_default()
     }
 
     pub(super) async fn answer_other_cores(self: Rc<Self>) {
@@ -92,7 +100,7 @@ impl Shard {
         while let Some((call, reply)) = letters.recv().await {
             let shard = self.clone();
             // Its caller may have left.
-            runtime::spawn(async move { drop(reply.send(shard.answer(call).await)) });
+            runtime::spawn(async move { drop(reply.send(shard.answer(call).await.0)) });
             runtime::yield_if_due().await;
         }
     }

@@ -11,6 +11,7 @@ use futures_lite::future::or;
 use serde::Serialize;
 use tokio::sync::oneshot;
 
+use super::calls::Answer;
 use crate::model::BrokerId;
 use crate::peer::{self, Call, Codes, ToFollower};
 use crate::runtime::{self, Frames, Signal, Socket};
@@ -21,8 +22,8 @@ use crate::shard::{Broken, Shard};
 const MAX_CALLS: usize = 4096;
 const MAX_UNSENT_BYTES: usize = 1 << 20;
 
-/// A transaction's partitions fit in this.
-const MAX_FRAME_BYTES: usize = 4 << 20;
+/// An answer may have a batch, which is as large as the other node's settings allow.
+const MAX_FRAME_BYTES: usize = i32::MAX as usize;
 
 pub(super) type Lines = RefCell<BTreeMap<BrokerId, Rc<Line>>>;
 
@@ -32,7 +33,7 @@ pub(super) struct Line {
     /// How many calls there have been, and how many answers.
     serial: Cell<u64>,
     answers: Cell<u64>,
-    waiting: RefCell<BTreeMap<u64, oneshot::Sender<Codes>>>,
+    waiting: RefCell<BTreeMap<u64, oneshot::Sender<Answer>>>,
     is_silent: Cell<bool>,
 }
 
@@ -43,8 +44,10 @@ struct Outbox {
 }
 
 impl Outbox {
-    fn say(&self, message: &impl Serialize) {
-        peer::encode(&mut self.bytes.borrow_mut(), message, 0);
+    fn say(&self, message: &impl Serialize, batches: &[u8]) {
+        let bytes = &mut *self.bytes.borrow_mut();
+        peer::encode(bytes, message, batches.len());
+        bytes.extend_from_slice(batches);
         self.changed.notify();
     }
 
@@ -60,12 +63,12 @@ impl Outbox {
 }
 
 impl Shard {
-    pub(super) async fn call_node(&self, to: BrokerId, call: &Call) -> Option<Codes> {
+    pub(in crate::shard) async fn call_node(&self, to: BrokerId, call: &Call) -> Option<Answer> {
         let line = self.line_to(to)?;
         let number = line.serial.replace(line.serial.get() + 1);
         let (answers, (sender, codes)) = (line.answers.get(), oneshot::channel());
         line.waiting.borrow_mut().insert(number, sender);
-        line.out.say(&(number, call));
+        line.out.say(&(number, call), &[]);
         // The other end gives up sooner, and says so.
         let limit = self.config.broker_session_timeout * 5 / 4;
         let Some(codes) = runtime::timeout(limit, codes).await else {
@@ -110,11 +113,11 @@ impl Shard {
         loop {
             while let Some(frame) = frames.frame()? {
                 if std::mem::replace(&mut is_welcome, true) {
-                    let (number, codes): (u64, Codes) = peer::decode(frame)?.0;
+                    let ((number, codes), batches): ((u64, Codes), _) = peer::decode(frame)?;
                     line.answers.update(|answers| answers + 1);
                     // Its caller may have given up.
                     let sender = line.waiting.borrow_mut().remove(&number);
-                    drop(sender.map(|sender| sender.send(codes)));
+                    drop(sender.map(|sender| sender.send((codes, batches.to_vec()))));
                 } else if let ToFollower::Answer(Err(cause)) = peer::decode(frame)?.0 {
                     return Err(Broken::Refused(cause));
                 }
@@ -147,7 +150,10 @@ impl Shard {
                     frames.advance(frame.len());
                     out.changed.until(has_room).await;
                     let (shard, out) = (self.clone(), out.clone());
-                    runtime::spawn(async move { out.say(&(number, shard.answer(call).await)) });
+                    runtime::spawn(async move {
+                        let (codes, batches) = shard.answer(call).await;
+                        out.say(&(number, codes), &batches);
+                    });
                 }
                 frames.make_room().await?;
                 let filled = runtime::timeout(idle, frames.fill(socket)).await;

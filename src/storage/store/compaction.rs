@@ -79,7 +79,9 @@ impl Store {
                 Err(Stop::GivenUp(error)) => {
                     tracing::error!("Compaction of {} must wait: {error}", log.dir.display());
                     self.env.metrics.compaction_failures.add(1);
-                    log.inner.borrow_mut().cleaner_rests_until = Timestamp(now.0 + REST_MS);
+                    let inner = &mut *log.inner.borrow_mut();
+                    inner.cleaner_rests_until = Timestamp(now.0 + REST_MS);
+                    inner.suspect = error.segment();
                     return Ok(());
                 }
             }

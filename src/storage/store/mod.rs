@@ -13,6 +13,7 @@ mod freeing;
 mod logs;
 mod read;
 mod retention;
+mod scrub;
 mod search;
 mod segments;
 mod space;

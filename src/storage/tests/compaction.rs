@@ -12,7 +12,7 @@ use crate::storage::sim::Fault;
 use crate::storage::{AppendPolicy, CompactionPolicy, RollPolicy};
 
 /// Compacts all of a log whose last append was a second ago.
-const EAGER: CompactionPolicy = CompactionPolicy {
+pub const EAGER: CompactionPolicy = CompactionPolicy {
     min_dirty_ratio: 0.0,
     min_lag_ms: 0,
     max_lag_ms: 500,
@@ -23,7 +23,7 @@ const EAGER: CompactionPolicy = CompactionPolicy {
 
 const KEYS: u32 = 40;
 
-fn filled(seed: u64, policy: CompactionPolicy, key_bytes: usize) -> Node {
+pub fn filled(seed: u64, policy: CompactionPolicy, key_bytes: usize) -> Node {
     let roll = RollPolicy {
         bytes: 8 << 10,
         ..POLICY.roll
@@ -46,7 +46,7 @@ fn fill(node: &Node, batches: usize) {
 }
 
 /// Returns what is left, which the ledger has checked.
-fn compact(node: &Node) -> Vec<(Header, Vec<Record>)> {
+pub fn compact(node: &Node) -> Vec<(Header, Vec<Record>)> {
     let left = node.first(async |client| {
         client.compact().await?;
         client.read_all().await?;

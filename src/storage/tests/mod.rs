@@ -19,6 +19,7 @@ mod membership;
 mod random;
 mod recovery;
 mod retention;
+mod scrub;
 mod transactions;
 mod watermark;
 

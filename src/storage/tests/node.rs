@@ -18,8 +18,8 @@ use crate::runtime::Pool;
 use crate::storage::error::Context;
 use crate::storage::sim::{Executor, FakeDisk, FakeFs, Fault};
 use crate::storage::{
-    AppendPolicy, Durability, Environment, Limits, Recovery, Reserve, RollPolicy, StorageError, Store,
-    Unavailable, recover,
+    AppendPolicy, Durability, Environment, Limits, Recovery, Reserve, RollPolicy, StorageError,
+    Store, Unavailable, recover,
 };
 
 /// Work that takes longer than this in virtual time is deadlocked.

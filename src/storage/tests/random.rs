@@ -308,6 +308,10 @@ fn acknowledged_batches_survive_any_load_and_any_fault() {
         }
         node.start();
         node.assert_tidy();
+        for client in node.clients.clone() {
+            let found = node.run(async move { client.scrub().await }).unwrap();
+            assert!(matches!(found, Ok(None)), "{found:?}");
+        }
         runs += 1;
     });
     let all = Seen::Recreated as usize + 1;

@@ -130,7 +130,7 @@ fn a_wiped_node_and_a_removed_partition_are_rebuilt_from_their_peers() {
 }
 
 #[test]
-fn a_leader_with_a_damaged_batch_gives_way_when_a_follower_needs_it() {
+fn a_leader_with_a_damaged_batch_is_healed_when_a_follower_needs_it() {
     let mut cluster = Cluster::started(&[1; 3], &[]);
     cluster.create_on("t", &[&[1, 2, 3]], &[]);
     let mut written = Vec::new();
@@ -149,10 +149,10 @@ fn a_leader_with_a_damaged_batch_gives_way_when_a_follower_needs_it() {
 
     fs::remove_dir_all(cluster[3].stop().path("bobbin-data/t-0")).unwrap();
     cluster.start();
-    eventually("the damaged log is set aside", || {
-        cluster[1].path("bobbin-data/t-0.damaged").exists()
+    eventually("the batch is patched", || {
+        cluster[1].metric("bobbin_damage_healed_total") == 1.0
     });
-    cluster.await_all("t", "it leads again", |p| {
+    cluster.await_all("t", "the follower has got past it", |p| {
         p.leader == 1 && p.in_sync.len() == 3
     });
     assert_holds(&cluster, "t", &written);
