@@ -11,6 +11,7 @@ use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
 
 use super::error::{Context, Result, StorageError};
+use super::format::MAX_NUMBER;
 use crate::batch::crc32c;
 use crate::model::{Offset, ProducerId};
 use crate::runtime::{Access, BLOCK, File, FileSystem};
@@ -166,6 +167,10 @@ impl Aborts {
 }
 
 impl Stored {
+    pub fn is_sound(self) -> bool {
+        self.first <= self.end && self.end < MAX_NUMBER
+    }
+
     /// Whether the files are there, and no shorter than they were.
     pub fn is_whole(self, fs: &dyn FileSystem, dir: &Path) -> Result<bool> {
         for part in by_file(self.first..self.end) {

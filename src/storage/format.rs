@@ -15,6 +15,9 @@ use crate::runtime::{Access, Aligned, BLOCK, File, FileSystem};
 /// Checksum, length, magic and version.
 const ENVELOPE_BYTES: usize = 14;
 
+/// No stored count or offset is greater, so sums of them do not overflow.
+pub(super) const MAX_NUMBER: u64 = 1 << 62;
+
 pub(super) trait Format: Serialize + DeserializeOwned {
     const MAGIC: [u8; 4];
     const VERSION: u16;
@@ -22,6 +25,11 @@ pub(super) trait Format: Serialize + DeserializeOwned {
     /// What an older version's fields lack at their end, encoded. `None` refuses the version.
     fn added_since(_version: u16) -> Option<Vec<u8>> {
         None
+    }
+
+    /// Whether the fields agree with each other, as far as the code that uses them counts on that.
+    fn is_sound(&self) -> bool {
+        true
     }
 
     fn encode(&self) -> Vec<u8> {
@@ -59,7 +67,10 @@ pub(super) trait Format: Serialize + DeserializeOwned {
             let path = path.into();
             return Err(StorageError::Version { path, version });
         };
-        postcard::from_bytes(body).map_err(|error| StorageError::damaged(path, error))
+        let decoded =
+            postcard::from_bytes(body).map_err(|error| StorageError::damaged(path, error));
+        let unsound = || StorageError::damaged(path, "its fields contradict each other");
+        Some(decoded?).filter(Self::is_sound).ok_or_else(unsound)
     }
 
     fn load(fs: &dyn FileSystem, path: &Path) -> Result<Option<Self>> {

@@ -42,6 +42,12 @@ impl Table {
 }
 
 impl Index {
+    /// `size` is the segment's, if that may get more entries.
+    pub fn is_sound(&self, size: Option<u64>) -> bool {
+        self.offsets.stored.max(self.times.stored) <= u32::MAX.into()
+            && size.is_none_or(|size| self.last_position <= size)
+    }
+
     /// Whether a batch at `position` gets entries.
     pub fn is_due(&self, position: u64, interval: u64) -> bool {
         position - self.last_position > interval

@@ -90,6 +90,10 @@ impl Producers {
         self.0.iter().map(|(&id, producer)| (id, producer))
     }
 
+    pub(super) fn is_sound(&self) -> bool {
+        self.0.values().all(|producer| !producer.batches.is_empty())
+    }
+
     pub(super) fn len(&self) -> usize {
         self.0.len()
     }

@@ -43,6 +43,10 @@ impl Format for StateFile {
     fn added_since(version: u16) -> Option<Vec<u8>> {
         LogState::added_since(version)
     }
+
+    fn is_sound(&self) -> bool {
+        self.state.as_ref().ok().is_none_or(LogState::is_sound)
+    }
 }
 
 impl StateFile {

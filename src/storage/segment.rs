@@ -54,6 +54,11 @@ impl Segment {
         }
     }
 
+    /// A segment passes the 4 GiB that an index can name by one batch at most.
+    pub fn is_sound(&self) -> bool {
+        self.size < 1 << 33 && self.index.is_sound((!self.finished).then_some(self.size))
+    }
+
     pub fn is_cleaned(&self) -> bool {
         self.cleanings > 0
     }
@@ -85,7 +90,7 @@ impl Segment {
                 .0
                 .saturating_sub(self.first_timestamp.0)
         } else {
-            now.0 - self.created.0
+            now.0.saturating_sub(self.created.0)
         };
         self.size > 0
             && (self.size + next.size() as u64 > policy.bytes

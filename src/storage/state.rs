@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::epochs::Epochs;
-use super::format::Format;
+use super::format::{Format, MAX_NUMBER};
 use super::layout::Point;
 use super::producers::Producers;
 use super::segment::Segment;
@@ -52,6 +52,29 @@ impl Format for LogState {
             _ => return None,
         };
         Some(added.expect("plain data"))
+    }
+
+    fn is_sound(&self) -> bool {
+        let Some((active, sealed)) = self.segments.split_last() else {
+            return false;
+        };
+        let offsets = self.segments[0].base..=self.next_offset;
+        let precedes = |(segment, next): (&Segment, &Segment)| {
+            segment.size > 0 && segment.base < next.base && (segment.finished || !next.finished)
+        };
+        let shortened = self.cutting.as_ref().zip(sealed.last());
+        offsets.start().0 >= 0
+            && self.next_offset.0 < MAX_NUMBER as i64
+            && [self.start, self.first_dirty, active.base]
+                .iter()
+                .all(|it| offsets.contains(it))
+            && sealed.iter().zip(&self.segments[1..]).all(precedes)
+            && !active.finished
+            && (active.size == 0) == (active.base == self.next_offset)
+            && shortened.is_none_or(|(block, segment)| block.len() as u64 <= segment.size)
+            && self.segments.iter().all(Segment::is_sound)
+            && self.producers.is_sound()
+            && self.transactions.is_sound()
     }
 }
 

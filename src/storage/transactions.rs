@@ -68,6 +68,17 @@ impl Transactions {
         self.open.get(&producer).copied()
     }
 
+    pub(super) fn is_sound(&self) -> bool {
+        let firsts = BTreeSet::from_iter(self.open.values().map(|open| open.first));
+        let mut markers = (self.markers.values().map(|last| last.offset))
+            .chain(self.closed.iter().map(|closed| closed.marker))
+            .chain(self.aborts.pending().iter().map(|abort| abort.marker));
+        firsts == self.firsts
+            && firsts.len() == self.open.len()
+            && markers.all(|marker| marker < Offset::MAX)
+            && self.aborts.stored.is_sound()
+    }
+
     pub fn open_count(&self) -> usize {
         self.open.len()
     }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::frame::Place;
 use crate::model::CoreIndex;
 use crate::runtime::{Access, Aligned, BLOCK, File, FileSystem, Space};
-use crate::storage::error::{Context, Result};
-use crate::storage::format::{Format, draft_path, publish_draft};
+use crate::storage::error::{Context, Result, StorageError};
+use crate::storage::format::{Format, MAX_NUMBER, draft_path, publish_draft};
 use crate::storage::layout::BLOCK_BYTES;
 
 /// Where the copies are. One is written after the other, so that a crash leaves a whole one.
@@ -37,6 +37,13 @@ pub struct Superblock {
 impl Format for Superblock {
     const MAGIC: [u8; 4] = *b"BOBJ";
     const VERSION: u16 = 1;
+
+    fn is_sound(&self) -> bool {
+        let places = [self.capacity, self.prepared, self.head.position];
+        (places.iter()).all(|place| place.is_multiple_of(BLOCK_BYTES) && *place < MAX_NUMBER)
+            && self.capacity >= self.prepared.max(1)
+            && self.head.seq < MAX_NUMBER
+    }
 }
 
 #[derive(Clone)]
@@ -66,6 +73,9 @@ impl JournalFile {
         // The first copy is never older than the second, and nothing rests on it before both are.
         let superblock = Superblock::decode(&copies[..BLOCK], path)
             .or_else(|error| Superblock::decode(&copies[BLOCK..], path).or(Err(error)))?;
+        if file.size().to("read", path)? < RING_START + superblock.capacity {
+            return Err(StorageError::damaged(path, "it ends too early"));
+        }
         let journal = Self {
             file,
             path: path.into(),
