@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::Partition;
 use super::role::{Feed, Role};
-use crate::batch::{self, Damage, HEADER_BYTES};
+use crate::batch::{self, Damage, HEADER_BYTES, Header};
 use crate::model::{BrokerId, Guard, LeaderEpoch, Offset, Timestamp};
 use crate::peer::{Marks, Position, Stop};
 use crate::storage::{Producers, Unavailable};
@@ -15,8 +15,15 @@ pub enum CopyError {
     Damaged(#[from] Damage),
     #[error("the leader sent a batch from offset {0}, which lies before this log's end")]
     Overlap(Offset),
+    #[error("the leader sent a batch whose offsets are out of order")]
+    Disorder,
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
+}
+
+fn is_in_order(header: &Header, following: &[u8]) -> bool {
+    let next = Header::parse(following).map_or(Offset::MAX, |next| next.base_offset());
+    (header.base_offset()..next).contains(&header.last_offset())
 }
 
 impl Partition {
@@ -47,6 +54,10 @@ impl Partition {
         while !batches.is_empty() {
             let header = batch::verify(batches)?;
             let (batch, rest) = batches.split_at(header.size());
+            // No checksum covers its offset, and a wrong one would pass for a gap.
+            if header.base_offset() != self.log.end_offset() && !is_in_order(&header, rest) {
+                return Err(CopyError::Disorder);
+            }
             let mut policy = self.settings.get().policy;
             policy.is_essential |= header.is_control();
             self.store.admit(&self.log, batch.len(), &policy).await?;

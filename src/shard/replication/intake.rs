@@ -183,9 +183,11 @@ impl Intake {
                 self.news.notify();
             }
         }
-        if let Err(CopyError::Damaged(_)) = copied {
-            let end = self.partition.log().end_offset();
-            self.link.say(ToLeader::Damaged(self.id, end));
+        let log = self.partition.log();
+        match copied {
+            Ok(()) | Err(CopyError::Unavailable(_)) => {}
+            Err(CopyError::Overlap(_)) if log.size() == 0 => {}
+            Err(_) => self.link.say(ToLeader::Damaged(self.id, log.end_offset())),
         }
         match copied {
             Ok(()) => self.stir(),

@@ -16,7 +16,7 @@ use crate::partition::{Feed, Partition};
 use crate::peer::{Marks, Pace, Stop, StreamId, ToFollower};
 use crate::runtime::{self, Piece};
 use crate::shard::replicas::SECOND_TRY_AFTER;
-use crate::storage::{Found, Unavailable, Want};
+use crate::storage::{Found, Scrub, Unavailable, Want};
 
 /// What a stream sends in its turn, but always a whole batch. Such a frame fits the follower's
 /// standing buffer.
@@ -192,7 +192,10 @@ impl Outflow {
             for pause in [Duration::ZERO, SECOND_TRY_AFTER] {
                 runtime::sleep(pause).await;
                 let is_stored = (log.start_offset()..log.committed_offset()).contains(&offset);
-                if !is_stored || partition.is_whole_at(offset).await {
+                if is_stored && Scrub::of(log, offset).is_some() {
+                    // A scrub also finds what the checksum does not cover.
+                    break;
+                } else if !is_stored || partition.is_whole_at(offset).await {
                     return;
                 }
             }
