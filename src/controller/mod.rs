@@ -38,6 +38,7 @@ pub use handle::{ControllerHandle, Unanswered};
 pub use home::Home;
 pub use leader::{QuorumView, ReplicaView, VoterChange, VoterError};
 pub use lease::Lease;
+pub use net::message;
 pub use quorum::{DIRECTORY as METADATA_DIRECTORY, FileError, QuorumError};
 pub use request::{Caller, Request, Response};
 pub use task::{ControllerError, ControllerTask, Site};

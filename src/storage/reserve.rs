@@ -4,6 +4,8 @@
 //! [`Reserve`] is the directory's file system. A call that is refused for lack of space gets a part
 //! of that file, and is made anew. A flush never is: its failure says that accepted bytes were lost.
 
+#![allow(unexpected_cfgs, reason = "cargo fuzz sets `fuzzing`")]
+
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
@@ -15,7 +17,11 @@ use super::layout::BLOCK_BYTES;
 use crate::runtime::{Access, File, FileSystem, Space};
 
 /// The file grows by multiples of this. The fake disk keeps its files in memory.
-pub(super) const UNIT: u64 = if cfg!(test) { 16 << 10 } else { 1 << 20 };
+pub(super) const UNIT: u64 = if cfg!(any(test, fuzzing)) {
+    16 << 10
+} else {
+    1 << 20
+};
 
 /// No append gets this part. It is for the metadata log, and for states that retention rewrites.
 const METADATA_BYTES: u64 = 16 * UNIT;

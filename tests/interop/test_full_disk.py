@@ -2,7 +2,9 @@
 
 import os
 from collections import Counter
+from dataclasses import replace
 from functools import partial
+from itertools import cycle
 
 import pytest
 
@@ -33,14 +35,14 @@ class Writer:
 
     def write(self, topic, partition, batch):
         leader = wire.leaders(self.address)[topic][partition]
-        call(leader, requests.produce(topic, partition, batch))
+        # Earlier versions do not know the error code.
+        call(leader, replace(requests.produce(topic, partition, batch), version=4))
         self.counts[topic, partition] += 1
         return True
 
     def write_until_refused(self):
         with pytest.raises(RefusedError) as refusal:
-            while True:
-                self.write("kept", self.counts.total() % PARTITIONS, LARGE)
+            all(self.write("kept", partition, LARGE) for partition in cycle(range(PARTITIONS)))
         assert refusal.value.code == KAFKA_STORAGE_ERROR
 
     def check(self):
@@ -123,11 +125,13 @@ def test_a_follower_with_a_full_disk_holds_nobody_up_and_returns(brokers, tmp_pa
                 wait_for(lambda: writer.write("kept", 0, LARGE), "an acknowledgement")
             cluster.wait_until_whole()
             fill(disk)
-            wait_for(
-                lambda: writer.write("kept", 0, LARGE) and "refuses records" in cluster[3].log(),
-                "the others to go on alone",
-            )
-            assert not cluster.topology().topics["kept"][0].is_whole
+
+            def goes_on_alone():
+                writer.write("kept", 0, LARGE)
+                return not cluster.topology().topics["kept"][0].is_whole
+
+            wait_for(goes_on_alone, "the follower to leave the in-sync set")
+            wait_for(lambda: "refuses records" in cluster[3].log(), "the follower to say why")
             # It still votes, and keeps the metadata.
             cluster.create_assigned_topic("other", [[3]])
 

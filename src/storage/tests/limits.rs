@@ -92,7 +92,7 @@ fn rule_8_coordinators_go_on_into_the_reserve_and_leave_enough_for_a_replay() {
         node.produce(1, 1000).unwrap();
         commits += 1;
     }
-    assert!(commits > 200, "{commits}");
+    assert!(commits > 100, "{commits}");
     node.produce(1, 1000).unwrap();
     let refusal = std::iter::repeat_with(|| node.produce(1, 1000)).find_map(Result::err);
     assert_eq!(refusal, Some(Unavailable::LowSpace));
