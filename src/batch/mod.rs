@@ -9,6 +9,7 @@
 mod builder;
 mod codec;
 mod control;
+mod cursor;
 mod decompress;
 mod header;
 mod recompress;
@@ -22,6 +23,7 @@ mod validate;
 pub use builder::{Builder, Producer, restamp};
 pub use codec::Codec;
 pub use control::{Identity, Marker, Outcome};
+pub use cursor::{Cursor, Headers, Located, decompress_into};
 pub use decompress::{MAX_DECOMPRESSED_BYTES, free_decoders};
 pub use header::{HEADER_BYTES, Header};
 pub use recompress::{Compression, Recompression};

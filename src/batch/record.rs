@@ -41,12 +41,14 @@ impl<'a> Input for &'a [u8] {
     }
 }
 
-/// A record without its headers.
+/// A record, whose headers are only located.
 pub(super) struct Fields<B> {
     pub timestamp_delta: i64,
     pub offset_delta: i32,
     pub key: Option<B>,
     pub value: Option<B>,
+    /// The [`Input::position`] of the headers' count.
+    pub headers_at: usize,
 }
 
 /// Looks at records without their contents, which need then never be in memory as a whole.
@@ -106,6 +108,7 @@ pub(super) fn record<I: Input>(input: &mut I) -> Result<Fields<I::Bytes>, Damage
         offset_delta: varint(input)?,
         key: nullable(input)?,
         value: nullable(input)?,
+        headers_at: input.position(),
     };
     for _header in 0..self::length(input)? {
         let name_length = self::length(input)?;
@@ -125,7 +128,7 @@ pub(super) fn length(input: &mut impl Input) -> Result<usize, Damage> {
 
 /// Kafka takes every negative length for null.
 #[inline(always)]
-fn nullable<I: Input>(input: &mut I) -> Result<Option<I::Bytes>, Damage> {
+pub(super) fn nullable<I: Input>(input: &mut I) -> Result<Option<I::Bytes>, Damage> {
     match usize::try_from(varint(input)?) {
         Ok(length) => input.bytes(length).map(Some),
         Err(_) => Ok(None),

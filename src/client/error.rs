@@ -4,7 +4,7 @@ use std::{fmt, io, sync::Arc, time::Duration};
 
 use kafka_protocol::{ResponseError, protocol::VersionRange};
 
-use super::{Address, ConfigError};
+use super::{Address, ConfigError, consumer::ConsumeError};
 use crate::{model::BrokerId, protocol::Malformed};
 
 /// The failure of an application's own code, such as a serializer.
@@ -16,6 +16,8 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub enum Error {
     #[error(transparent)]
     Config(#[from] ConfigError),
+    #[error(transparent)]
+    Consume(#[from] ConsumeError),
     /// The application called something that it may not call now.
     #[error("{0}")]
     Usage(&'static str),

@@ -7,6 +7,7 @@ mod aborted;
 mod address;
 pub mod admin;
 mod config;
+pub mod consumer;
 #[doc(hidden)]
 pub mod driver;
 mod error;
@@ -26,6 +27,7 @@ pub use aborted::Aborted;
 pub use address::{Address, AddressError};
 pub use admin::Admin;
 pub use config::{Config, ConfigError};
+pub use consumer::Consumer;
 pub use driver::Pending;
 pub use error::{BoxError, Error, MalformedReply, Refusal};
 pub use offsets::Committer;

@@ -1,32 +1,16 @@
-//! What classic consumers put into the bytes that the protocol itself does not look at.
+//! Classic consumers' subscriptions and assignments, in terms of the cluster's topics.
 
-use bytes::{BufMut, Bytes};
+use bytes::Bytes;
 use kafka_protocol::messages::consumer_protocol_assignment::TopicPartition;
 use kafka_protocol::messages::{ConsumerProtocolAssignment, ConsumerProtocolSubscription};
-use kafka_protocol::protocol::{Decodable, Encodable, Message};
 
 use super::Name;
 use super::record::{Partitions, by_topic};
 use crate::metadata::Image;
 use crate::model::PartitionId;
 use crate::protocol::decode_request;
-
-/// The protocol type of consumers.
-pub const CONSUMER: &str = "consumer";
-
-/// A later version only adds fields, so it is read as the latest known.
-fn version(bytes: &[u8]) -> Option<i16> {
-    let version = i16::from_be_bytes(*bytes.first_chunk()?);
-    Some(version.min(ConsumerProtocolSubscription::VERSIONS.max))
-}
-
-fn read<M: Decodable>(bytes: &[u8]) -> Option<M> {
-    decode_request(bytes.get(2..)?, version(bytes)?).ok()
-}
-
-pub fn subscription(bytes: &[u8]) -> Option<ConsumerProtocolSubscription> {
-    read(bytes)
-}
+pub use crate::protocol::embedded::{CONSUMER, subscription};
+use crate::protocol::embedded::{read, write_assignment};
 
 /// Every version starts with the topics, whatever a client has put behind them.
 pub fn topics(bytes: &[u8]) -> Option<Vec<Name>> {
@@ -64,14 +48,7 @@ pub fn encode_assignment<'a>(
             let topic = TopicPartition::default().with_topic(name.into());
             Some(topic.with_partitions(indexes))
         });
-    let version = version(subscription).unwrap_or(0).max(0);
-    let mut bytes = Vec::new();
-    bytes.put_i16(version);
-    ConsumerProtocolAssignment::default()
-        .with_assigned_partitions(named.collect())
-        .encode(&mut bytes, version)
-        .expect("every version has these fields");
-    bytes.into()
+    write_assignment(named.collect(), subscription)
 }
 
 fn resolve<'a>(

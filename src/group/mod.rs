@@ -5,7 +5,6 @@
 //! replies to parked requests in the [`Outbox`]. No reply may be sent before all records up to
 //! then are committed, and a coordinator whose records cannot be appended must be dropped.
 
-mod assign;
 mod classic;
 mod consumer;
 mod coordinator;

@@ -14,6 +14,7 @@
 //! whole frame, length included, to a `Vec<u8>`. A request that is [`Malformed`] gets no reply,
 //! and its connection is closed.
 
+pub mod assign;
 pub mod embedded;
 mod fetch_reply;
 mod header;

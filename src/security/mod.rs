@@ -1,5 +1,6 @@
 //! Who is at the other end of a connection, and what they may do.
 
+#[cfg(feature = "broker")]
 pub mod acl;
 mod identity;
 pub mod sasl;

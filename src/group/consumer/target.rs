@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{ConsumerGroup, ENTRY_BYTES, Member};
 use crate::group::Name;
-use crate::group::assign::{Candidate, Problem, assign};
 use crate::group::record::{Change, GroupEpoch};
 use crate::group::step::Step;
 use crate::model::{PartitionId, TopicId};
+use crate::protocol::assign::{Candidate, Problem, assign};
 
 impl ConsumerGroup {
     /// Starts a new epoch if the members or the subscribed topics have changed.

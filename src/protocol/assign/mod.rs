@@ -1,6 +1,8 @@
-//! The broker's assignors. They see topics and members only as numbers.
+//! Assignors, for the coordinator and for a client that leads its group. They see topics and
+//! members only as numbers.
 
 mod range;
+mod round_robin;
 #[cfg(test)]
 mod tests;
 mod uniform;
@@ -27,6 +29,7 @@ pub struct Candidate {
 pub fn assign(assignor: &str, problem: &Problem) -> Vec<Vec<Slot>> {
     match assignor {
         "range" => range::assign(problem),
+        "roundrobin" => round_robin::assign(problem),
         _ => uniform::assign(problem),
     }
 }

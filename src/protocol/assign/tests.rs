@@ -100,3 +100,14 @@ fn any_subscriptions_are_served_and_uniform_leaves_no_move_that_would_even_out()
         }
     }
 }
+
+#[test]
+fn round_robin_deals_across_topics_and_passes_over_who_does_not_subscribe() {
+    let mut problem = alike(vec![3, 3], 2);
+    let shares = assign("roundrobin", &problem);
+    assert_eq!(shares, [[(0, 0), (0, 2), (1, 1)], [(0, 1), (1, 0), (1, 2)]]);
+
+    problem.subscriptions.push(vec![1]);
+    problem.members[1].subscription = 1;
+    assert_eq!(assign("roundrobin", &problem)[1], [(1, 0), (1, 2)]);
+}
