@@ -56,9 +56,13 @@ impl Access {
         self.timeout.unwrap_or(DEFAULT_TIMEOUT)
     }
 
-    /// Fails at once if no broker takes the connection: a person should not wait out a wrong address.
     pub fn admin(&self) -> anyhow::Result<Admin> {
-        let admin = Admin::new(&self.config()?)?;
+        Self::connect(&self.config()?)
+    }
+
+    /// Fails at once if no broker takes the connection: a person should not wait out a wrong address.
+    pub fn connect(config: &Config) -> anyhow::Result<Admin> {
+        let admin = Admin::new(config)?;
         admin.connect().wait()?;
         Ok(admin)
     }

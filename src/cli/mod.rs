@@ -6,6 +6,7 @@ mod bench;
 mod cluster;
 mod configs;
 mod consent;
+mod consume;
 mod groups;
 mod line;
 mod output;
@@ -37,6 +38,8 @@ enum Command {
     Serve(serve::Serve),
     /// Create, list, describe, alter and delete topics
     Topics(Remote<topics::Topics>),
+    /// Print a topic's records, one on each line
+    Consume(consume::Consume),
     /// List groups, show their lag, reset their offsets, and delete them
     Groups(Remote<groups::Groups>),
     /// Show and change settings, log levels and client quotas
@@ -58,6 +61,7 @@ impl Command {
         match self {
             Self::Serve(serve) => serve.run()?,
             Self::Topics(Remote { command, access }) => command.run(&access.admin()?)?,
+            Self::Consume(consume) => consume.run()?,
             Self::Groups(Remote { command, access }) => command.run(&access.admin()?)?,
             Self::Configs(Remote { command, access }) => command.run(&access.admin()?)?,
             Self::Acls(Remote { command, access }) => command.run(&access.admin()?)?,

@@ -54,6 +54,8 @@ class Client:
     def command(self, verb: str, address: str) -> list[str]:
         if self.name == "java":
             program = java_program("Client")
+        elif self.name == "bobbin":
+            program = [str(TARGET / "debug" / "examples" / "member")]
         elif self.name in ("librdkafka", "kafka-python"):
             program = [sys.executable, "-m", f"{__package__}.clients.{self.name.replace('-', '_')}"]
         else:
@@ -85,4 +87,6 @@ FRANZ_GO = Client("franz-go")
 SARAMA = Client("sarama", idempotent=False)
 SARAMA_NEWEST = Client("sarama-newest")
 KAFKA_PYTHON = Client("kafka-python", null_header_values=False)
+# It has only the `member` command.
+BOBBIN = Client("bobbin")
 CLIENTS = (JAVA, LIBRDKAFKA, FRANZ_GO, SARAMA, SARAMA_NEWEST, KAFKA_PYTHON)

@@ -8,7 +8,17 @@ from tests.harness.protocol import wait_for
 
 from . import wire
 from .members import wait_until_shared
-from .programs import FRANZ_GO, JAVA, KAFKA_PYTHON, LIBRDKAFKA, SARAMA, SARAMA_NEWEST, in_log_order
+from .programs import (
+    BOBBIN,
+    FRANZ_GO,
+    JAVA,
+    KAFKA_PYTHON,
+    LIBRDKAFKA,
+    SARAMA,
+    SARAMA_NEWEST,
+    in_log_order,
+)
+from .records import CODECS
 from .samples import assert_same, sample
 from .steps import kill_and_restart
 
@@ -28,8 +38,9 @@ GROUPS = {
         *((client, "eager") for client in (JAVA, LIBRDKAFKA, FRANZ_GO, KAFKA_PYTHON)),
         *((client, "eager") for client in (SARAMA, SARAMA_NEWEST)),
         *((client, "cooperative") for client in (JAVA, LIBRDKAFKA, FRANZ_GO, KAFKA_PYTHON)),
+        *((BOBBIN, style) for style in ("eager", "cooperative")),
     ],
-    "consumer": [(JAVA, "consumer"), (LIBRDKAFKA, "consumer"), (FRANZ_GO, "consumer")],
+    "consumer": [(client, "consumer") for client in (JAVA, LIBRDKAFKA, FRANZ_GO, BOBBIN)],
 }
 
 
@@ -40,7 +51,7 @@ class Topic:
         self.end = 0
         wire.create_topic(self.address, name, PARTITIONS)
 
-    def write_round(self):
+    def write_round(self, codecs=("none",)):
         """Adds records to every partition, and returns them."""
         offsets = range(self.end, self.end + RECORDS_PER_ROUND)
         records = [
@@ -48,7 +59,9 @@ class Topic:
             for partition in self.partitions
             for offset in offsets
         ]
-        FRANZ_GO.produce(self.address, [("none", record) for record in records])
+        FRANZ_GO.produce(
+            self.address, [(codecs[each.partition % len(codecs)], each) for each in records]
+        )
         self.end = offsets.stop
         return records
 
@@ -125,6 +138,56 @@ def test_five_libraries_share_one_classic_group(broker, members):
     records = topic.write_round()
     topic.wait_until_committed("five")
     assert_read_once(group, records)
+
+
+@pytest.mark.parametrize("kind", ["bobbin", "kafka"])
+def test_bobbins_consumer_shares_a_group_with_javas_as_leader_and_as_follower(
+    brokers, members, kind
+):
+    """The oldest member leads a classic group. The styles run side by side."""
+    with getattr(brokers, kind)(settings=QUICK_REBALANCES) as broker:
+        topic, records = Topic(broker, "mixed"), []
+        groups = {style: [] for style in ("eager", "roundrobin", "cooperative", "consumer")}
+
+        def join(client):
+            for style, group in groups.items():
+                group.append(members.join(broker.address, style, topic.name, client, style))
+
+        def leave(index):
+            for group in groups.values():
+                group[index].leave()
+
+        def settle(first):
+            for group in groups.values():
+                wait_until_shared(group[first:], topic.partitions)
+
+        def read_round():
+            records.extend(topic.write_round(CODECS))
+            for style, group in groups.items():
+                topic.wait_until_committed(style)
+                wait_for(lambda group=group: len(read_by(group)) >= len(records), "the records")
+                assert Counter(read_by(group)) == Counter(records)
+
+        join(BOBBIN)
+        settle(0)
+        read_round()
+        join(JAVA)
+        settle(0)
+        read_round()
+        assert groups["eager"][0].owned() in [{*topic.partitions[:3]}, {*topic.partitions[3:]}]
+        assert groups["roundrobin"][0].owned() in [{*topic.partitions[odd::2]} for odd in (0, 1)]
+        for ours, javas in (groups["cooperative"], groups["consumer"]):
+            revoked = [partition for event, partition in ours.rebalances() if event == "revoked"]
+            assert sorted(revoked) == sorted(javas.owned())
+
+        leave(0)
+        settle(1)
+        join(BOBBIN)
+        settle(1)
+        read_round()
+        leave(1)
+        settle(2)
+        read_round()
 
 
 @pytest.mark.parametrize("style", ["cooperative", "consumer"])

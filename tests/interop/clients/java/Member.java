@@ -8,6 +8,7 @@ import org.apache.kafka.clients.consumer.ConsumerRebalanceListener;
 import org.apache.kafka.clients.consumer.CooperativeStickyAssignor;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.consumer.RangeAssignor;
+import org.apache.kafka.clients.consumer.RoundRobinAssignor;
 import org.apache.kafka.clients.consumer.SubscriptionPattern;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
@@ -25,9 +26,13 @@ final class Member implements ConsumerRebalanceListener {
         String strategy = "partition.assignment.strategy";
         switch (style) {
             case "eager" -> config.put(strategy, List.of(RangeAssignor.class));
+            case "roundrobin" -> config.put(strategy, List.of(RoundRobinAssignor.class));
             case "cooperative" -> config.put(strategy, List.of(CooperativeStickyAssignor.class));
             case "consumer", "regex" -> config.put("group.protocol", "consumer");
             default -> throw new IllegalArgumentException("unknown style " + style);
+        }
+        if (config.containsKey(strategy)) {
+            config.put("heartbeat.interval.ms", 300);
         }
         if (line.length > 3) {
             config.put("group.instance.id", line[3]);
