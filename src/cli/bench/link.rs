@@ -15,7 +15,7 @@ use rustix::{
     net::{self, RecvFlags, SendAncillaryBuffer, SendFlags},
 };
 
-use super::{outbox::Outbox, poller::Readiness, stock::Batch};
+use super::{outbox::Outbox, poller::Readiness, stock::Batch, tls::Tls};
 use crate::client::{Error, Session, frame_len, net::Detached};
 
 /// Room beyond the awaited reply, so that the read which completes it is a short one.
@@ -26,6 +26,7 @@ const MAX_SLICES: usize = 64;
 
 pub struct Link {
     stream: TcpStream,
+    tls: Option<Tls>,
     pub session: Session,
     pub outbox: Outbox,
     inbox: Vec<u8>,
@@ -45,11 +46,9 @@ impl Link {
             tls,
             session,
         } = connection;
-        if tls.is_some() {
-            return Err(io::Error::other("a load cannot be sent over TLS"));
-        }
         Ok(Self {
             stream,
+            tls: tls.map(Tls::new),
             session,
             outbox: Outbox::default(),
             inbox: Vec::with_capacity(SPARE_READ_BYTES),
@@ -61,28 +60,21 @@ impl Link {
     pub fn flush(&mut self, stock: &[Batch]) -> Result<(), Error> {
         while !self.full && !self.outbox.is_empty() {
             let mut slices = [IoSlice::new(&[]); MAX_SLICES];
-            let (mut used, mut offered) = (0, 0);
+            let mut used = 0;
             for (place, slice) in slices.iter_mut().zip(self.outbox.slices(stock)) {
                 *place = slice;
                 used += 1;
-                offered += slice.len();
             }
-            let flags = SendFlags::NOSIGNAL;
-            let outcome = match &slices[..used] {
-                [only] => net::send(&self.stream, only, flags),
-                all => net::sendmsg(
-                    &self.stream,
-                    all,
-                    &mut SendAncillaryBuffer::default(),
-                    flags,
-                ),
+            let mut write = |slices: &[IoSlice]| {
+                let sent = send(&self.stream, slices)?;
+                self.full = sent < slices.iter().map(|slice| slice.len()).sum();
+                Ok(sent)
             };
-            let sent = match outcome {
-                Ok(sent) => sent,
-                Err(Errno::AGAIN) => 0,
-                Err(errno) => return Err(self.failure(errno)),
+            let sent = match &mut self.tls {
+                Some(tls) => tls.send(&slices[..used], write),
+                None => write(&slices[..used]),
             };
-            self.full = sent < offered;
+            let sent = sent.map_err(|cause| self.failure(cause))?;
             self.outbox.advance(sent, stock);
         }
         Ok(())
@@ -97,15 +89,15 @@ impl Link {
         self.full &= !readiness.writable;
         let mut more = readiness.readable || readiness.closed;
         while more {
-            match net::recv(
-                &self.stream,
-                spare_capacity(&mut self.inbox),
-                RecvFlags::empty(),
-            ) {
+            let target = (self.tls.as_mut()).map_or(&mut self.inbox, |tls| &mut tls.received);
+            match net::recv(&self.stream, spare_capacity(target), RecvFlags::empty()) {
                 Ok((0, _)) => return Err(Error::Closed(self.session.address().clone()).into()),
-                Ok(_) => more = readiness.closed || self.inbox.len() == self.inbox.capacity(),
+                Ok(_) => more = readiness.closed || target.len() == target.capacity(),
                 Err(Errno::AGAIN) => break,
-                Err(errno) => return Err(self.failure(errno).into()),
+                Err(errno) => return Err(self.failure(errno.into()).into()),
+            }
+            if let Some(tls) = &mut self.tls {
+                (tls.open(&mut self.inbox)).map_err(|cause| self.failure(cause))?;
             }
 
             let (mut taken, mut awaited) = (0, 0);
@@ -125,10 +117,19 @@ impl Link {
         Ok(())
     }
 
-    fn failure(&self, errno: Errno) -> Error {
-        Error::Io(
-            self.session.address().clone(),
-            std::io::Error::from(errno).into(),
-        )
+    fn failure(&self, cause: io::Error) -> Error {
+        Error::Io(self.session.address().clone(), cause.into())
+    }
+}
+
+fn send(stream: &TcpStream, slices: &[IoSlice]) -> io::Result<usize> {
+    let flags = SendFlags::NOSIGNAL;
+    let sent = match slices {
+        [only] => net::send(stream, only, flags),
+        all => net::sendmsg(stream, all, &mut SendAncillaryBuffer::default(), flags),
+    };
+    match sent {
+        Err(Errno::AGAIN) => Ok(0),
+        sent => Ok(sent?),
     }
 }

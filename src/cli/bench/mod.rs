@@ -20,6 +20,7 @@ mod routes;
 mod stock;
 mod tally;
 mod target;
+mod tls;
 mod transactor;
 mod transactors;
 mod transit;
