@@ -22,11 +22,13 @@ from .loads import LOADS
 from .measure import MAX_RUN_BYTES, Figures, Plan, measure
 from .scenarios import SCENARIOS, measure_scenarios
 from .scenarios.transactions import TRANSACTION_SCENARIOS
+from .tls import TLS_LOADS, measure_tls
 
-_LOADS = {**LOADS, **SCENARIOS, **CLUSTER_LOADS}
+_LOADS = {**LOADS, **SCENARIOS, **CLUSTER_LOADS, **TLS_LOADS}
 _SETS = {
     "node": [*LOADS, *SCENARIOS],
     "exactly-once": [load.name for load in TRANSACTION_SCENARIOS],
+    "tls": list(TLS_LOADS),
     "cluster": [name for name, load in CLUSTER_LOADS.items() if not load.is_long],
 }
 _BROKERS = ["kafka", "bobbin"]
@@ -125,6 +127,7 @@ def _compare(args: argparse.Namespace) -> None:
             for load, figures in itertools.chain(
                 measure(plan, broker, plain),
                 measure_scenarios(plan, broker, scenarios),
+                measure_tls(plan, broker, [load for load in loads if load.name in TLS_LOADS]),
                 measure_cluster(plan, broker, on_cluster),
             ):
                 runs[load.name].setdefault(broker, []).append(figures)

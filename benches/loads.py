@@ -24,6 +24,7 @@ class Load:
     figures: tuple[Figure, ...]
     produce: str = ""
     record_size: int = 1000
+    is_fetch: bool = False
 
 
 _CPU = Figure("cpu_s_per_gb", "CPU s/GB")
@@ -86,6 +87,7 @@ FETCH = Load(
         Figure("client_cpu_percent", "warmed, client's CPU, %"),
     ),
     "--batch-size 1000000 --partitions 16 --connections 4 --in-flight 5",
+    is_fetch=True,
 )
 
 STARTUP = Load(

@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +14,7 @@ from pathlib import Path
 from tests.harness import Bobbin, Broker, BrokerError, Kafka
 
 from .client import Run, run_client
-from .loads import FETCH, STARTUP, Load
+from .loads import STARTUP, Load
 from .machine import age_seconds, resident_bytes
 
 Figures = dict[str, float]
@@ -54,6 +54,7 @@ class Plan:
     seconds: float
     saturated_seconds: float
     bobbin_settings: Mapping[str, str]
+    client_options: Sequence[str] = ()
 
 
 def measure(plan: Plan, name: str, loads: Sequence[Load]) -> Iterator[tuple[Load, Figures]]:
@@ -71,17 +72,22 @@ def measure(plan: Plan, name: str, loads: Sequence[Load]) -> Iterator[tuple[Load
         for load in served:
             warm_ups = plan.warm_up_runs * (COLD_START_FACTOR if load is served[0] else 1)
             for run in range(-warm_ups, plan.runs):
-                figures = _run_load(plan, broker, load)
+                figures = run_load(plan, broker, load)
                 log_run(name, load, "warm-up" if run < 0 else f"run {run + 1}", figures)
                 if run >= 0:
                     yield load, figures
 
 
 @contextmanager
-def started(plan: Plan, name: str, settings: Mapping[str, str] | None = None) -> Iterator[Broker]:
+def started(
+    plan: Plan,
+    name: str,
+    settings: Mapping[str, str] | None = None,
+    adjust: Callable[[Bobbin | Kafka], None] = lambda _: None,
+) -> Iterator[Broker]:
     cpu, settings = str(plan.broker_cpu), settings or {}
     with tempfile.TemporaryDirectory(prefix=f"{name}-", dir=plan.data_dir) as directory:
-        broker: Broker
+        broker: Bobbin | Kafka
         if name == "kafka":
             broker = Kafka(Path(directory), cpus=cpu, settings={**PROMPT_DELETION, **settings})
         else:
@@ -89,6 +95,7 @@ def started(plan: Plan, name: str, settings: Mapping[str, str] | None = None) ->
             broker = Bobbin(plan.binary, Path(directory), cores=cpu, settings=settings)
             # Bobbin pins only its cores; this keeps its other threads there too, as Kafka's are.
             broker.wrapper = ["taskset", "-c", cpu]
+        adjust(broker)
         with broker:
             yield broker
 
@@ -103,6 +110,7 @@ def _start_up(plan: Plan, name: str) -> Figures:
 
 def run_bench(plan: Plan, broker: Broker, topic: str, arguments: str) -> Run:
     words = [*arguments.split(), "--bootstrap-server", broker.address, "--topic", topic]
+    words += plan.client_options
     try:
         return run_client(plan.binary, words, broker.directory / "report.json")
     finally:
@@ -110,12 +118,12 @@ def run_bench(plan: Plan, broker: Broker, topic: str, arguments: str) -> Run:
         broker.check_running()
 
 
-def _run_load(plan: Plan, broker: Broker, load: Load) -> Figures:
+def run_load(plan: Plan, broker: Broker, load: Load) -> Figures:
     topic = f"run{next(_topic_numbers)}"
     bench = partial(run_bench, plan, broker, topic)
     produce = f"produce --record-size {load.record_size} {load.produce}"
     timed = f"--duration {plan.seconds} --warm-up {RAMP_S}"
-    if load is FETCH:
+    if load.is_fetch:
         # Verifying would read the data before the first pass does.
         bench(f"{produce} --records {_FETCHED_BYTES // load.record_size} --no-verify")
         first = bench("consume").figures()
