@@ -3,7 +3,7 @@
 //!
 //! Kafka stores a broker key that it does not know, for its plug-ins. Here that is refused.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{
@@ -158,9 +158,19 @@ async fn alter(
 async fn check_stores(cluster: &Cluster, alteration: &Alteration) -> Result<(), Refusal> {
     let (config, tls) = (&cluster.config, cluster.controller.tls.clone());
     let is_own = matches!(alteration.target, Target::Node(node) if node == config.node_id);
-    let keys = (alteration.edits.iter()).filter(|(key, _)| is_own && key.contains(".ssl."));
-    let keys = Vec::from_iter(keys.map(|(key, _)| key.clone()));
-    if keys.is_empty() {
+    let mut listeners = BTreeSet::new();
+    for (key, edit) in alteration.edits.iter().filter(|_| is_own) {
+        let named = (key.strip_prefix("listener.name.")).and_then(|rest| rest.split_once('.'));
+        if let Some((name, _)) = named.filter(|(_, rest)| rest.starts_with("ssl.")) {
+            let name = name.to_uppercase();
+            if tls.listener(&name).is_none() && !matches!(edit, Edit::Delete) {
+                let (node, name) = (config.node_id, Shown(&name));
+                return Err(invalid(format!("Node {node} has no TLS listener {name}.")));
+            }
+            listeners.insert(name);
+        }
+    }
+    if listeners.is_empty() {
         return Ok(());
     }
     let image = cluster.controller.image();
@@ -170,8 +180,8 @@ async fn check_stores(cluster: &Cluster, alteration: &Alteration) -> Result<(), 
     };
     (Scope::Node.edit(&mut settings, alteration.edits.clone())).map_err(invalid)?;
     let live = LiveConfig::resolve(config, image.settings(&Resource::Cluster), &settings);
-    let checked = unpinned::blocking(move || tls.check(&live, &keys)).await;
-    checked.map_err(invalid)
+    let check = move || listeners.iter().try_for_each(|name| tls.check(&live, name));
+    unpinned::blocking(check).await.map_err(invalid)
 }
 
 fn edits(asked: &Asked) -> Result<Vec<(String, Edit)>, Refusal> {

@@ -48,6 +48,7 @@ pub use table::reference;
 pub use throttled::ThrottledReplicas;
 pub use topic::{CleanupPolicy, TimestampType, TopicConfig};
 pub use transactions::TransactionConfig;
+pub use values::is_secret;
 
 use crate::model::NodeId;
 use listeners::Listeners;
@@ -160,6 +161,7 @@ impl Config {
         let (cores, memory_bytes) = machine.share(&values)?;
         let (log_dirs, metadata_log_dir) = directories::directories(&mut values)?;
         let listeners = Listeners::new(&values, roles, cores.len(), &machine.host_name)?;
+        protocols::note_unused(&mut values, &listeners.protocols);
         let quorum = QuorumConfig::new(&mut values, node_id, &listeners, &machine.host_name)?;
         let max_idle_ms: i64 = values.get("connections.max.idle.ms");
         let groups = CoordinatorConfig::new(&values, memory_bytes, cores.len())?;

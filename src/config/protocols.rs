@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::ConfigError;
 use super::kind::items;
 use super::table::split_listener_prefix;
 use super::values::Values;
+use super::{ConfigError, Shown};
 
 const PROTOCOL_MAP: &str = "listener.security.protocol.map";
 const CLIENT_AUTH: &str = "ssl.client.auth";
@@ -102,7 +102,7 @@ fn check_client_auth(values: &Values, map: &Protocols, own: &Protocols) -> Resul
     for (key, value) in values.given.iter().filter(|(_, value)| *value != "none") {
         let has_tls = match split_listener_prefix(key) {
             Some((prefix, CLIENT_AUTH)) => {
-                let name = prefix.split('.').nth(2).unwrap_or_default().to_uppercase();
+                let name = name_in(prefix);
                 (own.get(&name).or(map.get(&name))).is_some_and(|protocol| protocol.has_tls())
             }
             None if key == CLIENT_AUTH => own.values().any(|protocol| protocol.has_tls()),
@@ -115,4 +115,24 @@ fn check_client_auth(values: &Values, map: &Protocols, own: &Protocols) -> Resul
         }
     }
     Ok(())
+}
+
+/// Counts the settings of TLS that none of the node's listeners reads among the inactive ones.
+pub(super) fn note_unused(values: &mut Values, own: &Protocols) {
+    for key in values.given.keys() {
+        let (prefix, rest) = split_listener_prefix(key).unwrap_or(("", key));
+        let reads = |(name, protocol): (&String, &SecurityProtocol)| match prefix {
+            "" if rest == CLIENT_AUTH => *protocol == SecurityProtocol::Ssl,
+            "" => protocol.has_tls(),
+            _ => protocol.has_tls() && *name == name_in(prefix),
+        };
+        if rest.starts_with("ssl.") && !own.iter().any(reads) {
+            values.inactive.insert(Shown(key).to_string());
+        }
+    }
+}
+
+/// The listener of `listener.name.NAME.`.
+fn name_in(prefix: &str) -> String {
+    prefix.split('.').nth(2).unwrap_or_default().to_uppercase()
 }

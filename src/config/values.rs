@@ -100,7 +100,7 @@ impl Values {
     }
 }
 
-pub(super) fn is_secret(key: &str) -> bool {
+pub fn is_secret(key: &str) -> bool {
     SECRET_ENDINGS.iter().any(|end| key.ends_with(end))
 }
 

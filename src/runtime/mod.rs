@@ -36,7 +36,7 @@ pub use signal::Signal;
 pub use socket::{FileRange, Listener, Piece, Port, Socket};
 pub use tasks::{end_of_turn, next_turn, spawn, uninterrupted, yield_if_due};
 pub use timer::{now, sleep, sleep_until, timeout};
-pub use tls::{Session as TlsSession, TlsFailure, TlsMemory, begins_tls};
+pub use tls::{TlsFailure, TlsMemory, begins_tls};
 
 /// Direct I/O needs addresses, positions and lengths that are multiples of this.
 pub const BLOCK: usize = 4096;

@@ -369,6 +369,10 @@ impl Socket {
         Ok(())
     }
 
+    pub(super) async fn readable(&self) -> io::Result<()> {
+        ready(self.stream().clone(), libc::POLLIN).await
+    }
+
     /// Resolves when the peer has closed its side, even while its last bytes are unread.
     pub async fn closed(&self) {
         #[cfg(test)]

@@ -1,6 +1,8 @@
 //! `bobbin serve` as a process, over real sockets.
 
 mod admin;
+#[path = "../common/certificates.rs"]
+mod certificates;
 mod cleaning;
 mod client;
 mod cluster;
@@ -17,6 +19,7 @@ mod quotas;
 mod restart;
 mod rig;
 mod start;
+mod tls;
 mod transactions;
 #[path = "../common/writer.rs"]
 mod writer;

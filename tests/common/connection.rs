@@ -3,6 +3,7 @@
 use std::{
     io::{self, ErrorKind, Read, Write},
     net::TcpStream,
+    sync::Arc,
 };
 
 use bytes::{Buf, Bytes};
@@ -10,10 +11,15 @@ use kafka_protocol::{
     messages::{RequestHeader, ResponseHeader},
     protocol::{Decodable, Encodable, HeaderVersion, Request},
 };
+use rustls::{ClientConfig, ClientConnection, StreamOwned};
 
 use super::PATIENCE;
 
-pub struct Connection(TcpStream);
+trait Stream: Read + Write + Send {}
+impl<T: Read + Write + Send> Stream for T {}
+
+/// With the broker's port.
+pub struct Connection(Box<dyn Stream>, u16);
 
 /// A request's bytes, length first.
 pub fn frame<R: Request>(request: &R, version: i16, correlation_id: i32) -> Vec<u8> {
@@ -33,7 +39,19 @@ pub fn frame<R: Request>(request: &R, version: i16, correlation_id: i32) -> Vec<
 
 impl Connection {
     pub fn open(address: &str) -> Self {
-        Self::try_open(address).unwrap_or_else(|error| panic!("cannot reach {address}: {error}"))
+        Self::open_with(address, None)
+    }
+
+    /// A TLS handshake is made by the first write.
+    pub fn open_with(address: &str, tls: Option<Arc<ClientConfig>>) -> Self {
+        let plain = Self::try_open(address);
+        let plain = plain.unwrap_or_else(|error| panic!("cannot reach {address}: {error}"));
+        let Some(config) = tls else {
+            return plain;
+        };
+        let host = address.rsplit_once(':').unwrap().0.to_owned();
+        let session = ClientConnection::new(config, host.try_into().unwrap()).unwrap();
+        Self(Box::new(StreamOwned::new(session, plain.0)), plain.1)
     }
 
     pub fn try_open(address: &str) -> io::Result<Self> {
@@ -41,16 +59,17 @@ impl Connection {
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
-        Ok(Self(stream))
+        let port = address.rsplit_once(':').unwrap().1.parse().unwrap();
+        Ok(Self(Box::new(stream), port))
     }
 
     pub fn port(&self) -> u16 {
-        self.0.peer_addr().unwrap().port()
+        self.1
     }
 
     /// If the broker has closed the connection, the next read says so.
     pub fn write(&mut self, bytes: &[u8]) {
-        unless_closed(self.0.write_all(bytes));
+        unless_closed(self.0.write_all(bytes).and_then(|()| self.0.flush()));
     }
 
     /// The next frame without its length, or `None` if the broker closes the connection.
@@ -74,10 +93,12 @@ impl Connection {
 }
 
 fn unless_closed(result: io::Result<()>) -> Option<()> {
-    use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+    use ErrorKind::{BrokenPipe, ConnectionReset, InvalidData, UnexpectedEof};
     match result {
         Ok(()) => Some(()),
         Err(error) if matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof) => None,
+        // TLS was refused.
+        Err(error) if error.kind() == InvalidData => None,
         Err(error) => panic!("the broker neither answers nor closes the connection: {error}"),
     }
 }

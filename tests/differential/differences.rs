@@ -42,12 +42,6 @@ const DIFFERENCES: &[Difference] = &[
         kafka: "error_code: 0,",
         bobbin: "error_code: 42,",
     },
-    // There is no TLS or SASL to give a new secret to.
-    Difference {
-        steps: &["whether a secret is read-only"],
-        kafka: "false",
-        bobbin: "true",
-    },
     // Kafka trips over the null name.
     Difference {
         steps: &["a null name where ids are allowed"],

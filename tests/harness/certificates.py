@@ -66,5 +66,5 @@ class Authority:
 
     @staticmethod
     def _request(subject: str, key: Path, certificate: Path, *options: str | Path) -> None:
-        fixed = "req -x509 -newkey rsa:2048 -nodes -days 30 -utf8 -multivalue-rdn".split()
-        openssl(*fixed, "-subj", subject, "-keyout", key, "-out", certificate, *options)
+        kind = ["-x509", "-newkey", "rsa:2048", "-nodes", "-days", "30", "-utf8"]
+        openssl("req", *kind, "-subj", subject, "-keyout", key, "-out", certificate, *options)

@@ -204,7 +204,7 @@ fn the_same_keys_are_accepted_when_they_ask_for_nothing() {
         "authorizer.class.name= ssl.client.auth=NONE min.insync.replicas=1
          listener.name.a.num.network.threads=3 controller.quorum.bootstrap.servers=loom:9093",
     );
-    let inactive = ["listener.name.a.num.network.threads"];
+    let inactive = ["listener.name.a.num.network.threads", "ssl.client.auth"];
     assert_eq!(config.inactive, inactive);
     assert_eq!(live(&config).connections.node.open, i32::MAX as usize);
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::config::{Overrides, Scope, Shown};
+use crate::config::{Overrides, Scope, Shown, is_secret};
 use crate::metadata::{Image, NodeState, Partition, Record, Resource};
 use crate::model::{NodeId, PartitionId};
 
@@ -139,7 +139,6 @@ fn announce_record(before: &Image, record: &Record) {
     }
 }
 
-/// No dynamic setting holds a secret.
 fn announce_settings(image: &Image, resource: &Resource, settings: &Overrides) {
     let owner = match resource {
         Resource::Topic(id) => match image.topic_by_id(*id) {
@@ -150,7 +149,10 @@ fn announce_settings(image: &Image, resource: &Resource, settings: &Overrides) {
         Resource::Node(id) => format!("node {id}"),
         Resource::Group(name) => format!("group {}", Shown(name)),
     };
-    let pair = |(name, value): (&String, &String)| format!("{}={}", Shown(name), Shown(value));
+    let pair = |(name, value): (&String, &String)| {
+        let value = if is_secret(name) { "[hidden]" } else { value };
+        format!("{}={}", Shown(name), Shown(value))
+    };
     let pairs: Vec<_> = settings.iter().map(pair).collect();
     tracing::info!("the dynamic settings of {owner} are [{}]", pairs.join(", "));
     let inactive = resource.scope().inactive(settings).into_iter();

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use rustls::pki_types::CertificateDer;
 
 use super::{Session, TlsFailure};
-use crate::runtime::{BLOCK, Budget, Buffer, Pool, Socket, at_leisure};
+use crate::runtime::{BLOCK, Budget, Buffer, Pool, Socket, at_leisure, offload};
 
 /// A smaller buffer could not take a whole record.
 const SIDE_BYTES: usize = 32 << 10;
@@ -42,12 +42,14 @@ impl Layer {
         let mut is_due = session.is_client();
         loop {
             if is_due {
+                let is_client = session.is_client();
+                let step = move || (session.open(&mut bytes), session, bytes);
                 let opened;
-                (session, bytes, opened) = at_leisure(move || {
-                    let opened = session.open(&mut bytes);
-                    (session, bytes, opened)
-                })
-                .await;
+                (opened, session, bytes) = match is_client {
+                    // A node dials few others, and must not queue behind a crowd of clients.
+                    true => offload(step).await,
+                    false => at_leisure(step).await,
+                };
                 let sent = socket.send_raw(session.take_answers()).await;
                 bytes.truncate(opened?);
                 sent?;
@@ -117,6 +119,11 @@ impl Layer {
                     return (Ok(count), buffer);
                 }
             } else {
+                // A peer that stalls in a record must not keep the larger buffer.
+                if let Err(error) = socket.readable().await {
+                    return (Err(error), buffer);
+                }
+                self.drained.set(false);
                 let side = self.memory.pool.take(awaited.max(SIDE_BYTES));
                 let room = side.room();
                 let unread;

@@ -11,8 +11,7 @@ mod session;
 pub use failure::TlsFailure;
 pub(super) use layer::Layer;
 pub use layer::TlsMemory;
-pub use session::Session;
-pub(super) use session::server_name;
+pub(super) use session::{Session, server_name};
 
 /// The types of the records that a connection can begin with.
 const ALERT: u8 = 21;

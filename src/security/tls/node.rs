@@ -94,16 +94,11 @@ impl NodeTls {
         self.0.iter().map(|own| own.metrics.clone()).collect()
     }
 
-    /// Whether the listeners that `keys` name would take up these settings. This blocks.
-    pub fn check(&self, live: &LiveConfig, keys: &[String]) -> Result<(), ListenerError> {
-        for listener in &self.0 {
-            let name = &listener.uses.name;
-            let prefix = format!("listener.name.{name}.ssl.").to_lowercase();
-            if (keys.iter()).any(|key| key.to_lowercase().starts_with(&prefix)) {
-                (listener.successor(live)).map_err(|error| ListenerError(name.clone(), error))?;
-            }
-        }
-        Ok(())
+    /// Whether the listener would take up these settings. This blocks.
+    pub fn check(&self, live: &LiveConfig, listener: &str) -> Result<(), ListenerError> {
+        let successor = self.listener(listener).map(|own| own.successor(live));
+        let refusal = |error| ListenerError(listener.into(), error);
+        successor.transpose().map(drop).map_err(refusal)
     }
 
     /// Reloads what changes, until the images end.
