@@ -120,7 +120,14 @@ impl LiveConfig {
             let default = derived.or(setting.default_value().map(String::from));
             let default = default.map(|value| origin(setting.name, value, ConfigSource::Default));
             let origins = self.given(setting.name).chain(default).collect();
-            add(node_key(setting, origins));
+            let dynamic = setting.dynamic && !setting.per_listener;
+            add(node_key(
+                &Setting {
+                    dynamic,
+                    ..*setting
+                },
+                origins,
+            ));
         }
         let given = self.layers.0.iter().flat_map(|(_, layer)| layer.keys());
         for name in given.filter(|name| name.starts_with("listener.name.")) {

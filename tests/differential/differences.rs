@@ -42,6 +42,12 @@ const DIFFERENCES: &[Difference] = &[
         kafka: "error_code: 0,",
         bobbin: "error_code: 42,",
     },
+    // Without a listener's prefix it cannot be changed, on Kafka either.
+    Difference {
+        steps: &["whether a secret is read-only"],
+        kafka: "false",
+        bobbin: "true",
+    },
     // Kafka trips over the null name.
     Difference {
         steps: &["a null name where ids are allowed"],
