@@ -1,7 +1,7 @@
 //! Writing batches, as a producer does.
 
 use super::{
-    Codec, HEADER_BYTES, Header, Identity,
+    Codec, HEADER_BYTES, Header, Identity, NO_HEADERS,
     header::{CONTROL, MAGIC, TRANSACTIONAL, at},
 };
 use crate::model::{LeaderEpoch, Offset, ProducerId, Timestamp};
@@ -22,10 +22,94 @@ impl Producer {
         base_sequence: -1,
     };
 
-    fn write(self, header: &mut Header) {
+    pub(super) fn write(self, header: &mut Header) {
         header.set(at::PRODUCER_ID, self.id.0.to_be_bytes());
         header.set(at::PRODUCER_EPOCH, self.epoch.to_be_bytes());
         header.set(at::BASE_SEQUENCE, self.base_sequence.to_be_bytes());
+    }
+}
+
+/// A record that is about to be written.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry<'a> {
+    pub timestamp: Timestamp,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    /// As they are in a batch, with their count.
+    pub headers: &'a [u8],
+}
+
+/// A record with its place in a batch.
+pub(super) struct Placed<'a> {
+    entry: &'a Entry<'a>,
+    timestamp_delta: i64,
+    offset_delta: i64,
+    /// What follows the record's own length.
+    pub length: usize,
+}
+
+impl Entry<'_> {
+    #[inline]
+    pub(super) fn place(&self, timestamp_delta: i64, offset_delta: i32) -> Placed<'_> {
+        let offset_delta = offset_delta.into();
+        let size_of_field =
+            |field: Option<&[u8]>| varint_size(length_of(field)) + field.map_or(0, <[u8]>::len);
+        let length = size_of::<u8>()
+            + varint_size(timestamp_delta)
+            + varint_size(offset_delta)
+            + size_of_field(self.key)
+            + size_of_field(self.value)
+            + self.headers.len();
+        Placed {
+            entry: self,
+            timestamp_delta,
+            offset_delta,
+            length,
+        }
+    }
+}
+
+impl Placed<'_> {
+    #[inline]
+    pub fn size(&self) -> usize {
+        varint_size(self.length as i64) + self.length
+    }
+
+    #[inline]
+    pub fn put(&self, out: &mut Vec<u8>) {
+        let attributes = 0;
+        put_varint(out, self.length as i64);
+        out.push(attributes);
+        put_varint(out, self.timestamp_delta);
+        put_varint(out, self.offset_delta);
+        put_field(out, self.entry.key);
+        put_field(out, self.entry.value);
+        match *self.entry.headers {
+            [count] => out.push(count),
+            ref headers => out.extend_from_slice(headers),
+        }
+    }
+}
+
+impl Header {
+    /// For a batch of `size` bytes, without its producer and its checksum.
+    pub(super) fn built(
+        size: usize,
+        attributes: u16,
+        count: i32,
+        [base_timestamp, max_timestamp]: [Timestamp; 2],
+    ) -> Self {
+        let length = i32::try_from(size - at::LEADER_EPOCH).expect("a batch is below 2 GiB");
+        let mut header = Self([0; HEADER_BYTES]);
+        header.stamp(Offset(0), LeaderEpoch::NONE);
+        header.set(at::LENGTH, length.to_be_bytes());
+        header.set(at::MAGIC, [MAGIC]);
+        header.set(at::ATTRIBUTES, attributes.to_be_bytes());
+        header.set(at::LAST_OFFSET_DELTA, (count - 1).to_be_bytes());
+        header.set(at::BASE_TIMESTAMP, base_timestamp.0.to_be_bytes());
+        header.set(at::MAX_TIMESTAMP, max_timestamp.0.to_be_bytes());
+        header.set(at::RECORD_COUNT, count.to_be_bytes());
+        header
     }
 }
 
@@ -98,31 +182,13 @@ impl Builder {
         }
         self.max_timestamp = self.max_timestamp.max(timestamp);
         let timestamp_delta = timestamp.0.wrapping_sub(self.base_timestamp.0);
-        let offset_delta = i64::from(self.count);
-        let (attributes, header_count) = (0, 0);
-
-        let numbers = [
-            timestamp_delta,
-            offset_delta,
-            length_of(key),
-            length_of(value),
-            header_count,
-        ];
-        let length = size_of::<u8>()
-            + numbers.into_iter().map(varint_size).sum::<usize>()
-            + key.map_or(0, <[u8]>::len)
-            + value.map_or(0, <[u8]>::len);
-
-        let out = &mut self.records;
-        put_varint(out, length as i64);
-        out.push(attributes);
-        put_varint(out, timestamp_delta);
-        put_varint(out, offset_delta);
-        for field in [key, value] {
-            put_varint(out, length_of(field));
-            out.extend_from_slice(field.unwrap_or_default());
-        }
-        put_varint(out, header_count);
+        let entry = Entry {
+            timestamp,
+            key,
+            value,
+            headers: NO_HEADERS,
+        };
+        (entry.place(timestamp_delta, self.count)).put(&mut self.records);
         self.count += 1;
         self
     }
@@ -150,20 +216,9 @@ impl Builder {
             .compress(&self.records, out)
             .expect("compressing less than 2 GiB into memory cannot fail");
         let batch = &mut out[start..];
-        let length = i32::try_from(batch.len() - at::LEADER_EPOCH).expect("a batch is below 2 GiB");
-
-        let mut header = Header([0; HEADER_BYTES]);
-        header.stamp(Offset(0), LeaderEpoch::NONE);
-        header.set(at::LENGTH, length.to_be_bytes());
-        header.set(at::MAGIC, [MAGIC]);
-        header.set(
-            at::ATTRIBUTES,
-            (self.codec as u16 | self.flags).to_be_bytes(),
-        );
-        header.set(at::LAST_OFFSET_DELTA, (self.count - 1).to_be_bytes());
-        header.set(at::BASE_TIMESTAMP, self.base_timestamp.0.to_be_bytes());
-        header.set(at::MAX_TIMESTAMP, self.max_timestamp.0.to_be_bytes());
-        header.set(at::RECORD_COUNT, self.count.to_be_bytes());
+        let times = [self.base_timestamp, self.max_timestamp];
+        let attributes = self.codec as u16 | self.flags;
+        let mut header = Header::built(batch.len(), attributes, self.count, times);
         self.producer.write(&mut header);
         seal(header, batch);
 
@@ -194,18 +249,30 @@ pub(super) fn seal(mut header: Header, batch: &mut [u8]) {
     front.copy_from_slice(header.as_bytes());
 }
 
+#[inline]
+pub(super) fn put_field(out: &mut Vec<u8>, field: Option<&[u8]>) {
+    put_varint(out, length_of(field));
+    if let Some(bytes) = field {
+        out.extend_from_slice(bytes);
+    }
+}
+
+#[inline]
 fn length_of(field: Option<&[u8]>) -> i64 {
     field.map_or(-1, |bytes| bytes.len() as i64)
 }
 
+#[inline]
 fn zigzag(value: i64) -> u64 {
     ((value << 1) ^ (value >> 63)) as u64
 }
 
+#[inline]
 pub(super) fn varint_size(value: i64) -> usize {
     (zigzag(value) | 1).ilog2() as usize / 7 + 1
 }
 
+#[inline]
 pub(super) fn put_varint(out: &mut Vec<u8>, value: i64) {
     let mut rest = zigzag(value);
     while rest >= 0x80 {

@@ -4,13 +4,14 @@
 //! calls [`validate`] once on what a producer sent, stamps the header and stores the rest as it
 //! came, unless the topic asks for a [`Recompression`].
 //! [`verify`], [`find_by_time`] and [`for_each_record`] read stored batches, and
-//! [`Builder`] writes new ones.
+//! [`Builder`] and [`Filling`] write new ones.
 
 mod builder;
 mod codec;
 mod control;
 mod cursor;
 mod decompress;
+mod filling;
 mod header;
 mod recompress;
 mod record;
@@ -20,11 +21,12 @@ mod spool;
 mod stored;
 mod validate;
 
-pub use builder::{Builder, Producer, restamp};
+pub use builder::{Builder, Entry, Producer, restamp};
 pub use codec::Codec;
 pub use control::{Identity, Marker, Outcome};
 pub use cursor::{Cursor, Headers, Located, decompress_into};
 pub use decompress::{MAX_DECOMPRESSED_BYTES, free_decoders};
+pub use filling::{Filling, NO_HEADERS, assign, halve, put_header, put_header_count};
 pub use header::{HEADER_BYTES, Header};
 pub use recompress::{Compression, Recompression};
 pub use refusal::{BadRecord, Damage, MAX_RECORD_ERRORS, RecordFault, Refusal};

@@ -9,8 +9,9 @@ use std::{
 };
 
 use tokio::{
+    runtime,
     sync::{mpsc, oneshot},
-    task::{LocalSet, coop, spawn_local},
+    task::{coop, spawn_local},
 };
 
 use super::{
@@ -38,13 +39,18 @@ impl Driver {
     pub fn start(kind: &str, config: &Config) -> Result<Self, Error> {
         let settings = Settings::read(kind, config)?;
         let failed = |cause| Error::Thread(Arc::new(cause));
-        let mut runtime = tokio::runtime::Builder::new_current_thread();
-        let runtime = runtime.enable_all().build().map_err(failed)?;
+        let (started, start) = std::sync::mpsc::channel();
         let (jobs, mut inbox) = mpsc::unbounded_channel::<Job>();
         let serve = move || {
             IS_DRIVER.set(true);
+            let mut runtime = runtime::Builder::new_current_thread();
+            let runtime = match runtime.enable_all().build_local(Default::default()) {
+                Ok(runtime) => runtime,
+                Err(cause) => return started.send(cause).unwrap_or_default(),
+            };
+            drop(started);
             let cluster = Cluster::new(settings);
-            LocalSet::new().block_on(&runtime, async {
+            runtime.block_on(async {
                 while let Some(job) = inbox.recv().await {
                     job(&cluster);
                 }
@@ -53,9 +59,13 @@ impl Driver {
             runtime.shutdown_background();
         };
         let thread = thread::Builder::new().name(format!("bobbin-{kind}"));
+        let thread = thread.spawn(serve).map_err(failed)?;
+        if let Ok(cause) = start.recv() {
+            return Err(failed(cause));
+        }
         Ok(Self {
             jobs: Some(jobs),
-            thread: Some(thread.spawn(serve).map_err(failed)?),
+            thread: Some(thread),
         })
     }
 

@@ -5,7 +5,11 @@ use std::{fmt, io, sync::Arc, time::Duration};
 use kafka_protocol::{ResponseError, protocol::VersionRange};
 
 use super::{Address, ConfigError, consumer::ConsumeError};
-use crate::{model::BrokerId, protocol::Malformed};
+use crate::{
+    model::BrokerId,
+    protocol::Malformed,
+    security::sasl::{EndpointError, LoginError},
+};
 
 /// The failure of an application's own code, such as a serializer.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -27,6 +31,32 @@ pub enum Error {
     Thread(#[source] Arc<io::Error>),
     #[error("the cluster lists no broker {0}")]
     UnknownBroker(BrokerId),
+    #[error("topic {0:?} has no partition {1}")]
+    NoSuchPartition(String, i32),
+    /// The size is that of a batch with this record alone, before compression.
+    #[error("the record takes {size} bytes, and {setting} is {limit}")]
+    RecordTooLarge {
+        size: usize,
+        setting: &'static str,
+        limit: usize,
+    },
+    #[error("all {memory} bytes of buffer.memory stayed in use for {waited:?} (max.block.ms)")]
+    BufferFull { memory: usize, waited: Duration },
+    #[error("cannot serialize the record's {0}")]
+    Serialize(
+        &'static str,
+        #[source] Arc<dyn std::error::Error + Send + Sync>,
+    ),
+    #[error("the record's transaction was aborted")]
+    Aborted,
+    #[error("a part of the transaction has failed, so it must be aborted")]
+    MustAbort(#[source] Arc<Error>),
+    #[error("the transactional producer cannot go on")]
+    Fatal(#[source] Arc<Error>),
+    #[error("TLS with {0} failed")]
+    Tls(Address, #[source] rustls::Error),
+    #[error("cannot log in to {0}")]
+    Login(Address, #[source] LoginFailure),
     /// Every attempt failed, or none ended, until the time was up.
     #[error("cannot {action} within {limit:?}")]
     Expired {
@@ -43,7 +73,7 @@ pub enum Error {
     Closed(Address),
     #[error("{0} did not answer within {1:?}")]
     Timeout(Address, Duration),
-    #[error("{0} did not answer as a plaintext Kafka listener does")]
+    #[error("{0} did not answer as a Kafka listener with this security.protocol does")]
     Malformed(Address, #[source] MalformedReply),
     #[error("{address} serves none of versions {wanted} of {api}")]
     Unsupported {
@@ -62,6 +92,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// A broker's refusal of a certificate only shows when the connection is first read.
+    pub(super) fn of_socket(address: &Address, cause: io::Error) -> Self {
+        match cause.downcast() {
+            Ok(refusal) => Self::Tls(address.clone(), refusal),
+            Err(cause) => Self::Io(address.clone(), cause.into()),
+        }
+    }
+
     pub(super) fn expired(action: impl Into<String>, limit: Duration, last: Option<Self>) -> Self {
         Self::Expired {
             action: action.into(),
@@ -75,6 +113,8 @@ impl Error {
         match self {
             Self::Refused { refusal, .. } => Some(refusal.code),
             Self::Expired { last, .. } => last.as_ref()?.code(),
+            Self::MustAbort(cause) | Self::Fatal(cause) => cause.code(),
+            Self::Login(_, LoginFailure::Refused(refusal)) => Some(refusal.code),
             _ => None,
         }
     }
@@ -83,10 +123,26 @@ impl Error {
     pub fn may_pass(&self) -> bool {
         match self {
             Self::Connect(..) | Self::Io(..) | Self::Closed(_) | Self::Timeout(..) => true,
-            Self::UnknownBroker(_) | Self::Expired { .. } => true,
-            _ => self.code().is_some_and(|code| code.is_retriable()),
+            Self::UnknownBroker(_) | Self::NoSuchPartition(..) | Self::Expired { .. } => true,
+            Self::Login(_, failure) => matches!(failure, LoginFailure::NoToken(_)),
+            Self::MustAbort(_) | Self::Fatal(_) => false,
+            _ => self.code().is_some_and(|code| {
+                code.is_retriable() || code == ResponseError::ConcurrentTransactions
+            }),
         }
     }
+}
+
+/// Why a SASL login failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum LoginFailure {
+    #[error(transparent)]
+    Refused(Refusal),
+    #[error(transparent)]
+    Exchange(LoginError),
+    #[error("there is no OAUTHBEARER token")]
+    NoToken(#[source] Arc<EndpointError>),
 }
 
 /// Bytes that are not the reply that was due.

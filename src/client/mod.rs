@@ -19,7 +19,9 @@ pub mod net;
 mod offsets;
 mod one_topic;
 pub mod produce;
+pub mod producer;
 mod progress;
+mod serde;
 mod session;
 pub mod transaction;
 
@@ -29,10 +31,12 @@ pub use admin::Admin;
 pub use config::{Config, ConfigError};
 pub use consumer::Consumer;
 pub use driver::Pending;
-pub use error::{BoxError, Error, MalformedReply, Refusal};
+pub use error::{BoxError, Error, LoginFailure, MalformedReply, Refusal};
 pub use offsets::Committer;
 pub use one_topic::{Leader, Topic};
+pub use producer::Producer;
 pub use progress::{GroupMetadata, OffsetAndMetadata, TopicPartition};
+pub use serde::{Serializer, Verbatim};
 pub use session::{Session, frame_len};
 
 #[cfg(test)]

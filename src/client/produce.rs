@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use kafka_protocol::{messages::ProduceRequest, protocol::VersionRange};
 
-use super::{Error, MalformedReply, Refusal, Session, Topic, one_topic};
+use super::{Error, MalformedReply, Refusal, Session, Topic, metadata::Leadership, one_topic};
 use crate::{
-    model::Offset,
+    model::{BrokerId, LeaderEpoch, Offset, Timestamp},
     protocol::{Reader, Writer},
 };
 
-const VERSIONS: VersionRange = VersionRange { min: 3, max: 13 };
-const FLEXIBLE_SINCE: i16 = 9;
+pub(super) const VERSIONS: VersionRange = VersionRange { min: 3, max: 13 };
+pub(super) const FLEXIBLE_SINCE: i16 = 9;
+
+const LEADER_TAG: u32 = 0;
 
 /// Who must have a record before the leader answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,37 +129,57 @@ impl Format {
             flexible: self.flexible,
         };
         for _ in 0..one_topic::read(&mut reader, self.version).map_err(blame)? {
-            let (partition, outcome) = self.read_partition(&mut reader).map_err(blame)?;
+            let Answer {
+                partition, outcome, ..
+            } = Answer::read(&mut reader, self.version).map_err(blame)?;
             let refused =
                 |refusal: Refusal| refusal.of(format!("produce to {}-{partition}", self.topic));
             visit(partition, outcome.map_err(refused))?;
         }
         Ok(())
     }
+}
 
-    fn read_partition(
-        &self,
-        reader: &mut Reader,
-    ) -> Result<(i32, Result<Offset, Refusal>), MalformedReply> {
+/// What a reply says of one batch.
+#[derive(Debug)]
+pub(super) struct Answer {
+    pub partition: i32,
+    /// The batch's base offset.
+    pub outcome: Result<Offset, Refusal>,
+    /// Only from a topic that has `LogAppendTime`.
+    pub append_time: Option<Timestamp>,
+    /// Only from a broker that knows of another leader.
+    pub leader: Option<Leadership>,
+}
+
+impl Answer {
+    pub fn read(reader: &mut Reader, version: i16) -> Result<Self, MalformedReply> {
         let (partition, code, offset) = (reader.i32()?, reader.i16()?, reader.i64()?);
-        let _log_append_time = reader.i64()?;
-        if self.version >= 5 {
+        let append_time = Some(Timestamp(reader.i64()?)).filter(|&it| it != Timestamp::NONE);
+        if version >= 5 {
             let _log_start_offset = reader.i64()?;
         }
         let mut message = None;
-        if self.version >= 8 {
+        if version >= 8 {
             for _record_error in 0..reader.count()? {
-                let (_index, _message) = (reader.i32()?, reader.raw_string()?);
+                let (_index, own) = (reader.i32()?, reader.raw_string()?);
+                message = message.or(own);
                 reader.skip_tagged_fields()?;
             }
-            message = reader
-                .raw_string()?
-                .and_then(|text| str::from_utf8(text).ok());
+            message = message.or(reader.raw_string()?);
         }
-        reader.skip_tagged_fields()?;
-        Ok((
+        let leader = reader.tagged_field(LEADER_TAG)?.map(|mut field| {
+            Ok::<_, MalformedReply>(Leadership {
+                leader: Some(BrokerId(field.i32()?)).filter(|id| id.0 >= 0),
+                epoch: LeaderEpoch(field.i32()?),
+            })
+        });
+        let message = message.and_then(|text| str::from_utf8(text).ok());
+        Ok(Self {
             partition,
-            Refusal::check(code, message).map(|()| Offset(offset)),
-        ))
+            outcome: Refusal::check(code, message).map(|()| Offset(offset)),
+            append_time,
+            leader: leader.transpose()?,
+        })
     }
 }

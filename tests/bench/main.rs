@@ -263,7 +263,7 @@ fn a_server_of_another_protocol_is_named_as_such() {
     assert_fails(
         &address,
         "produce",
-        "did not answer as a plaintext Kafka listener does",
+        "did not answer as a Kafka listener with this security.protocol does",
     );
 }
 

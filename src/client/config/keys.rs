@@ -1,5 +1,7 @@
 //! The names of the settings. Defaults and limits stand where each is read.
 
+use crate::security::tls;
+
 const COMMON: &[&str] = &[
     "bootstrap.servers",
     "client.id",
@@ -15,9 +17,36 @@ const COMMON: &[&str] = &[
     "socket.connection.setup.timeout.ms",
 ];
 
-const SECURITY: &[&str] = &[];
+const SECURITY: &[&str] = &[
+    "sasl.jaas.config",
+    "sasl.mechanism",
+    "sasl.oauthbearer.client.credentials.client.id",
+    "sasl.oauthbearer.client.credentials.client.secret",
+    "sasl.oauthbearer.scope",
+    "sasl.oauthbearer.token.endpoint.url",
+    "sasl.password",
+    "sasl.username",
+    "security.protocol",
+];
 
-const PRODUCER: &[&str] = &[];
+const PRODUCER: &[&str] = &[
+    "acks",
+    "batch.size",
+    "buffer.memory",
+    "compression.type",
+    "delivery.timeout.ms",
+    "enable.idempotence",
+    "linger.ms",
+    "max.block.ms",
+    "max.in.flight.requests.per.connection",
+    "max.request.size",
+    "metadata.max.idle.ms",
+    "partitioner.adaptive.partitioning.enable",
+    "partitioner.ignore.keys",
+    "retries",
+    "transaction.timeout.ms",
+    "transactional.id",
+];
 
 const CONSUMER: &[&str] = &[
     "allow.auto.create.topics",
@@ -46,6 +75,13 @@ const CONSUMER: &[&str] = &[
 const ADMIN: &[&str] = &["default.api.timeout.ms"];
 
 pub(super) fn all() -> impl Iterator<Item = &'static str> {
-    let groups = [COMMON, SECURITY, PRODUCER, CONSUMER, ADMIN];
+    let groups = [
+        COMMON,
+        SECURITY,
+        &tls::CLIENT_KEYS,
+        PRODUCER,
+        CONSUMER,
+        ADMIN,
+    ];
     groups.into_iter().flatten().copied()
 }

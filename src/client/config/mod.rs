@@ -177,12 +177,12 @@ impl Config {
         Ok(Duration::from_millis(millis.min(MAX_MILLIS)))
     }
 
-    pub fn flag(&self, key: &'static str, default: bool) -> Result<bool, ConfigError> {
+    pub(super) fn flag(&self, key: &'static str, default: bool) -> Result<bool, ConfigError> {
         self.choice(key, default, &[("true", true), ("false", false)])
     }
 
     /// One of `choices`, in any letter case.
-    pub fn choice<T: Copy>(
+    pub(super) fn choice<T: Copy>(
         &self,
         key: &'static str,
         default: T,

@@ -153,15 +153,13 @@ impl Cluster {
         let attempts = async {
             let mut failures = 0;
             loop {
-                match attempt().await {
-                    Err(error) if error.may_pass() => {
-                        self.note_failure(&error);
-                        last = Some(error);
-                    }
+                let error = match attempt().await {
+                    Err(error) if error.may_pass() => last.insert(error),
                     outcome => return outcome,
-                }
+                };
+                self.note_failure(error);
                 failures += 1;
-                sleep(self.settings().retry_backoff.after(failures)).await;
+                sleep(self.settings().pause_after(error, failures)).await;
             }
         };
         let outcome = timeout(limit, attempts).await;

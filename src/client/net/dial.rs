@@ -5,27 +5,39 @@ use std::{
     io,
     net::SocketAddr,
     rc::Rc,
+    sync::Arc,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use bytes::Bytes;
 use kafka_protocol::{
-    messages::ApiVersionsRequest,
-    protocol::{Request, StrBytes},
+    messages::{ApiVersionsRequest, SaslAuthenticateRequest, SaslHandshakeRequest},
+    protocol::{Message, Request, StrBytes},
 };
-use rustls::ClientConnection;
+use rustls::{ClientConnection, pki_types::ServerName};
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     net::{TcpSocket, TcpStream, lookup_host},
+    task::spawn_blocking,
     time::{Instant, timeout},
 };
-use tokio_rustls::client::TlsStream;
+use tokio_rustls::{TlsConnector, client::TlsStream};
 
 use super::{Link, Settings, inbox::Inbox};
-use crate::client::{Address, Error, Refusal, Session};
+use crate::{
+    client::{Address, Error, LoginFailure, Refusal, Session},
+    security::sasl::ClientLogin,
+};
 
 /// The first that lists the cluster's features. Kafka has served it since 2.4.
 const API_VERSIONS_VERSION: i16 = 3;
+
+/// After version 0, the tokens would go without Kafka's framing.
+const SASL_HANDSHAKE_VERSION: i16 = 1;
+
+/// The part of a login's life after which the next request renews it.
+const RENEW_AT: f64 = 0.85;
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin {
     fn into_parts(self: Box<Self>) -> (TcpStream, Option<ClientConnection>);
@@ -89,8 +101,12 @@ async fn set_up_in_time(
 async fn set_up(address: &Address, settings: &Rc<Settings>) -> Result<(Dialled, Session), Error> {
     let stream = connect(address, settings).await;
     let stream = stream.map_err(|cause| Error::Connect(address.clone(), cause.into()))?;
+    let stream: Box<dyn Stream> = match &settings.security.tls {
+        Some(config) => Box::new(encrypt(stream, address, config.clone()).await?),
+        None => Box::new(stream),
+    };
     let mut dialled = Dialled {
-        stream: Box::new(stream),
+        stream,
         settings: settings.clone(),
         address: address.clone(),
         inbox: Inbox::default(),
@@ -136,6 +152,18 @@ async fn connect_to(address: SocketAddr, settings: &Settings) -> io::Result<TcpS
     socket.connect(address).await
 }
 
+async fn encrypt(
+    stream: TcpStream,
+    address: &Address,
+    config: Arc<rustls::ClientConfig>,
+) -> Result<TlsStream<TcpStream>, Error> {
+    let name = ServerName::try_from(address.host.clone());
+    let name =
+        name.map_err(|cause| Error::Connect(address.clone(), io::Error::other(cause).into()))?;
+    let stream = TlsConnector::from(config).connect(name, stream).await;
+    stream.map_err(|cause| Error::of_socket(address, cause))
+}
+
 impl Dialled {
     pub fn poll_frame(&mut self, context: &mut Context) -> Poll<Result<Bytes, Error>> {
         (self.inbox).poll_frame(&mut self.stream, &self.address, context)
@@ -151,7 +179,44 @@ impl Dialled {
         login.unwrap_or_else(|_| Err(Error::Timeout(self.address.clone(), limit)))
     }
 
-    async fn log_in(&mut self, _session: &mut Session) -> Result<(), Error> {
+    async fn log_in(&mut self, session: &mut Session) -> Result<(), Error> {
+        let Some(credentials) = self.settings.security.credentials.clone() else {
+            return Ok(());
+        };
+        let address = self.address.clone();
+        let failed = |why| Error::Login(address.clone(), why);
+        let fresh = spawn_blocking(move || {
+            let refreshed = credentials.refresh(std::time::Instant::now());
+            refreshed.map(|()| credentials)
+        });
+        let credentials = fresh.await.map_err(|_| Error::Stopped)?;
+        let credentials = credentials.map_err(|why| failed(LoginFailure::NoToken(why.into())))?;
+
+        let mechanism = StrBytes::from_static_str(credentials.mechanism().name());
+        let request = SaslHandshakeRequest::default().with_mechanism(mechanism);
+        let reply = self.call(session, &request, SASL_HANDSHAKE_VERSION).await?;
+        let offered: Vec<_> = reply.mechanisms.iter().map(|name| name.as_str()).collect();
+        let offered = format!("its mechanisms are [{}]", offered.join(", "));
+        Refusal::check(reply.error_code, Some(&offered))
+            .map_err(|why| failed(LoginFailure::Refused(why)))?;
+
+        let version =
+            session.version::<SaslAuthenticateRequest>(SaslAuthenticateRequest::VERSIONS)?;
+        let mut login = ClientLogin::new(&credentials);
+        let (mut next, started) = (Some(login.first()), Instant::now());
+        while let Some(token) = next {
+            let request = SaslAuthenticateRequest::default().with_auth_bytes(token.into());
+            let reply = self.call(session, &request, version).await?;
+            Refusal::check(reply.error_code, reply.error_message.as_deref())
+                .map_err(|why| failed(LoginFailure::Refused(why)))?;
+            let step = login.step(&reply.auth_bytes);
+            next = step.map_err(|why| failed(LoginFailure::Exchange(why)))?;
+            let life = u64::try_from(reply.session_lifetime_ms)
+                .ok()
+                .filter(|&ms| ms > 0);
+            let renew_after = life.map(|ms| Duration::from_millis(ms).mul_f64(RENEW_AT));
+            self.renewal = renew_after.and_then(|after| started.checked_add(after));
+        }
         Ok(())
     }
 
@@ -163,7 +228,7 @@ impl Dialled {
     ) -> Result<R::Response, Error> {
         let mut frame = Vec::new();
         session.write(request, version, &mut frame)?;
-        let failed = |cause: io::Error| Error::Io(self.address.clone(), cause.into());
+        let failed = |cause: io::Error| Error::of_socket(&self.address, cause);
         self.stream.write_all(&frame).await.map_err(failed)?;
         self.stream.flush().await.map_err(failed)?;
         session.read::<R>(version, &poll_fn(|cx| self.poll_frame(cx)).await?)

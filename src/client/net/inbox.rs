@@ -43,7 +43,7 @@ impl Inbox {
             match ready!(pin!(stream.read_buf(&mut self.buffer)).poll(context)) {
                 Ok(0) => return Poll::Ready(Err(Error::Closed(address.clone()))),
                 Ok(_) => {}
-                Err(cause) => return Poll::Ready(Err(Error::Io(address.clone(), cause.into()))),
+                Err(cause) => return Poll::Ready(Err(Error::of_socket(address, cause))),
             }
         }
     }

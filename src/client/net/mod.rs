@@ -9,6 +9,7 @@ mod dial;
 mod inbox;
 mod link;
 mod outbox;
+mod security;
 mod settings;
 mod wire;
 
@@ -17,4 +18,4 @@ pub use cluster::{Cluster, Target};
 pub use dial::Detached;
 pub use link::{Link, Reply};
 pub use outbox::Outbox;
-pub use settings::Settings;
+pub use settings::{Settings, request_timeout};

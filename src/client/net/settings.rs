@@ -2,8 +2,13 @@
 
 use std::time::Duration;
 
-use super::Backoff;
-use crate::client::{Address, Config, ConfigError};
+use kafka_protocol::ResponseError;
+
+use super::{Backoff, security::Security};
+use crate::client::{Address, Config, ConfigError, Error};
+
+/// The last transaction is still ending, which as a rule takes a few milliseconds.
+const FIRST_PAUSE_FOR_MARKERS: Duration = Duration::from_millis(2);
 
 #[derive(Debug)]
 pub struct Settings {
@@ -19,6 +24,7 @@ pub struct Settings {
     /// Without one, the kernel sizes the buffer as the connection goes.
     pub send_buffer: Option<u32>,
     pub receive_buffer: Option<u32>,
+    pub security: Security,
 }
 
 impl Settings {
@@ -37,7 +43,7 @@ impl Settings {
         Ok(Self {
             bootstrap: bootstrap(config)?,
             client_id: client_id.unwrap_or_else(|| format!("bobbin-{kind}")),
-            request_timeout: config.millis("request.timeout.ms", 30_000)?,
+            request_timeout: request_timeout(config)?,
             setup_timeout: config.millis("socket.connection.setup.timeout.ms", 10_000)?,
             max_idle: config.millis("connections.max.idle.ms", 540_000)?,
             metadata_max_age: config.millis("metadata.max.age.ms", 300_000)?,
@@ -45,8 +51,22 @@ impl Settings {
             reconnect_backoff: backoff("reconnect.backoff.ms", 50, "reconnect.backoff.max.ms")?,
             send_buffer: buffer("send.buffer.bytes")?,
             receive_buffer: buffer("receive.buffer.bytes")?,
+            security: Security::read(config)?,
         })
     }
+
+    /// How long to wait before the next attempt, after so many `failures` in a row.
+    pub fn pause_after(&self, error: &Error, failures: u32) -> Duration {
+        let mut backoff = self.retry_backoff;
+        if error.code() == Some(ResponseError::ConcurrentTransactions) {
+            backoff.first = backoff.first.min(FIRST_PAUSE_FOR_MARKERS);
+        }
+        backoff.after(failures)
+    }
+}
+
+pub fn request_timeout(config: &Config) -> Result<Duration, ConfigError> {
+    config.millis("request.timeout.ms", 30_000)
 }
 
 fn bootstrap(config: &Config) -> Result<Vec<Address>, ConfigError> {

@@ -91,7 +91,7 @@ impl Wire {
             if self.writing.len() > 0 {
                 let stream = Pin::new(&mut *self.dialled.stream);
                 ready!(self.writing.poll_write(stream, context))
-                    .map_err(|cause| Error::Io(queue.session.address().clone(), cause.into()))?;
+                    .map_err(|cause| Error::of_socket(queue.session.address(), cause))?;
                 while self.taken > 0 && queue.waiters[0].tagged.is_none() {
                     self.finish(queue, Bytes::new());
                 }

@@ -1,0 +1,120 @@
+//! Leaders that are killed under load.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread,
+    time::Duration,
+};
+
+use bobbin::client::Error;
+use parking_lot::Mutex;
+
+use super::{TextProducer, producer, record};
+use crate::{
+    eventually,
+    rig::{Rig, unique},
+};
+
+const PARTITIONS: i32 = 6;
+
+/// Stops the load when the test ends, also by a panic.
+struct Stop<'a>(&'a AtomicBool);
+
+impl Drop for Stop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+/// Returns each partition's values with their offsets, as they were acknowledged.
+fn write(producer: &TextProducer, topic: &str, stop: &AtomicBool) -> Vec<Vec<(i64, String)>> {
+    let told = Arc::new(Mutex::new(vec![Vec::new(); PARTITIONS as usize]));
+    let mut sent = 0;
+    while !stop.load(Relaxed) {
+        for number in sent..sent + 30 {
+            let (told, value, partition) = (told.clone(), number.to_string(), number % PARTITIONS);
+            let callback = move |outcome: Result<bobbin::client::producer::Delivered, _>| {
+                let offset = outcome.unwrap().offset.unwrap().0;
+                told.lock()[partition as usize].push((offset, number.to_string()));
+            };
+            let record = record(topic, &value).partition(partition);
+            producer.send_with(record, callback).unwrap();
+        }
+        sent += 30;
+        thread::sleep(Duration::from_millis(2));
+    }
+    producer.flush().wait().unwrap();
+    let told = told.lock().clone();
+    for (first, own) in (0..).zip(&told) {
+        let numbers = (first..sent).step_by(PARTITIONS as usize);
+        assert!(numbers.eq(own.iter().map(|it| it.1.parse::<i32>().unwrap())));
+    }
+    told
+}
+
+/// Returns the values of the transactions that were committed, each written to every partition.
+fn transact(producer: &TextProducer, topic: &str, stop: &AtomicBool) -> Vec<String> {
+    let mut committed = Vec::new();
+    for value in (0..)
+        .map(|n: u32| n.to_string())
+        .take_while(|_| !stop.load(Relaxed))
+    {
+        producer.begin_transaction().unwrap();
+        let send = |partition| producer.send_and_forget(record(topic, &value).partition(partition));
+        let sent = (0..PARTITIONS).try_for_each(send);
+        match sent.and_then(|()| producer.commit_transaction().wait()) {
+            Ok(()) => committed.push(value),
+            Err(Error::MustAbort(_)) => producer.abort_transaction().wait().unwrap(),
+            Err(other) => panic!("{other:?}"),
+        }
+    }
+    committed
+}
+
+#[test]
+fn nothing_is_lost_doubled_or_reordered_when_leaders_are_killed() {
+    let rig = Rig::exclusive(3);
+    let safe = [("min.insync.replicas", "2")];
+    let topics = [(); 2].map(|()| rig.topic(PARTITIONS, &safe));
+    let writer = producer(&rig.config(&[("linger.ms", "0"), ("batch.size", "200")]));
+    let transactor = producer(&rig.config(&[("transactional.id", &unique("id"))]));
+    transactor.init_transactions().wait().unwrap();
+    let await_progress = || {
+        for (producer, records) in [(&writer, 1_000), (&transactor, 20)] {
+            let before = producer.metrics().delivered;
+            eventually("progress", || {
+                producer.metrics().delivered > before + records
+            });
+        }
+    };
+
+    let stop = AtomicBool::new(false);
+    let (told, committed) = thread::scope(|scope| {
+        let stopper = Stop(&stop);
+        let told = scope.spawn(|| write(&writer, &topics[0], &stop));
+        let committed = scope.spawn(|| transact(&transactor, &topics[1], &stop));
+        await_progress();
+        for _ in 0..2 {
+            let leader = rig.placements(&topics[0])[0].leader_id.0 % 10_000;
+            rig.kill(leader);
+            await_progress();
+            rig.start(leader);
+            eventually("every replica is in sync", || {
+                let mut placements = topics.iter().flat_map(|topic| rig.placements(topic));
+                placements.all(|it| it.isr_nodes.len() == 3)
+            });
+        }
+        drop(stopper);
+        (told.join().unwrap(), committed.join().unwrap())
+    });
+
+    assert!(writer.metrics().retries > 0);
+    for (partition, told) in (0..).zip(told) {
+        let stored = (0..).zip(rig.values(&topics[0], partition));
+        assert!(stored.eq(told), "partition {partition}");
+        assert_eq!(rig.values(&topics[1], partition), committed);
+    }
+}
