@@ -85,7 +85,7 @@ def _faulty(names: list[str]) -> list[str]:
     return [n for n in names if n in CLUSTER_LOADS and CLUSTER_LOADS[n].setup is Setup.FAULTY]
 
 
-def _build() -> Path:
+def build() -> Path:
     command = ["cargo", "build", "--release", "--locked", "--target-dir", str(TARGET)]
     subprocess.run(command, cwd=REPOSITORY, check=True)
     return TARGET / "release" / "bobbin"
@@ -97,7 +97,7 @@ def _compare(args: argparse.Namespace) -> None:
     if shutil.disk_usage(args.data_dir).free < _NEEDED_DISK_BYTES:
         raise OSError(f"{args.data_dir} needs {_NEEDED_DISK_BYTES / 1e9:.0f} GB of free space")
     plan = Plan(
-        binary=args.binary.resolve(strict=True) if args.binary else _build(),
+        binary=args.binary.resolve(strict=True) if args.binary else build(),
         data_dir=args.data_dir.resolve(),
         broker_cpu=args.broker_cpu,
         client_cpu=args.client_cpu,

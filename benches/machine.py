@@ -38,6 +38,14 @@ def process_seconds(pid: int) -> float:
     return _stat_seconds(pid, 14) + _stat_seconds(pid, 15)
 
 
+def precise_process_seconds(pid: int) -> float:
+    """`process_seconds` to the nanosecond, from the process's CPU clock."""
+    clock = ctypes.c_int()
+    if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(error, os.strerror(error))
+    return time.clock_gettime(clock.value)
+
+
 def _stat_seconds(pid: int, field: int) -> float:
     """Fields have their numbers in proc(5). The second is the name, which may hold anything."""
     after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()

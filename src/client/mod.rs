@@ -1,5 +1,9 @@
 //! A client for any Kafka-protocol broker. It uses none of the broker's parts.
 //!
+//! A [`Producer`] sends records, and an [`Admin`] manages a cluster. Each is made from a [`Config`]
+//! and has one thread of its own for its I/O, so that it serves plain threads and any executor
+//! alike: an operation returns a [`Pending`] result, to wait for or to `.await`.
+//!
 //! [`Session`] and the [`produce`], [`fetch`] and [`transaction`] formats do no I/O, so they serve
 //! under any runtime.
 

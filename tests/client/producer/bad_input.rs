@@ -1,6 +1,6 @@
 //! Each failure has a typed error that names its cause.
 
-use std::{error::Error as _, fs, net::TcpListener, sync::mpsc, time::Duration};
+use std::{error::Error as _, fs, net::TcpListener, sync::mpsc};
 
 use bobbin::client::{
     Config, Error, Producer, Verbatim,
@@ -171,15 +171,18 @@ fn garbled_replies_end_in_outcomes_and_never_stop_the_producer() {
         ("reconnect.backoff.ms", "0"),
         ("enable.idempotence", "false"),
     ];
-    let producer = producer(&config(&mock.address(), &settings));
-    let send = || producer.send(Record::to("t").value("v"))?.wait();
     let mut malformed = 0;
-    while malformed < 100 {
-        let outcome = send();
-        assert!(!matches!(outcome, Err(Error::Stopped)));
-        malformed += usize::from(matches!(outcome, Err(Error::Malformed(..))));
-    }
-    producer.close_within(Duration::ZERO).wait().unwrap();
+    eventually("many replies were malformed", || {
+        // A garbled list of versions spoils its connection for good.
+        let producer = producer(&config(&mock.address(), &settings));
+        for _ in 0..20 {
+            let outcome = producer.send(Record::to("t").value("v"));
+            let outcome = outcome.and_then(|delivery| delivery.wait());
+            assert!(!matches!(outcome, Err(Error::Stopped)));
+            malformed += usize::from(matches!(outcome, Err(Error::Malformed(..))));
+        }
+        malformed >= 100
+    });
 }
 
 #[test]
