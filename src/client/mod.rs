@@ -1,8 +1,9 @@
 //! A client for any Kafka-protocol broker. It uses none of the broker's parts.
 //!
-//! A [`Producer`] sends records, and an [`Admin`] manages a cluster. Each is made from a [`Config`]
-//! and has one thread of its own for its I/O, so that it serves plain threads and any executor
-//! alike: an operation returns a [`Pending`] result, to wait for or to `.await`.
+//! A [`Producer`] sends records, a [`Consumer`] reads them, and an [`Admin`] manages a cluster.
+//! Each is made from a [`Config`] and has one thread of its own for its I/O, so that it serves
+//! plain threads and any executor alike: an operation returns a [`Pending`] result, to wait for or
+//! to `.await`.
 //!
 //! [`Session`] and the [`produce`], [`fetch`] and [`transaction`] formats do no I/O, so they serve
 //! under any runtime.
@@ -16,6 +17,7 @@ pub mod consumer;
 pub mod driver;
 mod error;
 pub mod fetch;
+mod hook;
 #[doc(hidden)]
 pub mod metadata;
 #[doc(hidden)]

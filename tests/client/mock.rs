@@ -48,13 +48,14 @@ pub enum Fate {
     Ignore,
 }
 
+type Garble = Box<dyn FnMut(&mut Vec<u8>) + Send>;
 type Script = Box<dyn FnMut(i32, &Header) -> Fate + Send>;
 
 pub struct State {
     /// Gets the partition and the batch.
     pub script: Script,
     /// Changes each reply's frame before it is sent.
-    pub garble: Box<dyn FnMut(&mut Vec<u8>) + Send>,
+    pub garble: Garble,
     pub logs: Vec<Log>,
     /// Whether Metadata tells of the first leaders for ever.
     pub has_stale_metadata: bool,

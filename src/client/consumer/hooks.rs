@@ -1,9 +1,7 @@
 //! The application's own code that a consumer calls.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use super::{Control, Records};
-use crate::client::{BoxError, OffsetAndMetadata, TopicPartition};
+use crate::client::{BoxError, OffsetAndMetadata, TopicPartition, hook::survive};
 
 /// Hears of a rebalance, within [`poll`](super::Consumer::poll) and on its thread. The group waits
 /// for each call, and then for the commits that it has started, so it need not block on those.
@@ -38,8 +36,5 @@ pub trait Interceptor: Send + Sync {
 }
 
 pub(super) fn intercept(call: impl FnOnce() -> Result<(), BoxError>) {
-    let outcome = catch_unwind(AssertUnwindSafe(call));
-    if let Err(error) = outcome.unwrap_or_else(|_| Err("it panicked".into())) {
-        tracing::warn!(%error, "a consumer's interceptor failed");
-    }
+    survive("a consumer's interceptor", call);
 }

@@ -1,11 +1,9 @@
 //! An application's hooks before a record is serialized and after it has its outcome.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use super::{Delivered, Record};
 use crate::{
     batch::put_header,
-    client::{BoxError, Error},
+    client::{BoxError, Error, hook::survive},
 };
 
 /// Sees every record of a producer. Interceptors run in the order in which they were added. One
@@ -119,11 +117,4 @@ pub(super) fn on_acknowledgement<K: ?Sized + 'static, V: ?Sized + 'static>(
             interceptor.on_acknowledgement(topic, outcome)
         });
     }
-}
-
-/// Runs an application's code, and tells whether it ended well.
-pub(super) fn survive(who: &str, code: impl FnOnce() -> Result<(), BoxError>) -> bool {
-    let outcome = catch_unwind(AssertUnwindSafe(code)).unwrap_or_else(|_| Err("a panic".into()));
-    let logged = outcome.inspect_err(|cause| tracing::warn!("{who} failed: {cause}"));
-    logged.is_ok()
 }

@@ -10,9 +10,8 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::interceptor::survive;
 use crate::{
-    client::{Error, driver::block_on},
+    client::{Error, driver::block_on, hook::survive},
     model::{Offset, Timestamp},
 };
 
