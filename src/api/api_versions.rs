@@ -11,6 +11,7 @@ use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 use super::Context;
 use super::table::APIS;
 use crate::peer::version::FEATURES;
+use crate::protocol::{RequestHeader, decode_request, encode_response};
 
 pub(super) const VERSIONS: RangeInclusive<i16> = 0..=5;
 
@@ -31,6 +32,27 @@ pub(super) async fn handle(
                 .collect(),
         ),
         Err(error) => ApiVersionsResponse::default().with_error_code(error.code()),
+    }
+}
+
+/// The reply to a frame that comes before a login, if it is this request.
+pub async fn before_login(context: &Context, frame: &[u8]) -> Option<anyhow::Result<Vec<u8>>> {
+    let (header, body) = RequestHeader::parse(frame).ok()?;
+    let answer = async {
+        let (mut reply, version) = (Vec::new(), header.version);
+        let (version, response) = match VERSIONS.contains(&version) {
+            true => (
+                version,
+                handle(context, decode_request(body, version)?, version).await,
+            ),
+            false => (0, unknown_version()),
+        };
+        encode_response(&mut reply, header.correlation_id, version, &response)?;
+        Ok(reply)
+    };
+    match header.api_key {
+        ApiKey::ApiVersions => Some(answer.await),
+        _ => None,
     }
 }
 

@@ -12,11 +12,13 @@ use super::access::{Access, Refuse};
 use super::terms::{FetchTerms, Terms, weigh_results};
 use super::{
     Caller, Context, Reply, acls, alter_configs, alter_partition_reassignments,
-    alter_replica_log_dirs, api_versions, create_partitions, create_topics, delete_records,
-    delete_topics, describe_cluster, describe_configs, describe_log_dirs, describe_producers,
-    describe_quorum, describe_topic_partitions, elect_leaders, fetch, find_coordinator, groups,
+    alter_replica_log_dirs, alter_user_scram_credentials, api_versions, create_partitions,
+    create_topics, delete_records, delete_topics, describe_cluster, describe_configs,
+    describe_log_dirs, describe_producers, describe_quorum, describe_topic_partitions,
+    describe_user_scram_credentials, elect_leaders, fetch, find_coordinator, groups,
     list_config_resources, list_offsets, list_partition_reassignments, metadata,
-    offset_for_leader_epoch, quotas, raft_voters, transactions, unregister_broker, update_features,
+    offset_for_leader_epoch, quotas, raft_voters, sasl, transactions, unregister_broker,
+    update_features,
 };
 use crate::protocol::{Malformed, ProduceRequest, RequestHeader, decode_within, encode_response};
 use crate::security::acl::{Operation, Resource};
@@ -173,6 +175,7 @@ pub(super) const APIS: &[Api] = &[
     api!(SyncGroup, 0..=5, per_resource, groups::sync_group::handle, shard),
     yielding!(DescribeGroups, 0..=6, per_resource, groups::describe_groups::handle),
     yielding!(ListGroups, 0..=5, per_resource, groups::list_groups::handle),
+    api!(SaslHandshake, 0..=1, anyone, sasl::handshake),
     api!(ApiVersions, api_versions::VERSIONS, anyone, api_versions::handle),
     off_core!(CreateTopics, 2..=7, per_resource, create_topics::handle),
     off_core!(DeleteTopics, 1..=6, per_resource, delete_topics::handle),
@@ -191,6 +194,7 @@ pub(super) const APIS: &[Api] = &[
     off_core!(AlterConfigs, 0..=2, per_resource, alter_configs::replace),
     yielding!(AlterReplicaLogDirs, 1..=2, [Alter], alter_replica_log_dirs::handle),
     yielding!(DescribeLogDirs, 1..=5, [Describe], describe_log_dirs::handle),
+    api!(SaslAuthenticate, 0..=2, anyone, sasl::authenticate),
     off_core!(CreatePartitions, 0..=3, per_resource, create_partitions::handle),
     yielding!(DeleteGroups, 0..=3, per_resource, groups::delete_groups::handle),
     off_core!(ElectLeaders, 0..=2, [Alter], elect_leaders::handle),
@@ -200,6 +204,8 @@ pub(super) const APIS: &[Api] = &[
     api!(OffsetDelete, 0..=0, per_resource, groups::offset_delete::handle, shard),
     off_core!(DescribeClientQuotas, 0..=1, [DescribeConfigs], quotas::describe_client_quotas::handle),
     off_core!(AlterClientQuotas, 0..=1, [AlterConfigs], quotas::alter_client_quotas::handle),
+    off_core!(DescribeUserScramCredentials, 0..=0, [Describe], describe_user_scram_credentials::handle),
+    off_core!(AlterUserScramCredentials, 0..=0, [Alter], alter_user_scram_credentials::handle),
     off_core!(DescribeQuorum, 0..=2, [Describe], describe_quorum::handle),
     off_core!(UpdateFeatures, 0..=2, [Alter], update_features::handle),
     api!(DescribeCluster, 0..=2, per_resource, describe_cluster::handle, cluster),

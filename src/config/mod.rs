@@ -18,6 +18,7 @@ mod live;
 mod machine;
 mod protocols;
 mod quorum;
+mod sasl;
 mod source;
 mod table;
 #[cfg(test)]
@@ -44,6 +45,7 @@ pub use listeners::Listener;
 pub use live::LiveConfig;
 pub use protocols::{Protocols, SecurityProtocol};
 pub use quorum::{QuorumConfig, Roles, Seed};
+pub use sasl::SaslSettings;
 pub use table::reference;
 pub use throttled::ThrottledReplicas;
 pub use topic::{CleanupPolicy, TimestampType, TopicConfig};
@@ -214,6 +216,7 @@ impl Config {
             inactive: values.inactive.iter().cloned().collect(),
             values,
         };
+        config.check_sasl_is_used()?;
         let none = Overrides::new();
         let live = LiveConfig::resolve(&config, &none, &none);
         alter::check_drain(&live)?;

@@ -71,11 +71,6 @@ pub(super) fn protocols<'a>(
                 return Err(values.invalid("listeners", reason));
             }
         };
-        if protocol.has_sasl() {
-            let protocol = protocol.name();
-            let reason = format!("Listener {name} asks for {protocol}, and there is no SASL");
-            return Err(values.refused("listeners", reason));
-        }
         protocols.insert(name.clone(), protocol);
     }
     check_client_auth(values, &map, &protocols)?;

@@ -27,6 +27,7 @@ impl Controller {
         let path = &config.metadata_log_dir;
         let (task, handle, stop) = ControllerTask::new(Site {
             tls: Default::default(),
+            logins: Default::default(),
             config: config.clone(),
             metrics: Arc::default(),
             home: Home::new(Arc::new(RealFileSystem::new(path)?), path),

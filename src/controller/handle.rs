@@ -1,5 +1,6 @@
 //! How other threads ask the controller for a change. Works on any executor.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,17 +9,18 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::decide::{
     Alteration, Altered, Created, DirectoryMoveError, ElectError, Election, FeatureError,
     FeatureUpdate, Grown, Growth, InSyncProposal, NewTopic, ReassignError, RegisterError,
-    Registration, TooManyAcls, UnknownTopic, UnregisterError,
+    Registration, TooManyAcls, UnknownTopic, UnregisterError, UserChange, UserError,
 };
 use super::decide::{QuotaChange, TooManyQuotas};
 use super::presence::Presence;
 use super::request::{Caller, Request, Response};
 use crate::config::Config;
-use crate::metadata::{Image, RemovedReplica};
+use crate::metadata::{Image, RemovedReplica, User};
 use crate::model::acl::Acl;
 use crate::model::{
     BrokerId, DirectoryId, Incarnation, LeaderEpoch, NodeId, PartitionId, PartitionVersion, TopicId,
 };
+use crate::security::sasl::server::Logins;
 use crate::security::tls::NodeTls;
 
 /// The node is stopping, or no quorum answered in time. The change may or may not be stored.
@@ -45,6 +47,7 @@ pub struct ControllerHandle {
     pub(super) config: Arc<Config>,
     /// The controller's connections and the cores' have it in common.
     pub tls: Arc<NodeTls>,
+    pub logins: Arc<Logins>,
     pub(super) presence: Presence,
     requests: mpsc::Sender<Asked>,
     images: watch::Receiver<Arc<Image>>,
@@ -54,6 +57,7 @@ impl ControllerHandle {
     pub(super) fn new(
         config: Arc<Config>,
         tls: Arc<NodeTls>,
+        logins: Arc<Logins>,
         presence: Presence,
         requests: mpsc::Sender<Asked>,
         images: watch::Receiver<Arc<Image>>,
@@ -61,6 +65,7 @@ impl ControllerHandle {
         Self {
             config,
             tls,
+            logins,
             presence,
             requests,
             images,
@@ -241,6 +246,18 @@ impl ControllerHandle {
     ) -> Result<Vec<Result<(), DirectoryMoveError>>, Unanswered> {
         let request = Request::MoveToDirectory(self.config.node_id, moves);
         ask!(self, request, Moved)
+    }
+
+    pub async fn alter_users(
+        &self,
+        changes: Vec<UserChange>,
+    ) -> Result<Vec<Result<(), UserError>>, Unanswered> {
+        ask!(self, Request::AlterUsers(changes), UsersAltered)
+    }
+
+    /// Creates those of a file's users whose names are new to the cluster.
+    pub async fn add_first_users(&self, users: BTreeMap<String, User>) -> Result<(), Unanswered> {
+        ask!(self, Request::AddFirstUsers(users), Done)
     }
 
     pub async fn unregister_node(

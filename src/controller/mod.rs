@@ -29,8 +29,8 @@ pub use decide::{
     AlterError, Alteration, CreateError, Decider, Decision, DirectoryMoveError, ElectError,
     Election, FeatureError, FeatureUpdate, GrowError, Growth, InSyncProposal, InvalidAssignment,
     InvalidName, MAX_PARTITIONS_PER_REQUEST, NewTopic, ReassignError, RegisterError, Registration,
-    Target, TooManyPartitions, UnknownTopic, UnregisterError, Upkeep, check_name,
-    default_replication_factor,
+    Target, TooManyPartitions, UnknownTopic, UnregisterError, Upkeep, UserChange, UserError,
+    check_name, default_replication_factor,
 };
 pub use decide::{MAX_ACLS, TooManyAcls};
 pub use decide::{QuotaChange, TooManyQuotas};

@@ -1,6 +1,7 @@
 //! What the controller can be asked, and its answers. Any node can forward these, so they are part
 //! of the messages between nodes: a released variant never changes, and new ones go at the end.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::decide::{
     Alteration, Altered, Created, DirectoryMoveError, ElectError, Election, FeatureError,
     FeatureUpdate, Grown, Growth, InSyncProposal, NewTopic, ReassignError, RegisterError,
-    Registration, TooManyAcls, UnknownTopic, UnregisterError,
+    Registration, TooManyAcls, UnknownTopic, UnregisterError, UserChange, UserError,
 };
 use super::decide::{QuotaChange, TooManyQuotas};
-use crate::metadata::{NodeState, RemovedReplica};
+use crate::metadata::{NodeState, RemovedReplica, User};
 use crate::model::acl::Acl;
 use crate::model::{
     BrokerId, DirectoryId, Incarnation, LeaderEpoch, NodeId, PartitionId, PartitionVersion, TopicId,
@@ -66,6 +67,8 @@ pub enum Request {
         changes: Vec<QuotaChange>,
         validate_only: bool,
     },
+    AlterUsers(Vec<UserChange>),
+    AddFirstUsers(BTreeMap<String, User>),
 }
 
 /// Lists are in the order of the request's.
@@ -85,4 +88,5 @@ pub enum Response {
     FeaturesUpdated(Result<(), FeatureError>),
     AclsCreated(Vec<Result<(), TooManyAcls>>),
     QuotasAltered(Vec<Result<(), TooManyQuotas>>),
+    UsersAltered(Vec<Result<(), UserError>>),
 }

@@ -22,6 +22,7 @@ use crate::config::Config;
 use crate::metrics::QuorumMetrics;
 use crate::model::{ClusterId, DirectoryId};
 use crate::runtime::unpinned::Listener;
+use crate::security::sasl::server::Logins;
 use crate::security::tls::NodeTls;
 
 #[derive(Debug, thiserror::Error)]
@@ -41,6 +42,7 @@ pub struct Site {
     pub config: Arc<Config>,
     pub metrics: Arc<QuorumMetrics>,
     pub tls: Arc<NodeTls>,
+    pub logins: Arc<Logins>,
     pub home: Home,
     /// The cluster and the ids that its directories name, if they were used before.
     pub cluster: Option<ClusterId>,
@@ -74,7 +76,13 @@ impl ControllerTask {
         let hub = Hub {
             config: config.clone(),
             metrics: site.metrics,
-            greeter: Greeter::new(&config, site.tls.clone(), site.cluster, feed.images()),
+            greeter: Greeter::new(
+                &config,
+                site.tls.clone(),
+                site.logins.clone(),
+                site.cluster,
+                feed.images(),
+            ),
             home: site.home,
             quorum: None,
             directories: site.directories,
@@ -86,7 +94,14 @@ impl ControllerTask {
             offices: watch::Sender::default(),
             feed,
         };
-        let handle = ControllerHandle::new(config, site.tls, presence, requests, hub.feed.images());
+        let handle = ControllerHandle::new(
+            config,
+            site.tls,
+            site.logins,
+            presence,
+            requests,
+            hub.feed.images(),
+        );
         let task = Self {
             hub,
             requests: request_inbox,

@@ -29,6 +29,7 @@ pub struct Image {
     /// No level is 0.
     features: OrdMap<String, i16>,
     elections: Elections,
+    users: super::Users,
     /// The settings of the cluster and of nodes, and those of groups. No entry is empty.
     node_settings: OrdMap<Resource, Arc<Overrides>>,
     group_settings: OrdMap<String, Arc<Overrides>>,
@@ -210,6 +211,10 @@ impl Image {
         self.features.iter().map(|(name, &level)| (&**name, level))
     }
 
+    pub fn users(&self) -> &super::Users {
+        &self.users
+    }
+
     pub fn elections(&self) -> Elections {
         self.elections
     }
@@ -279,6 +284,7 @@ impl Image {
             Record::Feature(name, level) => drop(self.features.insert(name, level)),
             Record::Elections(elections) => self.elections = elections,
             Record::Quotas(entity, rates) => self.quotas.replace(entity, rates),
+            Record::Users(record) => self.users.apply(record),
             Record::TopicCreated(topic) => self.add_topic(topic)?,
             Record::Partition(id, partition) => self.replace_partition(id, partition)?,
             Record::TopicDeleted(id) => self.remove_topic(id)?,
@@ -319,6 +325,7 @@ impl Image {
         (self.cluster_id.map(Record::ClusterFormed).into_iter())
             .chain(self.nodes().cloned().map(Record::Node))
             .chain(self.acls.all().cloned().map(Record::AclCreated))
+            .chain(self.users.to_records().map(Record::Users))
             .chain(self.topics().cloned().map(Record::TopicCreated))
             .chain(self.quotas.records())
             .chain(removals.map(|(&(node, _), removal)| Record::Removal(node, removal.clone())))
@@ -398,8 +405,8 @@ impl Image {
     }
 }
 
-fn count_down<K: Ord + Clone>(counts: &mut OrdMap<K, usize>, key: &K) {
-    let count = counts.get_mut(key).expect("replicas are counted");
+pub(super) fn count_down<K: Ord + Clone>(counts: &mut OrdMap<K, usize>, key: &K) {
+    let count = counts.get_mut(key).expect("it was counted");
     *count -= 1;
     if *count == 0 {
         counts.remove(key);

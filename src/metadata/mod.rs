@@ -10,6 +10,7 @@ mod partition;
 mod quotas;
 mod record;
 mod topic;
+mod users;
 mod v1;
 
 pub use acls::{Acls, Pattern};
@@ -19,3 +20,4 @@ pub use partition::{Partition, Reassignment, Replica};
 pub use quotas::{ClientQuota, QuotaEntity, QuotaKind, QuotaName, Quotas, Rate, Rates};
 pub use record::{Change, Elections, METADATA_FORMAT, METADATA_FORMATS, Record, Resource};
 pub use topic::{Removal, RemovedReplica, Topic, is_internal_topic};
+pub use users::{Credential, User, UserRecord, Users};

@@ -85,6 +85,7 @@ pub enum Record {
     AclDeleted(Arc<Acl>),
     /// Replaces all the quotas of the entity.
     Quotas(QuotaEntity, Rates),
+    Users(super::UserRecord),
 }
 
 /// How often a partition has got a new leader since the cluster formed.

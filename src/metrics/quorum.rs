@@ -18,6 +18,7 @@ pub struct QuorumMetrics {
     pub applied: Gauge,
     pub controller_changes: Counter,
     pub sessions_lost: Counter,
+    pub failed_logins: Counter,
 }
 
 #[derive(Debug)]
@@ -38,6 +39,7 @@ impl Collector for QuorumCollector {
         let counters = [
             ("quorum_controller_changes", "Times that another node became the controller.", &own.controller_changes),
             ("quorum_sessions_lost", "Active nodes that this node found dead or silent.", &own.sessions_lost),
+            ("quorum_failed_logins", "SASL logins that have failed on the controller listener.", &own.failed_logins),
         ];
         for (name, help, gauge) in gauges {
             let mut series = out.encode_descriptor(name, help, None, MetricType::Gauge)?;

@@ -33,6 +33,8 @@ pub enum Guard {
     MissingLogs,
     /// A peer is of this cluster.
     ClusterCheck,
+    /// A peer has logged in as a node, and not as just any user.
+    PeerCheck,
     /// A member of the quorum answers only the calls that are meant for it.
     MemberCheck,
     /// Clients cannot take the memory that replication needs.

@@ -71,6 +71,11 @@ impl<'a> Frames<'a> {
         }
     }
 
+    /// Sets the length of the longest frame, and returns what it was.
+    pub fn limit_to(&mut self, max_frame: usize) -> usize {
+        std::mem::replace(&mut self.max_frame, max_frame)
+    }
+
     fn buffer(&self) -> &Buffer {
         self.buffer.as_ref().expect("no read is under way")
     }

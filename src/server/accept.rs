@@ -120,7 +120,7 @@ impl Door {
             }
             match connection.serve(&context).await {
                 _ if connection.is_guest() => metrics.connections_refused.add(1),
-                End::Left | End::Socket(_) => {}
+                End::Left | End::Socket(_) | End::Login => {}
                 End::Follower(Broken::Closed | Broken::Socket(_)) => {}
                 end => (context.cluster).warn(&format!("Closed the connection of {peer}: {end}")),
             }

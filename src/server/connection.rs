@@ -17,6 +17,7 @@ use kafka_protocol::messages::ApiKey;
 
 use super::answers::{Answers, InFlight};
 use super::handshake::shake_hands;
+use super::login::log_in;
 use super::patience::{Patience, Upload, Verdict};
 use super::throttle::Throttle;
 use crate::api::{self, Appends, Caller, Context, Reply, Request, Route, Work};
@@ -47,6 +48,10 @@ pub enum End {
         "its reply of {0} bytes finds no room beside others that are unread. Raise memory.bytes"
     )]
     NoRoom(usize),
+    #[error("its login has failed")]
+    Login,
+    #[error("its SASL session has expired")]
+    Expired,
     #[error(transparent)]
     Socket(#[from] io::Error),
     #[error(transparent)]
@@ -64,7 +69,7 @@ pub enum End {
 }
 
 impl End {
-    fn without_reply(error: anyhow::Error) -> Self {
+    pub(super) fn without_reply(error: anyhow::Error) -> Self {
         error
             .downcast()
             .map_or_else(Self::Encoding, Self::Malformed)
@@ -161,8 +166,9 @@ impl Connection {
         let principal = shake_hands(context, &self.socket, self.peer).await?;
         let max_frame = (config.socket_request_max_bytes).min(config.max_request_memory());
         let mut input = Frames::new(&shard.memory.requests, max_frame);
+        let mut session = log_in(context, (&self.socket, self.peer), &mut input, None).await?;
         let caller = Caller::new(Identity {
-            principal,
+            principal: (session.as_ref()).map_or(principal, |own| own.principal.clone()),
             host: self.peer,
         });
         self.patience.handshake.set(None);
@@ -180,13 +186,27 @@ impl Connection {
                 {
                     self.is_guest.set(false);
                     let (socket, listener) = (&self.socket, context.cluster.listener());
+                    let who = caller.identity();
                     return Ok(match key {
-                        CALLS_KEY => Box::pin(shard.serve_calls(socket, input, listener)).await?,
-                        _ => Box::pin(shard.serve_follower(socket, input, listener)).await?,
+                        CALLS_KEY => {
+                            Box::pin(shard.serve_calls(socket, input, listener, who)).await?
+                        }
+                        _ => Box::pin(shard.serve_follower(socket, input, listener, who)).await?,
                     });
                 }
                 if self.is_guest() {
                     return Err(End::Crowded);
+                }
+                if let Some(last) = &session
+                    && last.is_renewal(context, frame, client.arrived)?
+                {
+                    self.all_answered(context).await;
+                    self.patience.wait_until(runtime::now() + handshake_timeout);
+                    session =
+                        log_in(context, (&self.socket, self.peer), &mut input, Some(last)).await?;
+                    self.patience.frame.take();
+                    upload = None;
+                    continue;
                 }
                 let throttle = self
                     .serve_request(context, &caller, &mut input, &mut client)

@@ -12,6 +12,7 @@ use crate::metadata::Image;
 use crate::metrics::QuorumMetrics;
 use crate::model::{DirectoryId, PartitionId, Timestamp, random_uuid};
 use crate::runtime::unpinned;
+use crate::security::sasl::server::Logins;
 use crate::security::tls::NodeTls;
 use crate::shard::Share;
 use crate::storage::{
@@ -66,12 +67,14 @@ impl Directories {
         config: &Arc<Config>,
         metrics: &Arc<QuorumMetrics>,
         tls: &Arc<NodeTls>,
+        logins: &Arc<Logins>,
     ) -> Site {
         let identities = || self.data.iter().filter_map(|(_, identity)| *identity);
         Site {
             config: config.clone(),
             metrics: metrics.clone(),
             tls: tls.clone(),
+            logins: logins.clone(),
             home: self.home(),
             cluster: identities().next().map(|identity| identity.cluster),
             directories: identities().map(|identity| identity.directory).collect(),

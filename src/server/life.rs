@@ -17,6 +17,7 @@ use crate::metadata::{Node, NodeState};
 use crate::metrics::{CoreMetrics, QuorumMetrics};
 use crate::model::{CoreIndex, DirectoryId};
 use crate::runtime::unpinned;
+use crate::security::sasl::server::Logins;
 use crate::security::tls::NodeTls;
 use crate::shard::{Commons, OpenFiles, Outfit, Report, Share};
 
@@ -54,6 +55,7 @@ pub struct Life {
     pub metrics: Vec<Arc<CoreMetrics>>,
     pub quorum_metrics: Arc<QuorumMetrics>,
     pub tls: Arc<NodeTls>,
+    pub logins: Arc<Logins>,
     pub readiness: Readiness,
 }
 
@@ -73,12 +75,13 @@ impl Life {
         host: &mut impl Host,
         stop: impl Future<Output = ()>,
     ) -> anyhow::Result<()> {
-        let site = self
-            .directories
-            .site(&self.config, &self.quorum_metrics, &self.tls);
+        let site =
+            self.directories
+                .site(&self.config, &self.quorum_metrics, &self.tls, &self.logins);
         let (task, controller, stop_controller) = ControllerTask::new(site);
         let controller_end = host.start_controller(task)?;
         unpinned::spawn((self.tls.clone()).keep_fresh(self.config.clone(), controller.images()));
+        self.logins.keep_fresh();
         let (mut cores, mut images) = (Cores::default(), controller.images());
         let served = tokio::select! {
             biased;
@@ -106,6 +109,8 @@ impl Life {
         controller
             .join(|reason| readiness.waits_for(reason))
             .await?;
+        readiness.waits_for("the controller to take its first users");
+        self.offer_first_users(controller).await;
         readiness.waits_for("the recovery of its data directories");
         let shares = self.directories.recover(config, controller.image()).await?;
         let (reports, inbox) = mpsc::unbounded_channel();
@@ -124,6 +129,21 @@ impl Life {
         let cluster = controller.image().cluster_id();
         tracing::info!("Node {} of cluster {cluster} is ready", config.node_id);
         relay(config, controller, cores).await
+    }
+
+    async fn offer_first_users(&self, controller: &ControllerHandle) {
+        let (image, users) = (controller.image(), &self.logins.first_users);
+        let is_known = |name: &String| {
+            image
+                .users()
+                .get(name)
+                .is_some_and(|user| user.was_in_a_file)
+        };
+        if !users.keys().all(is_known) {
+            while controller.add_first_users(users.clone()).await.is_err() {
+                unpinned::sleep(RETRY_PAUSE).await;
+            }
+        }
     }
 
     async fn register(

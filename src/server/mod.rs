@@ -10,6 +10,7 @@ pub mod handshake;
 mod http;
 mod life;
 mod listen;
+mod login;
 mod node;
 mod patience;
 mod readiness;

@@ -20,6 +20,7 @@ use crate::config::{Config, Listener};
 use crate::controller::{ControllerTask, ControllerThread};
 use crate::metrics::{CoreMetrics, Exporter};
 use crate::model::{BrokerId, CoreIndex};
+use crate::security::sasl::server::Logins;
 use crate::security::tls::NodeTls;
 use crate::shard::OpenFiles;
 use crate::{api, runtime};
@@ -42,6 +43,7 @@ async fn run(config: Arc<Config>) -> anyhow::Result<()> {
     let new_metrics = |_| Arc::new(CoreMetrics::new(&api::names()));
     let life = Life {
         tls: Arc::new(NodeTls::load(&config)?),
+        logins: Arc::new(Logins::new(&config)?),
         directories: Directories::lock(&config)?,
         open_files,
         metrics: config.cores.iter().map(new_metrics).collect(),

@@ -14,6 +14,7 @@ use crate::controller::ControllerTask;
 use crate::metrics::CoreMetrics;
 use crate::model::CoreIndex;
 use crate::runtime::{Port, unpinned};
+use crate::security::sasl::server::Logins;
 use crate::shard::OpenFiles;
 use crate::sim::world::{self, net};
 
@@ -34,6 +35,7 @@ pub async fn simulate(config: Arc<Config>, stop: impl Future<Output = ()>) -> an
         metrics: config.cores.iter().map(new_metrics).collect(),
         quorum_metrics: Arc::default(),
         tls: Arc::default(),
+        logins: Arc::new(Logins::new(&config)?),
         readiness: Default::default(),
         config: config.clone(),
     };

@@ -34,6 +34,7 @@ use crate::model::{BrokerId, CoreIndex, DirectoryId, Incarnation};
 use crate::partition::Home;
 use crate::quota::Leases;
 use crate::runtime::{self, Meter, RingDisk, Signal};
+use crate::security::sasl::server::Logins;
 use crate::security::tls::NodeTls;
 use crate::storage::{DataDirectory, Environment, JournalFile, Store, Unavailable};
 
@@ -189,6 +190,10 @@ impl Shard {
 
     pub fn tls(&self) -> &NodeTls {
         &self.controller.tls
+    }
+
+    pub fn logins(&self) -> &Logins {
+        &self.controller.logins
     }
 
     pub fn broker_id(&self) -> BrokerId {

@@ -48,6 +48,17 @@ const DIFFERENCES: &[Difference] = &[
         kafka: "false",
         bobbin: "true",
     },
+    // Kafka's refusal at this step tells anybody which users exist.
+    Difference {
+        steps: &["the name of nobody"],
+        kafka: "error_code: 58,",
+        bobbin: "error_code: 0,",
+    },
+    Difference {
+        steps: &["a salted password that no login could match"],
+        kafka: "error_code: 0,",
+        bobbin: "error_code: 93,",
+    },
     // Kafka trips over the null name.
     Difference {
         steps: &["a null name where ids are allowed"],

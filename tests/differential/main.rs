@@ -5,7 +5,8 @@
 //! ```
 //!
 //! Both are single nodes with the same `node.id` and Kafka's shipped settings, and Bobbin has one
-//! core. The tests leave their topics behind.
+//! core. `SASL_KAFKA_ADDR` and `SASL_BOBBIN_ADDR` are the listeners that `apis/sasl.rs` describes.
+//! The tests leave their topics behind.
 //!
 //! A test is a story that runs once against each broker. Each labelled step adds the decoded reply
 //! to a transcript, and the two transcripts must be equal but for the steps in `differences.rs`.

@@ -8,6 +8,7 @@ from pathlib import Path
 from .maven import kafka_classpath
 
 MAIN_CLASSES = {
+    "kafka-acls": "org.apache.kafka.tools.AclCommand",
     "kafka-broker-api-versions": "org.apache.kafka.tools.BrokerApiVersionsCommand",
     "kafka-cluster": "org.apache.kafka.tools.ClusterTool",
     "kafka-configs": "org.apache.kafka.tools.ConfigCommand",

@@ -9,6 +9,7 @@ import pytest
 
 from tests.harness import TARGET, Bobbin, BobbinCluster, Kafka, KafkaCluster
 from tests.harness.cluster import QUICK_KAFKA
+from tests.harness.secured import SecuredCluster
 from tests.harness.tools import QUICK_START_FLAGS
 
 from .members import Members
@@ -65,6 +66,13 @@ class Brokers:
         binary, directory = self._config.getoption("bobbin"), self._directories.mktemp("bobbins")
         cores = self.cpu_list(cores)
         self._clusters.append(BobbinCluster(binary, directory, size, cores=cores, **options))
+        return self._clusters[-1]
+
+    def secured_cluster(self, **options):
+        if self._config.getoption("against_kafka"):
+            pytest.skip("needs Bobbin")
+        binary, directory = self._config.getoption("bobbin"), self._directories.mktemp("secured")
+        self._clusters.append(SecuredCluster(binary, directory, cores=self.cpu_list(2), **options))
         return self._clusters[-1]
 
     def kafka_cluster(self, size=3, settings=None, **options):

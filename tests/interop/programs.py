@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.harness import REPOSITORY, TARGET, java_command
+from tests.harness.tools import QUICK_START_FLAGS
 
 from .records import Record
 
@@ -16,8 +17,9 @@ JAVA_RESOURCES = Path(__file__).parent / "clients" / "java"
 _TIMEOUT_S = 90
 
 
-def java_program(main_class: str) -> list[str]:
-    return java_command(main_class, classes=[_BUILT / "java", JAVA_RESOURCES])
+def java_program(main_class: str, flags: Sequence[str] = ()) -> list[str]:
+    flags = [*QUICK_START_FLAGS, *flags]
+    return java_command(main_class, flags=flags, classes=[_BUILT / "java", JAVA_RESOURCES])
 
 
 def run_program(command: Sequence[str], stdin: bytes = b"") -> bytes:

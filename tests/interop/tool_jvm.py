@@ -1,6 +1,7 @@
 """Runs Kafka's command-line tools in one JVM, where each takes a fraction of a JVM's start."""
 
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tests.harness.tools import MAIN_CLASSES
@@ -20,7 +21,8 @@ class Output:
 
 
 class ToolJvm:
-    def __init__(self) -> None:
+    def __init__(self, flags: Sequence[str] = ()) -> None:
+        self._command = java_program("Tools", flags)
         self._jvm: subprocess.Popen[str] | None = None
 
     def __call__(self, name: str, *args: object, stdin: str = "", status: int = 0) -> Output:
@@ -41,7 +43,7 @@ class ToolJvm:
     def _exchange(self, line: str) -> list[str]:
         if self._jvm is None:
             pipe = subprocess.PIPE
-            self._jvm = subprocess.Popen(java_program("Tools"), stdin=pipe, stdout=pipe, text=True)
+            self._jvm = subprocess.Popen(self._command, stdin=pipe, stdout=pipe, text=True)
         assert self._jvm.stdin
         assert self._jvm.stdout
         try:

@@ -95,37 +95,29 @@ pub const INACTIVE: &[InactiveGroup] = &[
             rsm.config.*",
     },
     InactiveGroup {
-        reason: "There is no SASL or authorization, and a listener that asks for them stops the start.",
+        reason: "There is no Kerberos, and there are no delegation tokens or Java providers.",
         names: "
-            connection.failed.authentication.delay.ms
-            connections.max.reauth.ms delegation.token.expiry.check.interval.ms
-            delegation.token.expiry.time.ms delegation.token.max.lifetime.ms
-            delegation.token.secret.key principal.builder.class sasl.client.callback.handler.class
-            sasl.jaas.config sasl.kerberos.kinit.cmd sasl.kerberos.min.time.before.relogin
-            sasl.kerberos.principal.to.local.rules sasl.kerberos.service.name
-            sasl.kerberos.ticket.renew.jitter sasl.kerberos.ticket.renew.window.factor
-            sasl.login.callback.handler.class sasl.login.class sasl.login.connect.timeout.ms
-            sasl.login.read.timeout.ms sasl.login.refresh.buffer.seconds
-            sasl.login.refresh.min.period.seconds sasl.login.refresh.window.factor
-            sasl.login.refresh.window.jitter sasl.login.retry.backoff.max.ms
-            sasl.login.retry.backoff.ms sasl.mechanism.controller.protocol
-            sasl.mechanism.inter.broker.protocol sasl.oauthbearer.allow.unverified.audience
-            sasl.oauthbearer.allow.unverified.issuer sasl.oauthbearer.assertion.algorithm
-            sasl.oauthbearer.assertion.claim.aud sasl.oauthbearer.assertion.claim.exp.seconds
-            sasl.oauthbearer.assertion.claim.iss sasl.oauthbearer.assertion.claim.jti.include
-            sasl.oauthbearer.assertion.claim.nbf.seconds sasl.oauthbearer.assertion.claim.sub
-            sasl.oauthbearer.assertion.file sasl.oauthbearer.assertion.private.key.file
+            delegation.token.expiry.check.interval.ms delegation.token.expiry.time.ms
+            delegation.token.max.lifetime.ms delegation.token.secret.key sasl.kerberos.kinit.cmd
+            sasl.kerberos.min.time.before.relogin sasl.kerberos.principal.to.local.rules
+            sasl.kerberos.service.name sasl.kerberos.ticket.renew.jitter
+            sasl.kerberos.ticket.renew.window.factor security.providers",
+    },
+    InactiveGroup {
+        reason: "A node reads its own token from a file or gets it with a client secret, and \
+            replaces it halfway through its life. Scopes grant nothing.",
+        names: "
+            sasl.login.connect.timeout.ms sasl.login.read.timeout.ms
+            sasl.login.refresh.buffer.seconds sasl.login.refresh.min.period.seconds
+            sasl.login.refresh.window.factor sasl.login.refresh.window.jitter
+            sasl.login.retry.backoff.max.ms sasl.login.retry.backoff.ms
+            sasl.oauthbearer.assertion.algorithm sasl.oauthbearer.assertion.claim.aud
+            sasl.oauthbearer.assertion.claim.exp.seconds sasl.oauthbearer.assertion.claim.iss
+            sasl.oauthbearer.assertion.claim.jti.include sasl.oauthbearer.assertion.claim.nbf.seconds
+            sasl.oauthbearer.assertion.claim.sub sasl.oauthbearer.assertion.file
+            sasl.oauthbearer.assertion.private.key.file
             sasl.oauthbearer.assertion.private.key.passphrase
-            sasl.oauthbearer.assertion.template.file sasl.oauthbearer.client.credentials.client.id
-            sasl.oauthbearer.client.credentials.client.secret sasl.oauthbearer.clock.skew.seconds
-            sasl.oauthbearer.expected.audience sasl.oauthbearer.expected.issuer
-            sasl.oauthbearer.jwks.endpoint.refresh.ms
-            sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms
-            sasl.oauthbearer.jwks.endpoint.retry.backoff.ms sasl.oauthbearer.jwks.endpoint.url
-            sasl.oauthbearer.jwt.retriever.class sasl.oauthbearer.jwt.validator.class
-            sasl.oauthbearer.scope sasl.oauthbearer.scope.claim.name
-            sasl.oauthbearer.sub.claim.name sasl.oauthbearer.token.endpoint.url
-            sasl.server.callback.handler.class sasl.server.max.receive.size security.providers",
+            sasl.oauthbearer.assertion.template.file sasl.oauthbearer.scope.claim.name",
     },
     InactiveGroup {
         reason: "Replication throttles keep their own windows, and `controller_mutation_rate` is not offered.",

@@ -10,6 +10,7 @@ mod limits;
 mod node;
 mod reference;
 mod replication;
+mod sasl;
 mod scrub;
 mod tls;
 mod topic;
@@ -207,6 +208,7 @@ pub(super) fn node_rows() -> impl Iterator<Item = &'static Setting> {
         .chain(coordinator::COORDINATOR)
         .chain(transactions::TRANSACTIONS)
         .chain(tls::TLS)
+        .chain(sasl::SASL)
         .chain(dynamic::DYNAMIC)
 }
 

@@ -118,9 +118,6 @@ pub const NODE: &[Setting] = &[
     Setting::active("log.cleaner.enable", Bool, Value("true"),
         "Without it, no topic is compacted, and that of the groups' offsets grows without end."),
 
-    // GSSAPI is Kafka's default, so a file that spells it out asks for nothing.
-    guard("sasl.enabled.mechanisms", Text("list"), &["", "GSSAPI"],
-        "There is no SASL, so no client would be authenticated. Remove it to run without"),
     guard("create.topic.policy.class.name", Text("class"), &[""], NO_POLICY),
     guard("alter.config.policy.class.name", Text("class"), &[""], NO_POLICY),
     guard("cordoned.log.dirs", Text("list of paths"), &[""],

@@ -144,11 +144,7 @@ fn secrets_appear_in_no_message() {
             &[],
             "nearest valid one is ssl.key.password",
         ),
-        (
-            "listener.name.a.plain.sasl.jaas.config=hunter2",
-            &[],
-            "plain.sasl.jaas.config",
-        ),
+        ("sasl.jaas.config=hunter2", &[], "sasl.jaas.config"),
         ("ssl.keystore.key=-----BEGIN\nhunter2+/\n", &[], "line 2"),
         (
             "",

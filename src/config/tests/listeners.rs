@@ -64,10 +64,6 @@ fn the_metrics_listener_takes_localhost_or_nothing() {
 #[test]
 fn a_listener_that_cannot_work_stops_the_start() {
     assert_stops(&[
-        (
-            "listener.security.protocol.map=PLAINTEXT:SASL_SSL",
-            "asks for SASL_SSL",
-        ),
         ("listener.security.protocol.map=A:TLS", "NAME:PROTOCOL"),
         ("listeners=INSIDE://:9092", "Add INSIDE:PLAINTEXT"),
         (

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::config::{Overrides, Scope, Shown, is_secret};
-use crate::metadata::{Image, NodeState, Partition, Record, Resource};
+use crate::metadata::{Image, NodeState, Partition, Record, Resource, UserRecord};
 use crate::model::{NodeId, PartitionId};
 
 /// A line counts further partitions without naming them.
@@ -133,6 +133,15 @@ fn announce_record(before: &Image, record: &Record) {
             tracing::info!(topic = name, added = partitions.len(), "added partitions");
         }
         Record::Settings(resource, settings) => announce_settings(before, resource, settings),
+        Record::Users(UserRecord::User(name, user)) => {
+            let old = before.users().get(name).map(|old| &old.credentials);
+            match old == Some(&user.credentials) {
+                true => {
+                    tracing::info!("The user {name:?} exists, so the file's password is unused")
+                }
+                false => tracing::info!("The SCRAM credentials of {name:?} have changed"),
+            }
+        }
         Record::NodeUnregistered(id) => tracing::info!("Node {id} is unregistered"),
         Record::Feature(name, level) => tracing::info!("The level of {name} is {level}"),
         _ => {}

@@ -24,6 +24,7 @@ mod settle;
 #[cfg(test)]
 mod tests;
 mod upkeep;
+mod users;
 
 use std::ops::Range;
 
@@ -45,6 +46,7 @@ pub use quotas::{QuotaChange, TooManyQuotas};
 pub use reassign::ReassignError;
 pub use settings::{AlterError, Alteration, Altered, Target};
 pub use upkeep::Upkeep;
+pub use users::{UserChange, UserError};
 
 use super::request::{Request, Response};
 use crate::config::Config;
@@ -120,6 +122,8 @@ impl Decider<'_> {
             }
             Q::CreateAcls(acls) => self.create_acls(acls).map(A::AclsCreated),
             Q::DeleteAcls(acls) => self.delete_acls(acls).map(A::Done),
+            Q::AlterUsers(changes) => self.alter_users(changes).map(A::UsersAltered),
+            Q::AddFirstUsers(users) => self.add_first_users(users).map(A::Done),
             Q::DeleteTopics(topics) => self.delete_topics(&topics).map(A::Deleted),
             Q::ElectLeaders(election, ids) => self.elect_leaders(election, &ids).map(A::Elected),
             Q::Reassign {

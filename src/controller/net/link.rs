@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
+use super::login;
 use super::message::{Answer, Call, Hello};
 use super::wire::{LinkError, MAX_MESSAGE_BYTES, Wire};
 use crate::config::Config;
@@ -13,7 +14,8 @@ use crate::metadata::{Address, Image};
 use crate::model::{ClusterId, Guard, NodeId};
 use crate::peer::version::PROTOCOL;
 use crate::runtime::now;
-use crate::runtime::unpinned::{self, Stream};
+use crate::runtime::unpinned;
+use crate::security::sasl::server::Logins;
 use crate::security::tls::NodeTls;
 
 /// The answering end closes a connection that is idle for this long.
@@ -27,6 +29,7 @@ pub struct Greeter {
     node: NodeId,
     process: u64,
     pub(super) tls: Arc<NodeTls>,
+    pub(super) logins: Arc<Logins>,
     /// The listener that controllers are dialled on.
     listener: Arc<str>,
     /// What the node's directories say, for as long as the image does not.
@@ -38,12 +41,14 @@ impl Greeter {
     pub fn new(
         config: &Config,
         tls: Arc<NodeTls>,
+        logins: Arc<Logins>,
         cluster: Option<ClusterId>,
         images: watch::Receiver<Arc<Image>>,
     ) -> Self {
         Self {
             node: config.node_id,
             tls,
+            logins,
             listener: config.quorum.listener_name.as_str().into(),
             process: fastrand::u64(..),
             cluster,
@@ -62,10 +67,9 @@ impl Greeter {
 
     pub async fn greet(
         &self,
-        stream: Stream,
+        mut wire: Wire,
         patience: Duration,
     ) -> Result<(Wire, Hello), LinkError> {
-        let mut wire = Wire::open(stream, PROTOCOL, patience).await?;
         let ours = self.hello();
         wire.send(&ours, patience).await?;
         let other: Hello = wire.receive(MAX_HELLO_BYTES, patience).await?;
@@ -124,7 +128,13 @@ impl Link {
             let securing = stream.connect_tls(tls.client(), &self.address.host);
             stream = (unpinned::timeout(patience, securing).await).ok_or(LinkError::Silent)??;
         }
-        Ok(self.greeter.greet(stream, patience).await?.0)
+        let credentials = self.greeter.logins.quorum.credentials();
+        let credentials = credentials.map_err(LinkError::Login)?;
+        let mut wire = Wire::open(stream, PROTOCOL, credentials.is_some(), patience).await?;
+        if let Some(credentials) = credentials {
+            login::log_in(&mut wire, credentials.clone(), patience).await?;
+        }
+        Ok(self.greeter.greet(wire, patience).await?.0)
     }
 }
 

@@ -2,6 +2,7 @@
 //! stands in a heartbeat's way, and a call that is given up takes its connection with it.
 
 mod link;
+mod login;
 pub mod message;
 pub mod service;
 mod wire;

@@ -1,19 +1,21 @@
 //! The answering end: accepts connections and hands each call to whom it is for.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use super::link::MAX_IDLE;
+use super::login;
 use super::message::{Answer, Call, Hello};
 use super::wire::{LinkError, MAX_MESSAGE_BYTES, Wire};
 use crate::controller::hub::Hub;
 use crate::model::BrokerId;
+use crate::peer::version::PROTOCOL;
 use crate::runtime::now;
 use crate::runtime::unpinned::{self, Listener, Stream};
-use crate::security::Principal;
+use crate::security::{Identity, Principal};
 
 /// Further connections are closed at once. A node needs at most eight.
 const MAX_CONNECTIONS: usize = 4096;
@@ -64,11 +66,8 @@ async fn connection(
     stream: Stream,
     peer: SocketAddr,
 ) -> Result<(), (SocketAddr, LinkError)> {
-    let greeted = async {
-        let (stream, _principal) = shake_hands(hub, listener, stream).await?;
-        hub.greeter.greet(stream, GREETING_PATIENCE).await
-    };
-    let end = match greeted.await {
+    let greeted = unpinned::timeout(GREETING_PATIENCE, admit(hub, listener, stream, peer.ip()));
+    let end = match greeted.await.unwrap_or(Err(LinkError::Silent)) {
         Ok((_, hello)) if !(0..BrokerId::CORE_STRIDE).contains(&hello.node.0) => LinkError::Garbled,
         Ok((wire, hello)) => {
             let connection = fastrand::u64(..);
@@ -88,6 +87,26 @@ async fn connection(
     }
 }
 
+/// A caller learns who this node is only once it has proved to be a node.
+async fn admit(
+    hub: &Hub,
+    listener: &str,
+    stream: Stream,
+    host: IpAddr,
+) -> Result<(Wire, Hello), LinkError> {
+    let (logins, patience) = (&hub.greeter.logins, GREETING_PATIENCE);
+    let (stream, mut principal) = shake_hands(hub, listener, stream).await?;
+    let realm = logins.realm(listener);
+    let mut wire = Wire::open(stream, PROTOCOL, realm.is_some(), patience).await?;
+    if let Some(realm) = realm {
+        let proved = login::check(&mut wire, (realm, &hub.metrics), host, patience).await?;
+        principal = proved.ok_or(LinkError::Closed)?;
+    }
+    let caller = Identity { principal, host };
+    (logins.quorum.check(&hub.config, &hub.feed.image(), &caller)).map_err(LinkError::Login)?;
+    hub.greeter.greet(wire, patience).await
+}
+
 /// Where the listener has TLS. Also returns who the caller's certificate says that it is.
 async fn shake_hands(
     hub: &Hub,
@@ -97,8 +116,7 @@ async fn shake_hands(
     let Some(tls) = hub.greeter.tls.listener(listener) else {
         return Ok((stream, Principal::anonymous()));
     };
-    let accepted = unpinned::timeout(GREETING_PATIENCE, stream.accept_tls(tls.server())).await;
-    let (stream, shown) = accepted.ok_or(LinkError::Silent)??;
+    let (stream, shown) = stream.accept_tls(tls.server()).await?;
     let principal = tls.principal(shown.as_deref());
     Ok((stream, principal.map_err(std::io::Error::from)?))
 }

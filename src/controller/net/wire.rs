@@ -16,6 +16,8 @@ use crate::runtime::unpinned::{self, Stream};
 use crate::runtime::{TlsFailure, begins_tls};
 
 const MAGIC: [u8; 4] = *b"BOBQ";
+/// In its place where a login follows.
+const SASL_MAGIC: [u8; 4] = *b"BOBS";
 const HEAD_BYTES: usize = 8;
 /// A longer message, which only a snapshot could be, closes its connection.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 30;
@@ -32,6 +34,10 @@ pub enum LinkError {
     Closed,
     #[error("it does not speak the protocol of Bobbin's controller listener")]
     Stranger,
+    #[error("only one of the two ends has SASL. Check listener.security.protocol.map")]
+    OneSided,
+    #[error("{0}")]
+    Login(String),
     #[error("a message is damaged or too large")]
     Garbled,
     #[error(transparent)]
@@ -58,10 +64,15 @@ impl Wire {
     pub async fn open(
         stream: Stream,
         ours: Versions,
+        has_sasl: bool,
         patience: Duration,
     ) -> Result<Self, LinkError> {
         let mut wire = Self(stream);
-        let mut preamble = MAGIC.to_vec();
+        let (magic, other_magic) = match has_sasl {
+            true => (SASL_MAGIC, MAGIC),
+            false => (MAGIC, SASL_MAGIC),
+        };
+        let mut preamble = magic.to_vec();
         preamble.put_u16(ours.oldest);
         preamble.put_u16(ours.newest);
         wire.write(&preamble, patience).await?;
@@ -69,7 +80,10 @@ impl Wire {
         if begins_tls(&preamble) {
             return Err(LinkError::Io(TlsFailure::Unexpected.into()));
         }
-        let mut fields = preamble.strip_prefix(&MAGIC).ok_or(LinkError::Stranger)?;
+        if preamble.starts_with(&other_magic) {
+            return Err(LinkError::OneSided);
+        }
+        let mut fields = preamble.strip_prefix(&magic).ok_or(LinkError::Stranger)?;
         let (oldest, newest) = (fields.get_u16(), fields.get_u16());
         ours.common(Versions { oldest, newest })?;
         Ok(wire)

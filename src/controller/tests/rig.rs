@@ -144,6 +144,7 @@ impl Rig {
         let directories = vec![machine.directory];
         let (task, handle, stop) = ControllerTask::new(Site {
             tls: Default::default(),
+            logins: Default::default(),
             config: config.clone(),
             metrics: metrics.clone(),
             home: Home::new(Arc::new(machine.fs.clone()), "/data".as_ref()),

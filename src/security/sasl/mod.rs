@@ -7,6 +7,8 @@ mod endpoint;
 pub mod jaas;
 mod mechanism;
 pub mod scram;
+#[cfg(feature = "broker")]
+pub mod server;
 mod token;
 
 pub use client::{ClientLogin, LoginError};

@@ -1,10 +1,12 @@
 //! How a connection between two nodes' cores begins, for streams and for calls alike.
 
 use super::Broken;
+use super::login::log_in;
 use crate::model::BrokerId;
 use crate::peer::version::{PROTOCOL, Versions};
 use crate::peer::{self, Caller, ToFollower};
 use crate::runtime::{Frames, Socket};
+use crate::security::Identity;
 use crate::shard::Shard;
 
 impl Shard {
@@ -29,6 +31,9 @@ impl Shard {
         if let Some(tls) = self.tls().listener(&self.config.replication_listener) {
             (socket.connect_tls(tls.client(), &address.host, &self.memory.tls)).await?;
         }
+        if let Some(own) = (self.logins().replication.credentials()).map_err(Broken::Refused)? {
+            log_in(&socket, &self.memory.replication, own).await?;
+        }
         let mut greeting = Vec::new();
         let message = (key, PROTOCOL, caller);
         peer::encode(&mut greeting, &message, 0);
@@ -42,9 +47,10 @@ impl Shard {
         socket: &Socket,
         frames: &mut Frames<'_>,
         listener: &str,
+        identity: &Identity,
     ) -> Result<Caller, Broken> {
         let greeting = frames.frame()?.expect("the caller has seen it");
-        let welcome = self.welcome(greeting, listener);
+        let welcome = self.welcome(greeting, listener, identity);
         frames.advance(greeting.len());
         let answer = welcome.clone().map(|(version, _)| version);
         let mut out = Vec::new();
@@ -54,7 +60,13 @@ impl Shard {
     }
 
     /// The version to speak, and who is calling.
-    fn welcome(&self, greeting: &[u8], listener: &str) -> Result<(u16, Caller), String> {
+    fn welcome(
+        &self,
+        greeting: &[u8],
+        listener: &str,
+        identity: &Identity,
+    ) -> Result<(u16, Caller), String> {
+        (self.logins().replication).check(&self.config, &self.image(), identity)?;
         let text = |error: peer::Garbled| error.to_string();
         let ((_, versions), rest): (([u8; 2], Versions), _) =
             peer::decode(greeting).map_err(text)?;

@@ -4,6 +4,7 @@
 mod greeting;
 mod intake;
 mod link;
+mod login;
 mod outflow;
 mod outlet;
 mod review;

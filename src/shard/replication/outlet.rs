@@ -16,6 +16,7 @@ use crate::partition::{Feed, Partition};
 use crate::peer::{self, Caller, Position, Progress, Stop, StreamId, ToFollower, ToLeader};
 use crate::protocol::TopicRef;
 use crate::runtime::{self, Frames, Piece, Pool, Signal, Slice, Socket};
+use crate::security::Identity;
 use crate::shard::Shard;
 
 /// Shorter records are copied beside their header, which is cheaper than another vector.
@@ -50,8 +51,11 @@ impl Shard {
         socket: &Socket,
         mut frames: Frames<'_>,
         listener: &str,
+        identity: &Identity,
     ) -> Result<Infallible, Broken> {
-        let caller = self.admit_peer(socket, &mut frames, listener).await?;
+        let caller = self
+            .admit_peer(socket, &mut frames, listener, identity)
+            .await?;
         let outlet = Rc::new(Outlet {
             shard: self.clone(),
             caller,

@@ -15,6 +15,7 @@ use super::calls::Answer;
 use crate::model::BrokerId;
 use crate::peer::{self, Call, Codes, ToFollower};
 use crate::runtime::{self, Frames, Signal, Socket};
+use crate::security::Identity;
 use crate::shard::{Broken, Shard};
 
 /// With this many calls of a connection under way, or this much of their answers unsent, it is no
@@ -136,8 +137,10 @@ impl Shard {
         socket: &Socket,
         mut frames: Frames<'_>,
         listener: &str,
+        identity: &Identity,
     ) -> Result<Infallible, Broken> {
-        self.admit_peer(socket, &mut frames, listener).await?;
+        self.admit_peer(socket, &mut frames, listener, identity)
+            .await?;
         // Each call that is under way holds a clone.
         let out = Rc::<Outbox>::default();
         let has_room =

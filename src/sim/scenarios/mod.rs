@@ -3,6 +3,7 @@
 
 mod logs;
 mod losses;
+mod peers;
 mod quorum;
 mod retries;
 mod stage;

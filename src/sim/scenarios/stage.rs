@@ -87,6 +87,11 @@ impl Stage {
             let settings = [pairs(&common), pairs(of_nodes), vec![quorum_of(1, true)]];
             cluster.add_node(1, 1, settings.concat()).start();
         }
+        Self::on(cluster, kind, of_topic).await
+    }
+
+    /// On four nodes that have been started.
+    pub async fn on(cluster: Rc<Cluster>, kind: Kind, of_topic: &[(&'static str, &str)]) -> Self {
         become_whole(&cluster).await;
         let brokers = [A, B, C].map(|node| BrokerId(node.into()));
         operator::create(&cluster, kind, &Layout::On(&brokers), &pairs(of_topic)).await;

@@ -70,9 +70,15 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
 /// Fails if the brokers' transcripts of `story` differ in a way that is not listed. `name` goes
 /// into the names of the story's topics.
 pub fn compare(name: &str, story: impl Fn(&mut Session) + Sync) {
+    compare_on("", name, story);
+}
+
+/// On the listeners whose variables have `listener` in front.
+pub fn compare_on(listener: &str, name: &str, story: impl Fn(&mut Session) + Sync) {
     let prefix = format!("{name}-{}", STARTED.0);
     let brokers = [("kafka", "KAFKA_ADDR"), ("bobbin", "BOBBIN_ADDR")].map(|(broker, variable)| {
-        let address = env::var(variable);
+        let variable = format!("{listener}{variable}");
+        let address = env::var(&variable);
         let address = address.unwrap_or_else(|_| panic!("set {variable} to {broker}'s HOST:PORT"));
         (broker, address)
     });

@@ -110,13 +110,24 @@ impl Session {
         });
     }
 
-    fn exchange<R: Request>(&mut self, version: i16, request: &R) -> Option<R::Response> {
+    pub fn reconnect(&mut self) {
+        self.connection = self.connect();
+    }
+
+    /// Sends these bytes as a frame, and returns the next frame. It records nothing.
+    pub fn exchange_raw(&mut self, bytes: &[u8]) -> Option<Vec<u8>> {
+        (self.connection).write(&[&(bytes.len() as u32).to_be_bytes(), bytes].concat());
+        self.connection.read_frame().map(Vec::from)
+    }
+
+    /// Records nothing. After `None`, the next request goes on a new connection.
+    pub fn exchange<R: Request>(&mut self, version: i16, request: &R) -> Option<R::Response> {
         self.correlation_id += 1;
         let id = self.correlation_id;
         self.connection.write(&frame(request, version, id));
         let reply = self.connection.read(version, id);
         if reply.is_none() {
-            self.connection = self.connect();
+            self.reconnect();
         }
         reply
     }

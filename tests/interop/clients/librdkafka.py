@@ -1,5 +1,7 @@
 """The client program for librdkafka, through confluent-kafka."""
 
+import json
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from functools import cached_property
@@ -29,7 +31,10 @@ _STYLES = {
 
 class Librdkafka:
     def __init__(self, address: str) -> None:
-        self._config = {"bootstrap.servers": address}
+        self._config = {
+            "bootstrap.servers": address,
+            **json.loads(os.getenv("CLIENT_SECURITY", "{}")),
+        }
 
     def produce(self, records: Iterable[tuple[str, Record]]) -> list[int]:
         producers: dict[str, Producer] = {}

@@ -27,13 +27,17 @@ var franzStyles = map[string][]kgo.Opt{
 }
 
 type franz struct {
-	seed  kgo.Opt
-	admin *kadm.Client
+	address string
+	admin   *kadm.Client
 }
 
 func newFranz(address string) franz {
-	seed := kgo.SeedBrokers(address)
-	return franz{seed, kadm.NewClient(must(kgo.NewClient(seed)))}
+	return franz{address, kadm.NewClient(franzClient(address))}
+}
+
+func franzClient(address string, options ...kgo.Opt) *kgo.Client {
+	options = append(options, kgo.SeedBrokers(address))
+	return must(kgo.NewClient(append(options, franzSecurity()...)...))
 }
 
 func (f franz) produce(records iter.Seq2[string, record]) []int64 {
@@ -41,9 +45,9 @@ func (f franz) produce(records iter.Seq2[string, record]) []int64 {
 	var sent []*kgo.Record
 	for codec, r := range records {
 		if producers[codec] == nil {
-			producers[codec] = must(kgo.NewClient(f.seed,
+			producers[codec] = franzClient(f.address,
 				kgo.ProducerBatchCompression(franzCodecs[codec]),
-				kgo.RecordPartitioner(kgo.ManualPartitioner())))
+				kgo.RecordPartitioner(kgo.ManualPartitioner()))
 		}
 		message := &kgo.Record{
 			Topic: r.topic, Partition: r.index, Timestamp: r.timestamp, Key: r.key, Value: r.value,
@@ -73,7 +77,7 @@ func (f franz) consume(partitions []partition, out chan<- record) {
 		}
 		starts[p.topic][p.index] = kgo.NewOffset().AtStart()
 	}
-	consumer := must(kgo.NewClient(f.seed, kgo.ConsumePartitions(starts)))
+	consumer := franzClient(f.address, kgo.ConsumePartitions(starts))
 	for {
 		fetches := consumer.PollFetches(context.Background())
 		check(fetches.Err())
@@ -82,7 +86,7 @@ func (f franz) consume(partitions []partition, out chan<- record) {
 }
 
 func (f franz) member(ctx context.Context, as membership) {
-	options := append(franzStyles[as.style], f.seed,
+	options := append(franzStyles[as.style],
 		kgo.ConsumerGroup(as.group),
 		kgo.ConsumeTopics(as.topic),
 		kgo.AutoCommitInterval(200*time.Millisecond),
@@ -95,7 +99,7 @@ func (f franz) member(ctx context.Context, as membership) {
 	if as.instance != "" {
 		options = append(options, kgo.InstanceID(as.instance))
 	}
-	consumer := must(kgo.NewClient(options...))
+	consumer := franzClient(f.address, options...)
 	defer consumer.Close()
 	for ctx.Err() == nil {
 		fetches := consumer.PollFetches(ctx)
