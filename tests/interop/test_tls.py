@@ -2,6 +2,8 @@
 
 import shlex
 import shutil
+import socket
+import ssl
 import subprocess
 
 import pytest
@@ -79,6 +81,37 @@ def test_stores_of_openssl_serve_librdkafka(brokers, authority, own, tmp_path):
     broker.settings["ssl.key.password"] = "another"
     with pytest.raises(BrokerError, match=r"ssl\.key\.password does not open the key"):
         broker.start()
+
+
+def test_certificates_without_extensions_are_checked_like_any_other(brokers, authority, tmp_path):
+    def issue(issuer, name, days=1):
+        key, asked, certificate = (tmp_path / f"{name}.{kind}" for kind in ("key", "csr", "crt"))
+        kind = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+        openssl("req", *kind, "-subj", "/CN=localhost", "-keyout", key, "-out", asked)
+        signer = ["-CA", issuer.certificate, "-CAkey", issuer.key, "-days", str(days)]
+        openssl("x509", "-req", "-in", asked, *signer, "-out", certificate)
+        certificate.write_text(certificate.read_text() + key.read_text())
+        return certificate
+
+    def is_served(bundle, version):
+        context = ssl.create_default_context(cafile=authority.certificate)
+        context.verify_flags, context.maximum_version = ssl.VERIFY_DEFAULT, version
+        context.load_cert_chain(bundle)
+        try:
+            plain = socket.create_connection((broker.host, broker.port))
+            with context.wrap_socket(plain, server_hostname="localhost") as connection:
+                connection.sendall(bytes.fromhex("0000000a 0012 0000 00000001 0000"))
+                return connection.recv(1) != b""
+        except OSError:
+            return False
+
+    good, expired = issue(authority, "good"), issue(authority, "expired", days=-1)
+    forged = issue(Authority(tmp_path / "namesake"), "forged")
+    settings = authority.settings() | {"ssl.keystore.location": good}
+    with secured(brokers, settings | {"ssl.client.auth": "required"}) as broker:
+        for version in (ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3):
+            served = [is_served(each, version) for each in (good, expired, forged)]
+            assert served == [True, False, False]
 
 
 def test_a_jks_store_is_refused_with_a_command_that_converts_it(brokers, own, authority, tmp_path):

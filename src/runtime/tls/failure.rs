@@ -65,16 +65,11 @@ fn hint(error: &Error) -> &'static str {
     match error {
         Error::NoCertificatesPresented => ". ssl.client.auth is required",
         Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
-            ". The trust store here lacks its issuer"
+            ". The trust store here lacks an authority that has signed it"
         }
-        Error::InvalidCertificate(CertificateError::NotValidForNameContext { .. }) => {
-            ". Add the name to the certificate, or check the advertised address"
-        }
-        Error::InvalidCertificate(CertificateError::Other(cause))
-            if cause.to_string() == "UnsupportedCertVersion" =>
-        {
-            ". It is of X.509 version 1; issue it again with an extension, such as subjectAltName"
-        }
+        Error::InvalidCertificate(
+            CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
+        ) => ". Add the name to the certificate, or check the advertised address",
         Error::AlertReceived(BadCertificate | CertificateUnknown | UnknownCA) => {
             ". The other end does not accept this node's certificate, or its host name"
         }

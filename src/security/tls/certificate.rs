@@ -3,11 +3,12 @@
 use std::fmt::Write;
 
 use rustls::pki_types::UnixTime;
+use x509_cert::Version;
 use x509_cert::attr::AttributeTypeAndValue;
 use x509_cert::certificate::{CertificateInner, TbsCertificate};
 use x509_cert::der::{Decode, Encode, Tag, Tagged};
-use x509_cert::ext::pkix::SubjectAltName;
 use x509_cert::ext::pkix::name::GeneralName;
+use x509_cert::ext::pkix::{BasicConstraints, SubjectAltName};
 
 const COMMON_NAME: &str = "2.5.4.3";
 
@@ -33,7 +34,7 @@ impl Certificate {
         parsed.map_err(|error| format!("a certificate is malformed ({error})"))
     }
 
-    fn fields(&self) -> &TbsCertificate {
+    pub(super) fn fields(&self) -> &TbsCertificate {
         self.0.tbs_certificate()
     }
 
@@ -48,6 +49,18 @@ impl Certificate {
 
     pub(super) fn is_issued_by(&self, other: &Self) -> bool {
         self.fields().issuer() == other.fields().subject()
+    }
+
+    /// Whether it may sign others. One of version 1 cannot say so, and counts if it is a root.
+    pub(super) fn is_authority(&self) -> bool {
+        match self.fields().get_extension::<BasicConstraints>() {
+            Ok(Some((_, constraints))) => constraints.ca,
+            _ => self.fields().version() == Version::V1 && self.is_issued_by(self),
+        }
+    }
+
+    pub(super) fn signature(&self) -> &[u8] {
+        self.0.signature().raw_bytes()
     }
 
     pub(super) fn has_public_key(&self, der: &[u8]) -> bool {

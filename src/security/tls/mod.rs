@@ -13,6 +13,7 @@ mod pem;
 mod rules;
 mod stores;
 mod verify;
+mod version_one;
 
 pub use certificate::Certificate;
 pub use configs::client_config;

@@ -1,7 +1,7 @@
-//! Checking the other end's certificate: rustls's checks, and two cases that Java accepts too.
+//! Checking the other end's certificate: rustls's checks, brought in line with Java's.
 //!
-//! A certificate that is itself in the trust store needs no issuer, and a host's name may be the
-//! common name.
+//! A certificate that is itself in the trust store needs no issuer, but only an authority there
+//! vouches for others. A host's name may be the common name.
 
 use std::sync::Arc;
 
@@ -15,15 +15,21 @@ use rustls::{
     CertificateError, DigitallySignedStruct, DistinguishedName, Error, RootCertStore,
     SignatureScheme,
 };
+use x509_cert::der::Encode;
 
 use super::stores::TRUST_STORE;
+use super::version_one::VersionOne;
 use super::{Certificate, TlsError};
 
 #[derive(Debug)]
 pub struct Trust {
     certificates: Vec<CertificateDer<'static>>,
+    /// Their subjects, by which a client chooses its certificate.
+    hints: Vec<DistinguishedName>,
+    authorities: Vec<Certificate>,
+    /// The authorities again, for rustls. Without any, it has no verifier for clients.
     roots: Arc<RootCertStore>,
-    clients: Arc<dyn ClientCertVerifier>,
+    clients: Option<Arc<dyn ClientCertVerifier>>,
     algorithms: WebPkiSupportedAlgorithms,
     /// Whether a server must have the name that was dialled, or a client a certificate.
     is_strict: bool,
@@ -35,23 +41,62 @@ impl Trust {
         provider: &Arc<CryptoProvider>,
         is_strict: bool,
     ) -> Result<Arc<Self>, TlsError> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(certificates.iter().cloned());
+        let (mut roots, mut hints, mut authorities) = (RootCertStore::empty(), vec![], vec![]);
+        for der in &certificates {
+            let Ok(parsed) = Certificate::parse(der) else {
+                continue;
+            };
+            hints.extend(
+                parsed
+                    .fields()
+                    .subject()
+                    .to_der()
+                    .map(DistinguishedName::from),
+            );
+            if parsed.is_authority() && roots.add(der.clone()).is_ok() {
+                authorities.push(parsed);
+            }
+        }
+        if hints.is_empty() {
+            let problem = "there is no usable certificate to trust";
+            return Err(TlsError::new(TRUST_STORE, problem));
+        }
         let roots = Arc::new(roots);
         let clients = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone());
-        let none = |_| TlsError::new(TRUST_STORE, "there is no usable certificate to trust");
         Ok(Arc::new(Self {
             certificates,
+            hints,
+            authorities,
             roots,
-            clients: clients.build().map_err(none)?,
+            clients: clients.build().ok(),
             algorithms: provider.signature_verification_algorithms,
             is_strict,
         }))
     }
 
-    fn has(&self, der: &CertificateDer<'_>, now: UnixTime) -> bool {
-        self.certificates.iter().any(|own| **own == **der)
-            && Certificate::parse(der).is_ok_and(|parsed| parsed.check_dates(now).is_ok())
+    /// The verdict on a certificate that rustls is not asked about.
+    fn check_alone(&self, der: &CertificateDer<'_>, now: UnixTime) -> Option<Result<(), Error>> {
+        if self.certificates.iter().any(|own| **own == **der) {
+            let dates = Certificate::parse(der).ok()?.check_dates(now);
+            return Some(dates.map_err(|_| CertificateError::Expired.into()));
+        }
+        Some(VersionOne::parse(der)?.check_issuer(&self.authorities, self.algorithms.all, now))
+    }
+
+    fn check_signature_of_version_one(
+        &self,
+        signer: &VersionOne,
+        message: &[u8],
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        let mut known = self.algorithms.mapping.iter();
+        let algorithms = known.find(|(scheme, _)| *scheme == signature.scheme);
+        match algorithms
+            .is_some_and(|(_, all)| signer.has_signed(all, message, signature.signature()))
+        {
+            true => Ok(HandshakeSignatureValid::assertion()),
+            false => Err(CertificateError::BadSignature.into()),
+        }
     }
 
     pub fn check_server_chain(
@@ -60,8 +105,8 @@ impl Trust {
         issuers: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<(), Error> {
-        if self.has(der, now) {
-            return Ok(());
+        if let Some(verdict) = self.check_alone(der, now) {
+            return verdict;
         }
         let (parsed, algorithms) = (ParsedCertificate::try_from(der)?, self.algorithms.all);
         verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, issuers, now, algorithms)
@@ -77,7 +122,10 @@ macro_rules! signature_checks {
             der: &CertificateDer<'_>,
             signature: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
-            crypto::verify_tls12_signature(message, der, signature, &self.algorithms)
+            match VersionOne::parse(der) {
+                Some(signer) => self.check_signature_of_version_one(&signer, message, signature),
+                None => crypto::verify_tls12_signature(message, der, signature, &self.algorithms),
+            }
         }
 
         fn verify_tls13_signature(
@@ -86,7 +134,16 @@ macro_rules! signature_checks {
             der: &CertificateDer<'_>,
             signature: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
-            crypto::verify_tls13_signature(message, der, signature, &self.algorithms)
+            let algorithms = &self.algorithms;
+            match VersionOne::parse(der) {
+                Some(signer) => {
+                    let key = signer.public_key()?;
+                    crypto::verify_tls13_signature_with_raw_key(
+                        message, &key, signature, algorithms,
+                    )
+                }
+                None => crypto::verify_tls13_signature(message, der, signature, algorithms),
+            }
         }
 
         fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
@@ -105,8 +162,12 @@ impl ServerCertVerifier for Trust {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         self.check_server_chain(der, issuers, now)?;
+        let named = match VersionOne::parse(der) {
+            Some(_) => Err(CertificateError::NotValidForName.into()),
+            None => verify_server_name(&ParsedCertificate::try_from(der)?, name),
+        };
         if self.is_strict
-            && let Err(error) = verify_server_name(&ParsedCertificate::try_from(der)?, name)
+            && let Err(error) = named
         {
             let parsed = Certificate::parse(der).map_err(|_| CertificateError::BadEncoding)?;
             match name {
@@ -126,7 +187,7 @@ impl ClientCertVerifier for Trust {
     }
 
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        self.clients.root_hint_subjects()
+        &self.hints
     }
 
     fn verify_client_cert(
@@ -135,9 +196,10 @@ impl ClientCertVerifier for Trust {
         issuers: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        match self.has(der, now) {
-            true => Ok(ClientCertVerified::assertion()),
-            false => self.clients.verify_client_cert(der, issuers, now),
+        match (self.check_alone(der, now), &self.clients) {
+            (Some(verdict), _) => verdict.map(|()| ClientCertVerified::assertion()),
+            (None, Some(clients)) => clients.verify_client_cert(der, issuers, now),
+            (None, None) => Err(CertificateError::UnknownIssuer.into()),
         }
     }
 

@@ -4,7 +4,7 @@ use std::net::TcpStream;
 
 use bobbin::security::tls::{Certificate, Rules};
 use kafka_protocol::messages::DescribeAclsRequest;
-use rcgen::{BasicConstraints, DnType, DnValue, IsCa, KeyPair, date_time_ymd};
+use rcgen::{BasicConstraints, DnType, DnValue, IsCa, Issuer, KeyPair, date_time_ymd};
 use rustls::ClientConnection;
 
 use super::{TLS_PORT, replace, secured};
@@ -31,10 +31,30 @@ fn a_required_certificate_must_be_trusted_valid_and_mapped() {
     assert!(!node.serves(&authority.client(None)));
     node.await_log("ssl.client.auth is required");
     assert!(!serves(&Authority::new("other").issue("alice", &[])));
-    node.await_log("The trust store here lacks its issuer");
+    node.await_log("The trust store here lacks an authority");
     assert!(!serves(&Authority::new("authority").issue("alice", &[])));
     assert!(!serves(&authority.issue("R2\nD2", &[])));
     node.await_log(r#"none of ssl.principal.mapping.rules applies to "CN=R2\nD2""#);
+}
+
+#[test]
+fn a_trusted_certificate_that_is_no_authority_vouches_for_nobody_else() {
+    let authority = Authority::new("authority");
+    let mut node = secured(&authority);
+    let (key, own) = (KeyPair::generate().unwrap(), request("pinned", &[]));
+    let pinned = Credential {
+        certificate: own.self_signed(&key).unwrap().pem(),
+        key: key.serialize_pem(),
+    };
+    let forged = request("admin", &[]).signed_by(&key, &Issuer::from_params(&own, &key));
+    let forged = Credential {
+        certificate: forged.unwrap().pem(),
+        key: key.serialize_pem(),
+    };
+    replace(&node, "trusted.pem", &pinned.certificate);
+    node.set("ssl.client.auth=required").start();
+    assert!(node.serves(&authority.client(Some(&pinned))));
+    assert!(!node.serves(&authority.client(Some(&forged))));
 }
 
 #[test]
