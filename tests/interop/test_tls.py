@@ -179,3 +179,9 @@ def test_java_with_stores_of_keytool_is_known_by_name_and_renews_a_certificate(
         described = run("kafka-configs", "--describe --entity-type brokers --entity-name 1").stdout
         assert f"{prefix}.password=null sensitive=true" in described
         assert PASSWORD not in described + broker.log()
+
+        own_client = ["--bootstrap-server", f"localhost:{broker.port}", "--command-config", java]
+        load = ["--topic", "load", "--records", "3000", "--record-size", "1000", *own_client]
+        # It reads back what it wrote, and fails at any difference.
+        run_program([broker.binary, "bench", "produce", *load])
+        run_program([broker.binary, "bench", "consume", "--topic", "load", *own_client])
