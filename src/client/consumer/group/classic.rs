@@ -216,7 +216,7 @@ impl Classic {
     }
 
     fn lose(&mut self, handover: &mut Handover) {
-        handover.tell(Change::Lose, mem::take(&mut self.owned));
+        handover.lose(mem::take(&mut self.owned));
         handover.led.clear();
         (self.generation, self.must_join) = (None, true);
     }

@@ -50,6 +50,16 @@ impl Handover {
         }
     }
 
+    /// What the application has not given up yet is lost too: it is too late for a last commit.
+    pub fn lose(&mut self, owned: impl IntoIterator<Item = TopicPartition>) {
+        for (change, _) in &mut self.changes {
+            if *change == Change::Revoke {
+                *change = Change::Lose;
+            }
+        }
+        self.tell(Change::Lose, owned);
+    }
+
     /// The application is through with the oldest change.
     pub fn acknowledge(&mut self) {
         self.changes.pop_front();

@@ -199,7 +199,7 @@ impl Incremental {
     }
 
     fn lose(&mut self, handover: &mut Handover) {
-        handover.tell(Change::Lose, mem::take(&mut self.owned).into_values());
+        handover.lose(mem::take(&mut self.owned).into_values());
         self.held.clear();
         (self.epoch, self.target, self.told) = (JOINING, None, None);
         (self.is_behind, self.must_report) = (false, false);
