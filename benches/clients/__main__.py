@@ -15,10 +15,10 @@ from tests.harness.protocol import RefusedError
 
 from .. import machine
 from ..__main__ import build
-from . import drivers, producing
+from . import consuming, drivers, producing
 from .drivers import CLIENTS, DriverError, Round
 
-_LOADS = [*producing.LOADS]
+_LOADS: list[producing.Produce | consuming.Consume] = [*producing.LOADS, *consuming.LOADS]
 _TARGET_RATIO = 2
 
 

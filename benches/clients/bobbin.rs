@@ -2,13 +2,14 @@
 
 use std::{
     alloc::System,
-    env, io,
+    env, hint, io,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
     thread,
+    time::Duration,
 };
 
 use anyhow::{Context, bail};
-use bobbin::client::{Config, Producer, producer::Record};
+use bobbin::client::{Config, Consumer, Producer, consumer::Seek, producer::Record};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 
 #[global_allocator]
@@ -44,6 +45,10 @@ fn main() -> anyhow::Result<()> {
             let producer = Producer::new(&config)?;
             serve_rounds(|records| produce(&producer, &load, records))
         }
+        "consume" => {
+            let mut consumers = consumers(&config, &load)?;
+            serve_rounds(|records| consume(&mut consumers, records))
+        }
         _ => bail!("unknown verb {verb}"),
     }
 }
@@ -76,4 +81,40 @@ fn produce(producer: &Producer, load: &Load, records: u64) -> anyhow::Result<u64
     thread::scope(|scope| (0..load.threads).for_each(|_| _ = scope.spawn(send_share)));
     producer.flush().wait()?;
     Ok(ACKNOWLEDGED.swap(0, Relaxed))
+}
+
+fn consumers(config: &Config, load: &Load) -> anyhow::Result<Vec<Consumer>> {
+    let start = |thread| {
+        let mut consumer = Consumer::new(config)?;
+        let mut share = consumer.partitions_of(&load.topic).wait()?;
+        share.retain(|it| it.partition as u64 % load.threads == thread);
+        consumer.assign(&share)?;
+        Ok(consumer)
+    };
+    (0..load.threads).map(start).collect()
+}
+
+fn consume(consumers: &mut [Consumer], records: u64) -> anyhow::Result<u64> {
+    let count = AtomicU64::new(0);
+    let read_share = |consumer: &mut Consumer| {
+        for partition in consumer.assignment() {
+            (consumer.seek(&partition, Seek::Offset(Default::default()))).expect("it is assigned");
+        }
+        while count.load(Relaxed) < records {
+            let polled = consumer.poll(Duration::from_millis(10)).wait();
+            let (polled, mut sum) = (polled.expect("it can be read"), 0);
+            for record in &polled {
+                let value = record.value.unwrap_or_default();
+                sum += record.key.map_or(0, <[u8]>::len) + value.len() + usize::from(value[0]);
+            }
+            hint::black_box(sum);
+            count.fetch_add(polled.len() as u64, Relaxed);
+        }
+    };
+    thread::scope(|scope| {
+        for consumer in consumers {
+            scope.spawn(|| read_share(consumer));
+        }
+    });
+    Ok(count.into_inner())
 }

@@ -5,6 +5,8 @@ Each line of input is a number of records to move in one round. The line of outp
 how many were moved and, from Bobbin's, how often the process allocated memory meanwhile.
 
 `produce` sends from THREADS threads, counts acknowledgements in a callback, and flushes.
+`consume` has THREADS consumers, each with a thread and a share of the partitions. They read the
+topic from its start, and look at each record's lengths and at the first byte of its value.
 """
 
 import subprocess
@@ -52,7 +54,15 @@ def build_bobbin() -> Driver:
 def build_librdkafka(prefix: Path) -> Driver:
     _BUILT.mkdir(parents=True, exist_ok=True)
     program, libraries = _BUILT / "librdkafka", prefix.resolve() / "lib"
-    build = ["cc", "-O2", "-Wall", "-Wextra", "-Werror", "-pthread", f"-I{prefix / 'include'}"]
+    build = [
+        "cc",
+        "-O2",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        "-pthread",
+        f"-isystem{prefix / 'include'}",
+    ]
     build += [str(_SOURCES / "librdkafka.c"), "-o", str(program)]
     subprocess.run([*build, f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lrdkafka"], check=True)
     version = subprocess.check_output([program, "version"], text=True).strip()

@@ -10,6 +10,9 @@
 /* Delivery reports are served after this many records, which costs less than after each. */
 enum { POLL_EVERY = 256 };
 
+/* The other clients' max.poll.records. */
+enum { MAX_POLL_RECORDS = 500 };
+
 struct load {
   rd_kafka_t *client;
   rd_kafka_topic_t *topic;
@@ -82,6 +85,75 @@ static void produce(rd_kafka_conf_t *config, const char *topic, struct load load
   rd_kafka_destroy(load.client);
 }
 
+struct reader {
+  rd_kafka_t *client;
+  rd_kafka_topic_partition_list_t *share;
+  long records;
+  size_t checksum;
+};
+
+static atomic_long consumed;
+
+/* Takes records in batches, which costs less than rd_kafka_consumer_poll. */
+static void *read_share(void *argument) {
+  struct reader *reader = argument;
+  rd_kafka_queue_t *queue = rd_kafka_queue_get_consumer(reader->client);
+  rd_kafka_resp_err_t refusal = rd_kafka_assign(reader->client, reader->share);
+  if (refusal) {
+    fail(rd_kafka_err2str(refusal));
+  }
+  while (atomic_load(&consumed) < reader->records) {
+    rd_kafka_message_t *polled[MAX_POLL_RECORDS];
+    ssize_t count = rd_kafka_consume_batch_queue(queue, 10, polled, MAX_POLL_RECORDS);
+    for (ssize_t i = 0; i < count; i++) {
+      if (polled[i]->err) {
+        fail(rd_kafka_message_errstr(polled[i]));
+      }
+      reader->checksum += polled[i]->key_len + polled[i]->len + *(char *)polled[i]->payload;
+      rd_kafka_message_destroy(polled[i]);
+    }
+    atomic_fetch_add(&consumed, count);
+  }
+  rd_kafka_queue_destroy(queue);
+  return NULL;
+}
+
+static void consume(rd_kafka_conf_t *config, const char *topic, int threads) {
+  char why[512];
+  struct reader readers[threads];
+  /* The pause after a full queue. Older versions do not have it. */
+  rd_kafka_conf_set(config, "fetch.queue.backoff.ms", "10", why, sizeof why);
+  for (int i = 0; i < threads; i++) {
+    rd_kafka_t *client = rd_kafka_new(RD_KAFKA_CONSUMER, rd_kafka_conf_dup(config), why, sizeof why);
+    if (!client) {
+      fail(why);
+    }
+    const struct rd_kafka_metadata *known;
+    if (rd_kafka_metadata(client, 0, rd_kafka_topic_new(client, topic, NULL), &known, 30000)) {
+      fail("no metadata");
+    }
+    readers[i] = (struct reader){.client = client, .share = rd_kafka_topic_partition_list_new(1)};
+    for (int partition = i; partition < known->topics[0].partition_cnt; partition += threads) {
+      rd_kafka_topic_partition_list_add(readers[i].share, topic, partition)->offset = 0;
+    }
+    rd_kafka_metadata_destroy(known);
+  }
+  for (long records; scanf("%ld", &records) == 1;) {
+    pthread_t running[threads];
+    for (int i = 0; i < threads; i++) {
+      readers[i].records = records;
+      if (pthread_create(&running[i], NULL, read_share, &readers[i]) != 0) {
+        fail("cannot start a thread");
+      }
+    }
+    for (int i = 0; i < threads; i++) {
+      pthread_join(running[i], NULL);
+    }
+    printf("%ld\n", atomic_exchange(&consumed, 0));
+    fflush(stdout);
+  }
+}
+
 int main(int argc, char **argv) {
   if (argc == 2 && strcmp(argv[1], "version") == 0) {
     return puts(rd_kafka_version_str()) < 0;
@@ -100,6 +172,8 @@ int main(int argc, char **argv) {
   struct load load = {.size = atol(argv[3]), .key_size = atol(argv[4])};
   if (strcmp(argv[1], "produce") == 0) {
     produce(config, argv[2], load, atoi(argv[5]));
+  } else if (strcmp(argv[1], "consume") == 0) {
+    consume(config, argv[2], atoi(argv[5]));
   } else {
     fail("unknown verb");
   }
