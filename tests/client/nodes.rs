@@ -38,6 +38,7 @@ pub fn start(count: usize, settings: &[&str]) -> Vec<Node> {
     let node = |(id, host)| {
         let own = [
             format!("node.id={id}"),
+            format!("broker.rack=rack-{id}"),
             format!(
                 "cores={}",
                 vec![cpu; if count == 1 { 2 } else { 1 }].join(",")
@@ -52,6 +53,9 @@ pub fn start(count: usize, settings: &[&str]) -> Vec<Node> {
             "offsets.topic.num.partitions=3",
             "transaction.state.log.num.partitions=3",
             "group.initial.rebalance.delay.ms=0",
+            "group.consumer.heartbeat.interval.ms=200",
+            "group.consumer.min.heartbeat.interval.ms=200",
+            "replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector",
         ];
         let given = usual.iter().chain(settings).map(|it| it.to_string());
         Node {

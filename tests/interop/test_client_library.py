@@ -17,7 +17,13 @@ SETTINGS = {
     "offsets.topic.num.partitions": "3",
     "transaction.state.log.num.partitions": "3",
     "group.initial.rebalance.delay.ms": "0",
+    "group.consumer.heartbeat.interval.ms": "200",
+    "group.consumer.min.heartbeat.interval.ms": "200",
+    "replica.selector.class": "org.apache.kafka.common.replica.RackAwareReplicaSelector",
 }
+# The truncation test waits for two more of Kafka's restarts, so it runs only on request.
+TEST_OPTIONS = os.environ.get("CLIENT_TEST_OPTIONS", "--test-threads 4 --skip truncation").split()
+RACKS = ["rack-1", "rack-2", "rack-3"]
 
 
 @contextmanager
@@ -41,9 +47,12 @@ def remote_control(cluster):
 
 @pytest.mark.timeout(900)
 def test_the_clients_tests_pass_against_kafka(brokers):
-    with brokers.kafka_cluster(settings=SETTINGS) as cluster, remote_control(cluster) as control:
+    with (
+        brokers.kafka_cluster(settings=SETTINGS, racks=RACKS) as cluster,
+        remote_control(cluster) as control,
+    ):
         done = subprocess.run(
-            ["cargo", "test", "--locked", "--test", "client", "--", "--test-threads", "4"],
+            ["cargo", "test", "--locked", "--test", "client", "--", *TEST_OPTIONS],
             env=os.environ | {"CLIENT_BOOTSTRAP": cluster.bootstrap, "CLIENT_CONTROL": control},
             cwd=REPOSITORY,
             stdout=subprocess.PIPE,
@@ -72,3 +81,12 @@ def test_an_example_stores_what_it_says(broker, example, stored):
     run_example(example, broker.address, example)
     read = run_program(["kcat", "-b", broker.address, "-Ceqt", example, "-f", r"%s %h\n"])
     assert read.decode().splitlines() == stored
+
+
+def test_the_consuming_example_prints_each_record_once_over_two_runs(broker):
+    def consume(lines):
+        run_program(["kcat", "-b", broker.address, "-Pt", "consume", "-p0"], lines)
+        return run_example("consume", broker.address, "consume").decode().splitlines()
+
+    assert consume(b"a\nb\n") == ["consume-0 at 0: a", "consume-0 at 1: b"]
+    assert consume(b"c\n") == ["consume-0 at 2: c"]

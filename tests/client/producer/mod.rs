@@ -1,7 +1,6 @@
 //! The producer.
 
 mod bad_input;
-mod failover;
 mod faults;
 mod pipeline;
 mod transactions;
@@ -11,14 +10,14 @@ use bobbin::client::{
     producer::{Builder, Record},
 };
 
-type TextProducer = Producer<str, str>;
+pub type TextProducer = Producer<str, str>;
 
-fn producer(config: &Config) -> TextProducer {
+pub fn producer(config: &Config) -> TextProducer {
     Builder::new(Verbatim, Verbatim).build(config).unwrap()
 }
 
 /// For partition 0.
-fn record<'a>(topic: &'a str, value: &'a str) -> Record<'a, str, str> {
+pub fn record<'a>(topic: &'a str, value: &'a str) -> Record<'a, str, str> {
     Record::to(topic).partition(0).value(value)
 }
 

@@ -1,4 +1,4 @@
-//! Leaders that are killed under load.
+//! Leaders and coordinators that are killed under producers and consumers.
 
 use std::{
     sync::{
@@ -9,16 +9,20 @@ use std::{
     time::Duration,
 };
 
-use bobbin::client::Error;
+use bobbin::client::{Consumer, Error};
 use parking_lot::Mutex;
 
-use super::{TextProducer, producer, record};
 use crate::{
+    consumer::{MOMENT, PROTOCOLS, consumer, numbers, partitions},
     eventually,
+    producer::{TextProducer, producer, record},
     rig::{Rig, unique},
 };
 
 const PARTITIONS: i32 = 6;
+
+/// With this many records unacknowledged the writer waits, or a slow machine would let them expire.
+const MAX_BACKLOG: u64 = 3_000;
 
 /// Stops the load when the test ends, also by a panic.
 struct Stop<'a>(&'a AtomicBool);
@@ -34,6 +38,10 @@ fn write(producer: &TextProducer, topic: &str, stop: &AtomicBool) -> Vec<Vec<(i6
     let told = Arc::new(Mutex::new(vec![Vec::new(); PARTITIONS as usize]));
     let mut sent = 0;
     while !stop.load(Relaxed) {
+        thread::sleep(Duration::from_millis(2));
+        if sent as u64 > producer.metrics().delivered + MAX_BACKLOG {
+            continue;
+        }
         for number in sent..sent + 30 {
             let (told, value, partition) = (told.clone(), number.to_string(), number % PARTITIONS);
             let callback = move |outcome: Result<bobbin::client::producer::Delivered, _>| {
@@ -44,7 +52,6 @@ fn write(producer: &TextProducer, topic: &str, stop: &AtomicBool) -> Vec<Vec<(i6
             producer.send_with(record, callback).unwrap();
         }
         sent += 30;
-        thread::sleep(Duration::from_millis(2));
     }
     producer.flush().wait().unwrap();
     let told = told.lock().clone();
@@ -74,6 +81,72 @@ fn transact(producer: &TextProducer, topic: &str, stop: &AtomicBool) -> Vec<Stri
     committed
 }
 
+/// The only member of a group.
+struct Reader {
+    topic: String,
+    consumer: Mutex<Consumer>,
+    /// The numbers that each partition has given.
+    read: Mutex<Vec<Vec<i64>>>,
+}
+
+impl Reader {
+    fn new(rig: &Rig, topic: &str, protocol: &[(&str, &str)], rack: &str) -> Self {
+        let own = [
+            ("group.id", &*unique("group")),
+            ("client.rack", rack),
+            ("isolation.level", "read_committed"),
+            ("auto.commit.interval.ms", "50"),
+        ];
+        let mut consumer = consumer(rig, &[protocol, &own]);
+        consumer.subscribe([topic]).unwrap();
+        Self {
+            topic: topic.to_owned(),
+            consumer: Mutex::new(consumer),
+            read: Mutex::new(vec![Vec::new(); PARTITIONS as usize]),
+        }
+    }
+
+    fn poll(&self) {
+        let records = self.consumer.lock().poll(MOMENT).wait().unwrap();
+        let mut read = self.read.lock();
+        numbers(&records).for_each(|(partition, number)| read[partition as usize].push(number));
+    }
+
+    fn least(&self) -> usize {
+        self.read.lock().iter().map(Vec::len).min().unwrap()
+    }
+
+    /// It has read exactly what is stored, and its last commit is where it stands.
+    fn check(self, rig: &Rig) {
+        for partition in 0..PARTITIONS {
+            let stored = rig.values(&self.topic, partition).into_iter();
+            let stored = Vec::from_iter(stored.map(|value| value.parse::<i64>().unwrap()));
+            eventually("the reader is at the end", || {
+                let is_behind = || self.read.lock()[partition as usize].len() < stored.len();
+                (0..1_000)
+                    .take_while(|_| is_behind())
+                    .for_each(|_| self.poll());
+                !is_behind()
+            });
+            assert!(
+                self.read.lock()[partition as usize] == stored,
+                "partition {partition}"
+            );
+        }
+        let consumer = self.consumer.into_inner();
+        let (control, positions) = (consumer.control(), consumer.positions());
+        consumer.close().wait().unwrap();
+        let committed = control
+            .committed(&partitions(&self.topic, PARTITIONS))
+            .wait();
+        let committed = committed.unwrap().into_iter().flatten();
+        assert_eq!(
+            Vec::from_iter(committed),
+            Vec::from_iter(positions.into_iter().map(|it| it.1))
+        );
+    }
+}
+
 #[test]
 fn nothing_is_lost_doubled_or_reordered_when_leaders_are_killed() {
     let rig = Rig::exclusive(3);
@@ -82,13 +155,24 @@ fn nothing_is_lost_doubled_or_reordered_when_leaders_are_killed() {
     let writer = producer(&rig.config(&[("linger.ms", "0"), ("batch.size", "200")]));
     let transactor = producer(&rig.config(&[("transactional.id", &unique("id"))]));
     transactor.init_transactions().wait().unwrap();
+    // Those with a rack read from one node's replicas, until that is killed.
+    let readers = [
+        Reader::new(&rig, &topics[0], PROTOCOLS[0], ""),
+        Reader::new(&rig, &topics[1], PROTOCOLS[1], "rack-1"),
+        Reader::new(&rig, &topics[0], PROTOCOLS[2], "rack-2"),
+        Reader::new(&rig, &topics[1], PROTOCOLS[2], "rack-3"),
+    ];
     let await_progress = || {
+        let before = readers.each_ref().map(Reader::least);
         for (producer, records) in [(&writer, 1_000), (&transactor, 20)] {
             let before = producer.metrics().delivered;
             eventually("progress", || {
                 producer.metrics().delivered > before + records
             });
         }
+        eventually("the readers get on", || {
+            (readers.iter().zip(before)).all(|(reader, before)| reader.least() > before)
+        });
     };
 
     let stop = AtomicBool::new(false);
@@ -96,6 +180,13 @@ fn nothing_is_lost_doubled_or_reordered_when_leaders_are_killed() {
         let stopper = Stop(&stop);
         let told = scope.spawn(|| write(&writer, &topics[0], &stop));
         let committed = scope.spawn(|| transact(&transactor, &topics[1], &stop));
+        for reader in &readers {
+            scope.spawn(|| {
+                while !stop.load(Relaxed) {
+                    reader.poll();
+                }
+            });
+        }
         await_progress();
         for _ in 0..2 {
             let leader = rig.placements(&topics[0])[0].leader_id.0 % 10_000;
@@ -117,4 +208,5 @@ fn nothing_is_lost_doubled_or_reordered_when_leaders_are_killed() {
         assert!(stored.eq(told), "partition {partition}");
         assert_eq!(rig.values(&topics[1], partition), committed);
     }
+    readers.into_iter().for_each(|reader| reader.check(&rig));
 }
