@@ -1,0 +1,3 @@
+#![no_main]
+
+bobbin_fuzz::target!(frames);
