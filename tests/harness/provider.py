@@ -2,6 +2,7 @@
 
 import base64
 import json
+import ssl
 import subprocess
 import threading
 import time
@@ -10,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Self
 
+from .certificates import Credential
 from .ports import HOST
 
 ISSUER = "https://login.example.com"
@@ -32,7 +34,7 @@ def _openssl(*args: str | Path, stdin: bytes = b"") -> bytes:
 class Provider:
     """Serves its key at `jwks_url`, and tokens for the client credentials grant at `token_url`."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, certificate: Credential | None = None) -> None:
         self.token_seconds = 600
         self._directory = directory
         self._keys: list[Path] = []
@@ -65,8 +67,12 @@ class Provider:
                 pass
 
         self._server = ThreadingHTTPServer((HOST, 0), Handler)
-        self.jwks_url = f"http://{HOST}:{self._server.server_port}/jwks"
-        self.token_url = f"http://{HOST}:{self._server.server_port}/token"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate.certificate, certificate.key)
+            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        url = f"http{'s' if certificate else ''}://{HOST}:{self._server.server_port}"
+        self.jwks_url, self.token_url = f"{url}/jwks", f"{url}/token"
 
     def rotate(self) -> None:
         """Replaces the key with one of another id."""

@@ -12,7 +12,8 @@ import pytest
 from confluent_kafka import KafkaError, Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from tests.harness import REPOSITORY
+from tests.harness import REPOSITORY, BrokerError
+from tests.harness.certificates import Authority
 from tests.harness.cluster import write_properties
 from tests.harness.protocol import Connection, RefusedError, Request, sized, string, wait_for
 from tests.harness.provider import AUDIENCE, ISSUER, Provider
@@ -323,3 +324,22 @@ def test_a_new_key_of_the_provider_replaces_the_old(cluster, provider):
     new = provider.token("ann")
     wait_for(lambda: answer(new)[0] == b"", "the new key")
     assert answer(old) == (b'{"status":"invalid_token"}', 0)
+
+
+def test_keys_come_over_https_and_outlast_their_provider(brokers, tmp_path, monkeypatch):
+    authority, broker = Authority(tmp_path), brokers.bobbin(cores=1)
+    with Provider(tmp_path, authority.issue("provider")) as provider:
+        broker.settings |= trusting(provider) | {
+            "listeners": f"SASL_PLAINTEXT://{broker.address}",
+            "sasl.enabled.mechanisms": "OAUTHBEARER",
+            "sasl.oauthbearer.jwks.endpoint.refresh.ms": "100",
+        }
+        with pytest.raises(BrokerError, match=r"jwks.endpoint.url: .*certificate"):
+            broker.start()
+        monkeypatch.setenv("SSL_CERT_FILE", str(authority.certificate))
+        broker.start()
+    wait_for(lambda: "The old JWKS stays" in broker.log(), "a reading to fail")
+    with Connection(broker.address) as connection:
+        log_in(connection, "OAUTHBEARER", f"n,,\x01auth=Bearer {provider.token('ann')}\x01\x01")
+        connection.call(METADATA)
+    broker.stop()
