@@ -20,8 +20,9 @@ const USED_PART: f64 = 0.5;
 pub(super) struct Bearer {
     /// Absent for a token that was given as it is.
     source: Option<Source>,
-    /// Held while the source is asked, so that many connections ask once.
-    good_until: Mutex<Option<Instant>>,
+    /// When the token was asked for, and its life. Held while the source is asked, so that many
+    /// connections ask once.
+    fetched: Mutex<Option<(Instant, Duration)>>,
     token: Mutex<String>,
     /// Each is `name=value` and a separator.
     pub extensions: String,
@@ -74,14 +75,17 @@ impl Bearer {
         self.token.lock().clone()
     }
 
+    /// While the source fails, the last token serves for the rest of its life.
     pub fn refresh(&self, now: Instant) -> Result<(), EndpointError> {
-        let mut good_until = self.good_until.lock();
-        if let Some(source) = &self.source
-            && good_until.is_none_or(|until| until <= now)
-        {
-            let (token, life) = source.fetch()?;
-            *self.token.lock() = token;
-            *good_until = Some(now + life.mul_f64(USED_PART));
+        let mut fetched = self.fetched.lock();
+        let is_within = |part| fetched.is_some_and(|(at, life)| now < at + life.mul_f64(part));
+        let Some(source) = self.source.as_ref().filter(|_| !is_within(USED_PART)) else {
+            return Ok(());
+        };
+        match source.fetch() {
+            Ok((token, life)) => (*self.token.lock(), *fetched) = (token, Some((now, life))),
+            Err(_) if is_within(1.0) => {}
+            Err(error) => return Err(error),
         }
         Ok(())
     }
@@ -106,5 +110,29 @@ impl Source {
             return Err(self.endpoint.error("it gives no access token"));
         }
         Ok((token, Duration::from_secs(seconds)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_is_replaced_halfway_and_outlasts_a_failing_source() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let get = |key: &str| (key == URL_KEY).then(|| format!("file:{}", file.path().display()));
+        let bearer = Bearer::from_properties(&get, &Options::default()).unwrap();
+        let began = Instant::now();
+        *bearer.token.lock() = "old".into();
+        *bearer.fetched.lock() = Some((began, Duration::from_secs(100)));
+        let token_at = |seconds, content: &str| {
+            std::fs::write(&file, content).unwrap();
+            let refreshed = bearer.refresh(began + Duration::from_secs(seconds));
+            refreshed.ok().map(|()| bearer.token())
+        };
+        assert_eq!(token_at(49, "new").unwrap(), "old");
+        assert_eq!(token_at(99, "").unwrap(), "old");
+        assert_eq!(token_at(100, ""), None);
+        assert_eq!(token_at(51, "new\r\n").unwrap(), "new");
     }
 }

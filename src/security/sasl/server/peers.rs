@@ -156,34 +156,38 @@ pub(super) fn check_exposure(config: &Config) -> Result<(), ConfigError> {
     };
     let names_nodes = config.acl.is_some() || !of_node.text(PRINCIPALS).is_empty();
     let is_exposed = |listener: &&Listener| {
-        let host = &listener.bind_host;
-        let is_local = host.eq_ignore_ascii_case("localhost")
-            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-        !(is_local || listener.protocol.has_sasl() || (authenticates(listener) && names_nodes))
+        let is_closed = listener.protocol.has_sasl() || (authenticates(listener) && names_nodes);
+        !is_closed && !is_loopback(&listener.bind_host)
     };
-    let has_peers = !config.quorum.listener_name.is_empty();
+    let quorum = &config.quorum;
+    let protocol_of_quorum = config.protocols.get(&quorum.listener_name);
     let replication = (config.listeners.iter())
-        .filter(|listener| has_peers && listener.name == config.replication_listener);
+        .filter(|own| protocol_of_quorum.is_some() && own.name == config.replication_listener);
     let exposed = replication
         .chain(&config.controller_listeners)
         .find(is_exposed);
-    match config
-        .listeners
-        .iter()
-        .find(|own| authenticates(own))
-        .zip(exposed)
-    {
+    // Nodes that are only controllers do not know that there are clients who log in.
+    let are_controllers_exposed = protocol_of_quorum == Some(&SecurityProtocol::Plaintext)
+        && !quorum.seeds.iter().all(|seed| is_loopback(&seed.host));
+    let exposed = (exposed.map(|listener| &listener.name))
+        .or(are_controllers_exposed.then_some(&quorum.listener_name));
+    let guarded = config.listeners.iter().find(|own| authenticates(own));
+    match guarded.zip(exposed) {
         Some((guarded, exposed)) if !of_node.get::<bool>(WAIVER) => {
             Err(ConfigError::Conflict(format!(
-                "Clients must authenticate on {}, but whoever gets through to listener {} can pass \
-                 for a node, and then read and change everything. Give it SASL, or \
+                "Clients must authenticate on {}, but whoever gets through to listener {exposed} \
+                 can pass for a node, and then read and change everything. Give it SASL, or \
                  ssl.client.auth=required and {PRINCIPALS}, or bind it to loopback. If only the \
                  nodes can reach it, set {WAIVER}=true",
-                guarded.name, exposed.name
+                guarded.name
             )))
         }
         _ => Ok(()),
     }
+}
+
+fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 /// A node's login at a peer, in steps that may block, and so are made on a helper thread. Errors

@@ -300,6 +300,13 @@ fn clients_that_log_in_beside_peers_that_need_not_stop_the_start() {
     ];
     let message = start(&open_replication).unwrap_err();
     assert!(message.contains("listener PLAINTEXT"), "{message}");
+    let only_a_broker = [
+        "process.roles=broker",
+        "listeners=SASL_PLAINTEXT://127.0.0.1:1",
+        "controller.quorum.voters=2@192.0.2.1:3",
+    ];
+    let message = start(&only_a_broker).unwrap_err();
+    assert!(message.contains("listener CONTROLLER"), "{message}");
 }
 
 #[test]
