@@ -19,7 +19,7 @@ from .client import ClientError
 from .cluster import CLUSTER_LOADS, measure_cluster
 from .cluster.rig import Setup
 from .loads import LOADS
-from .measure import MAX_RUN_BYTES, Figures, Plan, measure
+from .measure import Figures, Plan, measure
 from .scenarios import SCENARIOS, measure_scenarios
 from .scenarios.transactions import TRANSACTION_SCENARIOS
 from .tls import TLS_LOADS, measure_tls
@@ -37,7 +37,7 @@ _BROKERS = ["kafka", "bobbin"]
 _FORMAT_VERSION = 1
 
 # Room for a broker's journal and metadata beside one run's records.
-_NEEDED_DISK_BYTES = MAX_RUN_BYTES + 2 * 10**9
+_SPARE_DISK_GB = 2
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -53,6 +53,7 @@ def _parse_arguments() -> argparse.Namespace:
     add("--runs", type=int, default=5, help="measured runs of each load")
     add("--warm-up-runs", type=int, default=4, help="discarded runs, tripled for the first load")
     add("--seconds", type=float, default=3, help="the measured length of a run")
+    add("--run-gb", type=int, default=8, help="a run ends early when it has written this much")
     add("--saturated-seconds", type=float, default=600, help="the length of `saturated`")
     add("--data-dir", type=Path, default=TARGET, help="the brokers' data goes in a folder in here")
     add("--binary", type=Path, help="use this bobbin instead of building one")
@@ -68,6 +69,8 @@ def _parse_arguments() -> argparse.Namespace:
         parser.error(f"cannot run {', '.join(_faulty(args.loads))}: {obstacle}")
     if args.runs < 1 or not args.seconds > 0 or not args.saturated_seconds > 0:
         parser.error("--runs, --seconds and --saturated-seconds must be above 0")
+    if args.run_gb < 2:
+        parser.error("--run-gb must be at least 2, which some loads always write")
     if args.warm_up_runs < 0 or args.warm_memory < 0:
         parser.error("--warm-up-runs and --warm-memory cannot be negative")
     if "kafka" not in args.brokers:
@@ -94,8 +97,9 @@ def build() -> Path:
 def _compare(args: argparse.Namespace) -> None:
     for directory in (args.data_dir, args.json.parent):
         directory.mkdir(parents=True, exist_ok=True)
-    if shutil.disk_usage(args.data_dir).free < _NEEDED_DISK_BYTES:
-        raise OSError(f"{args.data_dir} needs {_NEEDED_DISK_BYTES / 1e9:.0f} GB of free space")
+    needed_gb = args.run_gb + _SPARE_DISK_GB
+    if shutil.disk_usage(args.data_dir).free < needed_gb * 10**9:
+        raise OSError(f"{args.data_dir} needs {needed_gb} GB of free space")
     plan = Plan(
         binary=args.binary.resolve(strict=True) if args.binary else build(),
         data_dir=args.data_dir.resolve(),
@@ -106,6 +110,7 @@ def _compare(args: argparse.Namespace) -> None:
         warm_up_runs=args.warm_up_runs,
         seconds=args.seconds,
         saturated_seconds=args.saturated_seconds,
+        max_run_bytes=args.run_gb * 10**9,
         bobbin_settings=dict(setting.split("=", 1) for setting in args.set),
     )
     if _faulty(args.loads):

@@ -21,6 +21,7 @@ from tests.harness import HOST
 from tests.harness.protocol import RefusedError
 
 _CLIENTS = 1000
+_WAVE_TIMEOUT_S = 60
 _USER, _PASSWORD, _MECHANISM = "crowd", "crowd-secret", "SCRAM-SHA-256"
 _SASL_HANDSHAKE, _SASL_AUTHENTICATE = 17, 36
 
@@ -55,7 +56,8 @@ def reconnecting(port: int, authority: Path) -> Iterator[Logins]:
         os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
         began, count = time.monotonic(), 0
         while not stop.is_set():
-            await asyncio.gather(*(_log_in(port, context) for _ in range(_CLIENTS)))
+            async with asyncio.timeout(_WAVE_TIMEOUT_S):
+                await asyncio.gather(*(_log_in(port, context) for _ in range(_CLIENTS)))
             count += _CLIENTS
         return count / (time.monotonic() - began)
 

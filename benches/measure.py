@@ -19,8 +19,6 @@ from .machine import age_seconds, resident_bytes
 
 Figures = dict[str, float]
 
-# A run ends early when it has written this much, and its topic is deleted before the next.
-MAX_RUN_BYTES = 8 * 10**9
 _FETCHED_BYTES = 2 * 10**9
 
 # A batch of one record has a header and framing of about this size.
@@ -54,6 +52,8 @@ class Plan:
     seconds: float
     saturated_seconds: float
     bobbin_settings: Mapping[str, str]
+    # A run ends early when it has written this much, and its topic is deleted before the next.
+    max_run_bytes: int
     client_options: Sequence[str] = ()
 
 
@@ -132,7 +132,7 @@ def run_load(plan: Plan, broker: Broker, load: Load) -> Figures:
         # Deleting takes a run of its own, so that its cost is in none of the figures.
         bench("consume --duration 0.001 --delete-topic")
     else:
-        records = MAX_RUN_BYTES // (load.record_size + _MAX_OVERHEAD_BYTES)
+        records = plan.max_run_bytes // (load.record_size + _MAX_OVERHEAD_BYTES)
         figures = bench(f"{produce} {timed} --records {records} --delete-topic").figures()
     await_deletion(broker, topic)
     calm_disk()

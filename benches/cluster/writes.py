@@ -8,13 +8,12 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 
 from ..loads import BATCHES, LATENCY, Figure, Load
-from ..measure import COLD_START_FACTOR, MAX_RUN_BYTES, RAMP_S, Figures, calm_disk
+from ..measure import COLD_START_FACTOR, RAMP_S, Figures, calm_disk
 from . import disk
 from .rig import ClusterLoad, Rig, Setup
 
 _PARTITIONS = 16
 _REPLICAS = 3
-_MAX_RECORDS = MAX_RUN_BYTES // _REPLICAS // BATCHES.record_size
 
 # Keeps a run of any length within about 5 GB, and a second's worth of writes.
 _SHORT_LIVED = {
@@ -28,7 +27,8 @@ _JVM_WARM_UP_S = 12
 
 def _run(rig: Rig, load: Load, options: str = "") -> Figures:
     topic = rig.create(_PARTITIONS)
-    timed = f"--duration {rig.plan.seconds} --warm-up {RAMP_S} --records {_MAX_RECORDS}"
+    records = rig.plan.max_run_bytes // _REPLICAS // BATCHES.record_size
+    timed = f"--duration {rig.plan.seconds} --warm-up {RAMP_S} --records {records}"
     figures = rig.client(topic, f"produce {load.produce} {timed} {options}").figures()
     rig.delete(topic)
     return figures
