@@ -6,11 +6,12 @@ from ..loads import Load
 from ..measure import Figures, Plan, log_run, started
 from .admin import ADMIN, TOPICS
 from .cleaning import CLEANING_LATENCY, COMPACTION
+from .connections import IDLE_CONNECTIONS
 from .groups import COMMITS, HEARTBEAT_MS, SETTLING
 from .scenario import Bench, Scenario
 from .transactions import TRANSACTION_SCENARIOS
 
-_OTHERS = (COMMITS, COMPACTION, CLEANING_LATENCY, TOPICS, SETTLING, ADMIN)
+_OTHERS = (COMMITS, COMPACTION, CLEANING_LATENCY, TOPICS, SETTLING, ADMIN, IDLE_CONNECTIONS)
 SCENARIOS = {each.name: each for each in (*_OTHERS, *TRANSACTION_SCENARIOS)}
 
 # For both brokers, so that the figures show work and not the wait for a timer.

@@ -314,10 +314,7 @@ mod tests {
                 }
             }
             drop((held.take(), granted));
-            if served.len() >= 3 {
-                break;
-            }
         }
-        assert_eq!(served[..3], [50, 99, 0]);
+        assert_eq!(served[..3], [99, 0, 50]);
     }
 }

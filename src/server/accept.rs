@@ -170,7 +170,7 @@ impl Connections {
                 let Some(connection) = all.get(key) else {
                     continue;
                 };
-                match connection.review(before) {
+                match connection.review(before, &shard.memory) {
                     None => continue,
                     Some(Verdict::Expired) => shard.metrics.connections_expired.add(1),
                     Some(Verdict::Evicted) => shard.metrics.connections_evicted.add(1),

@@ -12,11 +12,18 @@ use crate::model::HashMap;
 use crate::quota::Bucket;
 use crate::shard::Shard;
 
+/// What a connection counts for: its block, its task and the rest.
+const PLAIN_BYTES: usize = 8 << 10;
+
+/// With TLS also its keys, and a record on its way in each direction.
+const TLS_BYTES: usize = 64 << 10;
+
 #[derive(Clone, Default)]
 pub struct Admission(Arc<Mutex<Open>>);
 
 #[derive(Default)]
 struct Open {
+    bytes: usize,
     node: Tally,
     listeners: HashMap<usize, Tally>,
     /// No entry is 0.
@@ -34,6 +41,7 @@ pub struct Ticket {
     admission: Admission,
     listener: usize,
     address: IpAddr,
+    bytes: usize,
     /// How long the connection waits before it is served, to keep to a rate.
     pub delay: Duration,
 }
@@ -92,6 +100,11 @@ impl Admission {
             (account, rate)
         });
 
+        let bytes = match shard.tls().listener(&shard.config.listeners[listener].name) {
+            Some(_) => TLS_BYTES,
+            None => PLAIN_BYTES,
+        };
+
         // An address's account is changed only under this lock.
         let mut open = self.0.lock();
         if *open.addresses.get(&address).unwrap_or(&0) >= limits.of_address(address) {
@@ -102,12 +115,16 @@ impl Admission {
             arrive(bucket, *rate, Denial::AddressRate(address))
         });
         let arrival = arrival.transpose()?;
+        if open.bytes + bytes > shard.memory.connection_bytes {
+            return Err(Denial::Full);
+        }
         let (node, node_delay) = enter(open.node, limits.node)?;
         let tally = open.listeners.entry(listener).or_default();
         let (entered, listener_delay) = enter(*tally, limits.listeners[listener])?;
 
         *tally = entered;
         open.node = node;
+        open.bytes += bytes;
         *open.addresses.entry(address).or_default() += 1;
         let mut delay = node_delay.max(listener_delay);
         if let Some(((account, _), (bucket, own_delay))) = quota.zip(arrival) {
@@ -118,6 +135,7 @@ impl Admission {
             admission: self.clone(),
             listener,
             address,
+            bytes,
             delay,
         })
     }
@@ -127,6 +145,7 @@ impl Drop for Ticket {
     fn drop(&mut self) {
         let mut open = self.admission.0.lock();
         open.node.open -= 1;
+        open.bytes -= self.bytes;
         open.listeners.entry(self.listener).or_default().open -= 1;
         let count = open.addresses.entry(self.address).or_default();
         *count -= 1;

@@ -25,7 +25,7 @@ use crate::peer::{CALLS_KEY, REPLICATION_KEY};
 use crate::protocol::{Malformed, set_throttle, throttle_ms};
 use crate::runtime::{self, BadLength, Frames, Piece, Reservation, Signal, Socket, sleep, timed};
 use crate::security::Identity;
-use crate::shard::Broken;
+use crate::shard::{Broken, Memory};
 
 /// A peer is dropped that has come beyond a limit on connections, and does not say within this time
 /// that it is a node.
@@ -134,7 +134,7 @@ impl Connection {
 
     /// Whether it is to be closed. The core has served its ring since `at`, so a core that was held
     /// up does not blame its clients.
-    pub fn review(&self, at: Instant) -> Option<Verdict> {
+    pub fn review(&self, at: Instant, memory: &Memory) -> Option<Verdict> {
         self.answers.tidy();
         let is_behind = self.patience.is_behind(at) || self.answers.is_behind(at);
         if self.is_closed.get() {
@@ -143,7 +143,8 @@ impl Connection {
             Some(Verdict::Expired)
         } else {
             let is_in_the_way = self.patience.holds_others_up(is_behind, at)
-                || is_behind && self.answers.hold_others_up(at);
+                || is_behind && self.answers.hold_others_up(at)
+                || is_behind && self.patience.records.borrow().is_some() && memory.is_exceeded();
             is_in_the_way.then_some(Verdict::Evicted)
         }
     }

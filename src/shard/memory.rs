@@ -18,9 +18,6 @@ const NODE_FILES: usize = 96;
 /// For a core's rings, its writes in flight, and what its helper threads open for a moment.
 const CORE_FILES: usize = 48;
 
-/// What an idle connection takes: its block, its task and the rest.
-const CONNECTION_BYTES: usize = 8 << 10;
-
 /// How the process's limit on open files is divided. A segment that cannot be opened for writing
 /// takes its directory offline, so connections must never get that descriptor.
 #[derive(Clone, Copy, Debug)]
@@ -82,8 +79,11 @@ pub struct Memory {
     pub results: Budget,
     /// For fetch sessions.
     pub sessions: usize,
-    /// How many connections the whole node has memory and files for.
+    /// How many connections the whole node has files for, and its memory for them.
     pub max_connections: usize,
+    pub connection_bytes: usize,
+    /// All the shares but the connections'.
+    total: usize,
     /// Segments that Fetch replies hold open. At the limit, records are read into memory.
     pub reply_files: Meter,
     pub max_reply_files: usize,
@@ -121,11 +121,13 @@ impl Memory {
             },
             stream_credit: (sixteenth / 4).clamp(256 << 10, 4 << 20) as u32,
             pool,
-            replies: Budget::new(3 * sixteenth / 2),
+            replies: Budget::new(5 * sixteenth / 4),
             decoded: Budget::new(sixteenth),
             results: Budget::new(sixteenth / 2),
             sessions: sixteenth / 2,
-            max_connections: (2 * sixteenth * cores / CONNECTION_BYTES).min(files.connections()),
+            max_connections: files.connections(),
+            connection_bytes: 2 * sixteenth * cores,
+            total: 14 * sixteenth,
             reply_files: Meter::default(),
             max_reply_files: files.read_segments() / cores,
             producers: sixteenth / 2,
@@ -134,9 +136,17 @@ impl Memory {
         }
     }
 
+    fn used(&self) -> usize {
+        self.pool.used() + self.decoded.used() + self.results.used()
+    }
+
+    /// No share need be full for this: a few bytes in an unread reply keep a whole buffer.
+    pub fn is_exceeded(&self) -> bool {
+        self.used() > self.total
+    }
+
     pub(super) fn publish(&self, metrics: &CoreMetrics) {
-        let on_heap = self.decoded.used() + self.results.used();
-        (metrics.memory_bytes).set((self.pool.used() + on_heap) as u64);
+        metrics.memory_bytes.set(self.used() as u64);
         let large_frames = &self.requests.large_frames;
         let budgets = [large_frames, &self.replies, &self.decoded, &self.results];
         let waiters: usize = budgets.map(Budget::waiters).iter().sum();

@@ -30,6 +30,12 @@ const DIFFERENCES: &[Difference] = &[
         kafka: "error_code: 45,",
         bobbin: "error_code: 46,",
     },
+    // That quota is not offered.
+    Difference {
+        steps: &["controller_mutation_rate"],
+        kafka: "error_code: 0,",
+        bobbin: "error_code: 42,",
+    },
     // Bobbin's own topic setting.
     Difference {
         steps: &["inherited settings that Kafka lacks"],

@@ -101,7 +101,7 @@ fn a_follower_whose_clients_hold_all_their_memory_still_replicates() {
         let stage = Stage::new(cluster).await;
         let client = net::connect(&stage.node(B).host.to_string(), CLIENT_PORT).await;
         let client = client.unwrap();
-        client.write(&(50_i32 << 20).to_be_bytes()).await.unwrap();
+        client.write(&(15_i32 << 20).to_be_bytes()).await.unwrap();
         pass(50).await;
         let (cluster, leader) = (&stage.cluster, BrokerId(A.into()));
         let written = producer::write(
@@ -111,7 +111,9 @@ fn a_follower_whose_clients_hold_all_their_memory_still_replicates() {
             Change::SetLarge(0),
             Acks::All,
         );
-        if written.await.is_none() {
+        // After this, the client loses its memory anyway.
+        let in_time = crate::runtime::timeout(std::time::Duration::from_secs(1), written);
+        if in_time.await.flatten().is_none() {
             let details = "replication waits for another node's client".into();
             cluster.history().report(Breach::Unhealed, details);
         }
