@@ -189,6 +189,19 @@ fn check_node(node: &LiveConfig, overrides: &Overrides) -> Result<(), ConfigErro
         );
         return Err(ConfigError::refused(KEY, &value, reason));
     }
+    let mut listeners = node.connections.listeners.iter();
+    let is_for_listener = |name: &&String| name.ends_with(".max.connections");
+    if let Some((key, value)) = overrides.iter().find(|(name, _)| is_for_listener(name))
+        && listeners.len() > 0
+        && listeners.all(|listener| listener.open < MIN_DYNAMIC_CONNECTIONS)
+        && file.get(key) != Some(value)
+    {
+        let reason = format!(
+            "With fewer than {MIN_DYNAMIC_CONNECTIONS} on every listener, no admin client could \
+             raise it again"
+        );
+        return Err(ConfigError::refused(key, value, reason));
+    }
     topic::check_defaults(node)
 }
 

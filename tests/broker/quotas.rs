@@ -202,6 +202,9 @@ fn a_full_listener_leaves_the_other_open() {
     (node.client(0)).set(CLUSTER, "listener.name.outer.max.connections", "2");
     assert!(served(second).is_some());
     assert_eq!(node.metric("bobbin_connections_delayed"), 1.0);
+    let last = "listener.name.plaintext.max.connections";
+    let refusal = node.client(0).alter(CLUSTER, last, Some("0"));
+    assert!(refusal.unwrap_err().contains("every listener"));
 }
 
 #[test]

@@ -91,6 +91,20 @@ fn a_client_of_the_wrong_protocol_is_named_in_the_log() {
 }
 
 #[test]
+fn a_handshake_has_a_time_limit_that_ends_with_it() {
+    let authority = Authority::new("authority");
+    let mut node = secured(&authority);
+    let host = node.set("connections.max.handshake.ms=3000").start().host;
+    let (mut done, mut plain) = (node.tls_client(&authority.client(None)), node.client(0));
+    assert!(done.is_answered());
+    let mut stalled = Connection::open(&format!("{host}:{TLS_PORT}"));
+    stalled.write(&[22, 3, 1]);
+    assert_eq!(stalled.read_frame(), None);
+    assert_eq!(node.metric("bobbin_connections_expired_total"), 1.0);
+    assert!(done.is_answered() && plain.is_answered());
+}
+
+#[test]
 fn only_the_enabled_protocols_and_suites_are_spoken() {
     let authority = Authority::new("authority");
     let mut node = secured(&authority);
