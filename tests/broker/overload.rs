@@ -183,6 +183,7 @@ fn consumers_that_never_read_hold_nobody_up() {
         let _deaf = scene.crowd(60, &frame(&request, BY_NAME, 1).repeat(50));
         scene.see_evictions();
         scene.see_progress();
+        assert_eq!(scene.node.metric("bobbin_connections_expired"), 0.0);
     });
 }
 
@@ -340,8 +341,8 @@ fn an_idle_connection_takes_at_most_8_kb() {
 fn connections_wait_that_there_is_no_memory_for() {
     play(32 << 20, |scene| {
         let _idle = scene.crowd(520, &[]);
-        eventually("some wait", || scene.node.log().contains("memory.bytes"));
-        assert_eq!(scene.node.metric("bobbin_connections{"), 512.0);
+        eventually("some wait", || scene.node.log().contains("Clients wait"));
         scene.see_progress();
+        assert_eq!(scene.node.metric("bobbin_connections{"), 512.0);
     });
 }
