@@ -4,25 +4,16 @@ from collections.abc import Iterator, Sequence
 
 from ..loads import Load
 from ..measure import Figures, Plan, log_run, started
+from .acls import ACLS
 from .admin import ADMIN, TOPICS
 from .cleaning import CLEANING_LATENCY, COMPACTION
 from .connections import IDLE_CONNECTIONS
-from .groups import COMMITS, HEARTBEAT_MS, SETTLING
-from .scenario import Bench, Scenario
+from .groups import COMMITS, SETTLING
+from .scenario import SETTINGS, Bench, Scenario
 from .transactions import TRANSACTION_SCENARIOS
 
-_OTHERS = (COMMITS, COMPACTION, CLEANING_LATENCY, TOPICS, SETTLING, ADMIN, IDLE_CONNECTIONS)
+_OTHERS = (COMMITS, COMPACTION, CLEANING_LATENCY, TOPICS, SETTLING, ADMIN, IDLE_CONNECTIONS, ACLS)
 SCENARIOS = {each.name: each for each in (*_OTHERS, *TRANSACTION_SCENARIOS)}
-
-# For both brokers, so that the figures show work and not the wait for a timer.
-_SETTINGS = {
-    "log.cleaner.backoff.ms": "100",
-    "log.retention.check.interval.ms": "500",
-    "add.partitions.to.txn.retry.backoff.ms": "1",
-    "group.initial.rebalance.delay.ms": "0",
-    "group.consumer.heartbeat.interval.ms": str(HEARTBEAT_MS),
-    "group.consumer.min.heartbeat.interval.ms": str(HEARTBEAT_MS),
-}
 
 
 def measure_scenarios(
@@ -31,7 +22,7 @@ def measure_scenarios(
     """Yields the figures of each measured run on the broker called `name`."""
     if not scenarios:
         return
-    with started(plan, name, _SETTINGS) as broker:
+    with started(plan, name, SETTINGS) as broker:
         for scenario in scenarios:
             warm_ups = scenario.warm_ups if plan.warm_up_runs else 0
             runs = min(plan.runs, scenario.max_runs)

@@ -10,9 +10,7 @@ from tests.harness.protocol import wait_for
 from ..loads import Figure
 from ..measure import RAMP_S, Figures
 from .members import ClassicMember, ConsumerMember, Group, Member
-from .scenario import Bench, Scenario, new_name
-
-HEARTBEAT_MS = 200
+from .scenario import HEARTBEAT_MS, Bench, Scenario, new_name
 
 _CONSUMERS = 64
 _MEMBERS = 500

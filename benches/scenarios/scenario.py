@@ -12,6 +12,18 @@ from ..client import Run
 from ..loads import Load
 from ..measure import Figures, Plan, await_deletion, run_bench
 
+HEARTBEAT_MS = 200
+
+# For both brokers, so that the figures show work and not the wait for a timer.
+SETTINGS = {
+    "log.cleaner.backoff.ms": "100",
+    "log.retention.check.interval.ms": "500",
+    "add.partitions.to.txn.retry.backoff.ms": "1",
+    "group.initial.rebalance.delay.ms": "0",
+    "group.consumer.heartbeat.interval.ms": str(HEARTBEAT_MS),
+    "group.consumer.min.heartbeat.interval.ms": str(HEARTBEAT_MS),
+}
+
 _numbers = itertools.count()
 
 

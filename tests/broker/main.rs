@@ -1,5 +1,6 @@
 //! `bobbin serve` as a process, over real sockets.
 
+mod acls;
 mod admin;
 #[path = "../common/certificates.rs"]
 mod certificates;

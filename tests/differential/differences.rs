@@ -105,6 +105,12 @@ const DIFFERENCES: &[Difference] = &[
         kafka: "heartbeat_interval_ms: 5000,",
         bobbin: "heartbeat_interval_ms: 500,",
     },
+    // Kafka trips over it, and fails the whole request.
+    Difference {
+        steps: &["a code for filters in an ACL"],
+        kafka: "error_code: -1,",
+        bobbin: "error_code: 42,",
+    },
     // Kafka clears the flag.
     Difference {
         steps: &["a producer's claim of log-append time"],

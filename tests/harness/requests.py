@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from .protocol import (
     NO_TAGS,
@@ -27,6 +27,26 @@ _SET = b"\0"
 _NOT_A_REPLICA = int32(-1)
 
 EARLIEST, LATEST = -2, -1
+
+STANDARD_AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+
+
+@dataclass(frozen=True)
+class Acl:
+    """Allows everything on a topic, from any host."""
+
+    principal: str
+    topic: str
+    prefixed: bool = False
+
+
+def create_acls(acls: Iterable[Acl]) -> Request:
+    def encode(acl: Acl) -> bytes:
+        pattern_type, all_allowed = b"\4" if acl.prefixed else b"\3", b"\2\3"
+        pattern = _TOPIC_RESOURCE + string(acl.topic) + pattern_type
+        return pattern + string(acl.principal) + string("*") + all_allowed
+
+    return Request(30, 1, array(map(encode, acls)), "ii")
 
 
 def coordinator(address: str, group: str) -> str:

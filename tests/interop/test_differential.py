@@ -6,25 +6,9 @@ import subprocess
 
 import pytest
 
-from tests.harness import REPOSITORY, Kafka, free_port
+from tests.harness import REPOSITORY
 
-from .logins import jaas
-
-
-def add_sasl_listener(broker):
-    address = f"{broker.host}:{free_port()}"
-    listeners = f"PLAINTEXT://{broker.address},SASL_PLAINTEXT://{address}"
-    if isinstance(broker, Kafka):
-        listeners += f",CONTROLLER://{broker.controller_address}"
-    own = {
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256",
-        "plain.sasl.jaas.config": jaas("PLAIN", user_ann="ann", user_bob="bob"),
-        "scram-sha-256.sasl.jaas.config": jaas("SCRAM-SHA-256"),
-        "connections.max.reauth.ms": "3600000",
-    }
-    broker.settings |= {f"listener.name.sasl_plaintext.{key}": own[key] for key in own}
-    broker.settings |= {"listeners": listeners, "advertised.listeners": listeners}
-    return address
+from .listeners import add_authorizer, add_sasl_listener
 
 
 @pytest.mark.timeout(900)
@@ -33,9 +17,23 @@ def test_replies_to_raw_requests_equal_kafkas(brokers):
     addresses = {}
     for name, broker in (("BOBBIN_ADDR", bobbin), ("KAFKA_ADDR", kafka)):
         addresses |= {name: broker.address, f"SASL_{name}": add_sasl_listener(broker)}
+    compare(bobbin, kafka, addresses)
+
+
+@pytest.mark.timeout(900)
+def test_with_an_authorizer_each_api_takes_kafkas_rights(brokers):
+    bobbin, kafka = brokers.bobbin(cores=1), brokers.kafka()
+    addresses = {
+        "SASL_BOBBIN_ADDR": add_authorizer(bobbin),
+        "SASL_KAFKA_ADDR": add_authorizer(kafka),
+    }
+    compare(bobbin, kafka, addresses, "--ignored", "authorization::")
+
+
+def compare(bobbin, kafka, addresses, *selection):
     with bobbin, kafka:
         done = subprocess.run(
-            ["cargo", "test", "--locked", "--test", "differential"],
+            ["cargo", "test", "--locked", "--test", "differential", "--", *selection],
             env=os.environ | addresses,
             cwd=REPOSITORY,
             stdout=subprocess.PIPE,

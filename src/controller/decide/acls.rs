@@ -40,3 +40,36 @@ impl Decider<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+    use crate::metadata::Image;
+    use crate::model::acl::{Operation, PatternType, Permission, ResourceType};
+
+    fn acl(number: usize) -> Arc<Acl> {
+        Arc::new(Acl {
+            resource_type: ResourceType::Topic,
+            pattern_type: PatternType::Literal,
+            name: number.to_string().into(),
+            principal: "User:ann".into(),
+            host: "*".into(),
+            operation: Operation::Read,
+            permission: Permission::Allow,
+        })
+    }
+
+    #[test]
+    fn at_the_limit_only_a_new_acl_is_refused() {
+        let (mut image, config) = (
+            Image::default(),
+            Config::from_pairs([("cores", "0")]).unwrap(),
+        );
+        (2..=MAX_ACLS).for_each(|number| image.apply(Record::AclCreated(acl(number))).unwrap());
+        let (image, config) = (&image, &config);
+        let decision = Decider { image, config }.create_acls([0, 1, 0, 2].map(acl).into());
+        assert_eq!(decision.reply, [Ok(()), Err(TooManyAcls), Ok(()), Ok(())]);
+        assert_eq!(decision.records, [Record::AclCreated(acl(0))]);
+    }
+}

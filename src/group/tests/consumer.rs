@@ -9,7 +9,10 @@ use kafka_protocol::messages::ConsumerProtocolAssignment;
 use kafka_protocol::messages::sync_group_request::SyncGroupRequestAssignment;
 
 use super::rig::{G, REBALANCE_MS, Rig, SESSION_MS, T, assigned, beat, embed, join, name, sync};
+use crate::group::Client;
 use crate::metadata::{Record, Resource};
+use crate::model::acl::{Acl, Operation, PatternType, Permission, ResourceType};
+use crate::security::Principal;
 
 #[test]
 fn a_member_that_does_not_revoke_in_time_is_removed() {
@@ -111,6 +114,58 @@ fn a_pattern_follows_the_topics_that_concern_it_and_no_others() {
         rig.apply(Record::TopicDeleted(id));
         assert_eq!(moved_on(&mut rig), concerns, "{topic} is deleted");
     }
+}
+
+#[test]
+fn a_pattern_follows_its_members_rights_also_after_a_load() {
+    let authorizer = "org.apache.kafka.metadata.authorizer.StandardAuthorizer";
+    let mut rig = Rig::new(2, &[("authorizer.class.name", authorizer)]);
+    let [ann, bob] = ["User:ann", "User:bob"].map(|principal| {
+        Arc::new(Acl {
+            resource_type: ResourceType::Topic,
+            pattern_type: PatternType::Literal,
+            name: "t".into(),
+            principal: principal.into(),
+            host: "10.0.0.1".into(),
+            operation: Operation::Describe,
+            permission: Permission::Allow,
+        })
+    });
+    let heartbeat = |rig: &mut Rig, user: &str| {
+        let client = Client {
+            id: name("client"),
+            host: name("/10.0.0.1"),
+            principal: Some(Principal::user(user)),
+        };
+        let request = (beat(user, 0, &[]).with_subscribed_topic_names(None))
+            .with_topic_partitions(Some(Vec::new()))
+            .with_subscribed_topic_regex(Some(name(".*")));
+        let reply = rig.act(|all, world| all.consumer_heartbeat(world, request, client));
+        reply.unwrap();
+    };
+    let targets = |rig: &mut Rig| {
+        let members = (rig.act(|all, world| all.describe_consumer(world, &G)))
+            .unwrap()
+            .members;
+        let topics = members
+            .iter()
+            .map(|m| &m.target_assignment.topic_partitions);
+        Vec::from_iter(topics.map(|topics| topics.first().map_or(0, |t| t.partitions.len())))
+    };
+    rig.apply(Record::AclCreated(ann));
+    heartbeat(&mut rig, "ann");
+    heartbeat(&mut rig, "bob");
+    assert_eq!(targets(&mut rig), [2, 0]);
+
+    rig.restart();
+    heartbeat(&mut rig, "ann");
+    assert_eq!(targets(&mut rig), [2, 0]);
+    rig.apply(Record::AclCreated(bob.clone()));
+    heartbeat(&mut rig, "ann");
+    assert_eq!(targets(&mut rig), [1, 1]);
+    rig.apply(Record::AclDeleted(bob));
+    heartbeat(&mut rig, "ann");
+    assert_eq!(targets(&mut rig), [2, 0]);
 }
 
 #[test]

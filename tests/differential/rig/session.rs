@@ -66,6 +66,10 @@ impl Session {
         }
     }
 
+    pub fn reconnect_from(&mut self, source: std::net::Ipv4Addr) {
+        self.connection = Connection::open_from(source, &self.address);
+    }
+
     /// Another connection to the broker.
     pub fn connect(&self) -> Connection {
         Connection::open(&self.address)
