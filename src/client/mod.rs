@@ -4,10 +4,8 @@
 //! Each is made from a [`Config`] and has one thread of its own for its I/O, so that it serves
 //! plain threads and any executor alike: an operation returns a [`Pending`] result, to wait for or
 //! to `.await`.
-//!
-//! [`Session`] and the [`produce`], [`fetch`] and [`transaction`] formats do no I/O, so they serve
-//! under any runtime.
 
+// What is hidden serves `bobbin bench` and the simulator, which do their own I/O.
 mod aborted;
 mod address;
 pub mod admin;
@@ -16,6 +14,7 @@ pub mod consumer;
 #[doc(hidden)]
 pub mod driver;
 mod error;
+#[doc(hidden)]
 pub mod fetch;
 mod hook;
 #[doc(hidden)]
@@ -24,13 +23,16 @@ pub mod metadata;
 pub mod net;
 mod offsets;
 mod one_topic;
+#[doc(hidden)]
 pub mod produce;
 pub mod producer;
 mod progress;
 mod serde;
 mod session;
+#[doc(hidden)]
 pub mod transaction;
 
+#[doc(hidden)]
 pub use aborted::Aborted;
 pub use address::{Address, AddressError};
 pub use admin::Admin;
@@ -38,11 +40,14 @@ pub use config::{Config, ConfigError};
 pub use consumer::Consumer;
 pub use driver::Pending;
 pub use error::{BoxError, Error, LoginFailure, MalformedReply, Refusal};
+#[doc(hidden)]
 pub use offsets::Committer;
+#[doc(hidden)]
 pub use one_topic::{Leader, Topic};
 pub use producer::Producer;
 pub use progress::{GroupMetadata, OffsetAndMetadata, TopicPartition};
 pub use serde::{Serializer, Verbatim};
+#[doc(hidden)]
 pub use session::{Session, frame_len};
 
 #[cfg(test)]

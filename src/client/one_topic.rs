@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// From this version on, both Produce and Fetch name a topic by its id.
-const TOPIC_IDS_SINCE: i16 = 13;
+pub(super) const TOPIC_IDS_SINCE: i16 = 13;
 
 /// A topic of which every partition has a leader.
 #[derive(Clone, Debug)]
@@ -52,9 +52,13 @@ pub(super) fn versions_for(topic: &Topic, versions: VersionRange) -> VersionRang
 /// Starts the array.
 pub(super) fn write(writer: &mut Writer, topic: &Topic, version: i16) {
     writer.length(Some(1));
-    match topic.id.filter(|_| version >= TOPIC_IDS_SINCE) {
+    write_name(writer, &topic.name, topic.id, version);
+}
+
+pub(super) fn write_name(writer: &mut Writer, name: &str, id: Option<TopicId>, version: i16) {
+    match id.filter(|_| version >= TOPIC_IDS_SINCE) {
         Some(id) => writer.buffer().extend_from_slice(id.0.as_bytes()),
-        None => writer.string(Some(&topic.name)),
+        None => writer.string(Some(name)),
     }
 }
 

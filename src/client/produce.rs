@@ -1,4 +1,4 @@
-//! Produce requests to one topic, and their replies, without allocation. No I/O.
+//! The parts of Produce requests and replies, and whole ones for one topic. No allocation, no I/O.
 
 use std::time::Duration;
 
@@ -31,16 +31,50 @@ pub struct Slot {
     pub size: usize,
 }
 
+/// Begins a request's body. `timeout` is how long the leader may wait for its replicas.
+pub(super) fn write_terms(
+    writer: &mut Writer,
+    transactional_id: Option<&str>,
+    acks: Acks,
+    timeout: Duration,
+) {
+    writer.string(transactional_id);
+    writer.i16(acks as i16);
+    writer.i32(timeout.as_millis().try_into().unwrap_or(i32::MAX));
+}
+
+/// Appends what follows a topic's name. `fill` is called with each slot's index where its batch
+/// belongs, and may note the place instead of copying the batch there.
+#[inline]
+pub(super) fn write_batches<Out: AsMut<Vec<u8>>>(
+    out: &mut Out,
+    flexible: bool,
+    slots: impl ExactSizeIterator<Item = Slot>,
+    mut fill: impl FnMut(usize, &mut Out),
+) {
+    let mut writer = Writer::new(out.as_mut(), flexible);
+    writer.length(Some(slots.len()));
+    for (index, slot) in slots.enumerate() {
+        writer.i32(slot.partition);
+        writer.length(Some(slot.size));
+        fill(index, out);
+        writer = Writer::new(out.as_mut(), flexible);
+        writer.tagged_fields(0);
+    }
+    writer.tagged_fields(0);
+}
+
 /// What all requests of one connection have in common.
 #[derive(Debug)]
 pub struct Format {
     version: i16,
     flexible: bool,
     topic: String,
-    /// The body up to the array of partitions.
-    front: Vec<u8>,
-    /// The transactional id takes this much of its start.
-    id_bytes: usize,
+    acks: Acks,
+    timeout: Duration,
+    /// These two make up the body as far as the array of partitions.
+    terms: Vec<u8>,
+    naming: Vec<u8>,
 }
 
 impl Format {
@@ -54,30 +88,25 @@ impl Format {
         let version =
             session.version::<ProduceRequest>(one_topic::versions_for(topic, VERSIONS))?;
         let flexible = version >= FLEXIBLE_SINCE;
-        let mut front = Vec::new();
-        let transactional_id = None;
-        let mut writer = Writer::new(&mut front, flexible);
-        writer.string(transactional_id);
-        let id_bytes = writer.buffer().len();
-        writer.i16(acks as i16);
-        writer.i32(timeout.as_millis().try_into().unwrap_or(i32::MAX));
-        one_topic::write(&mut writer, topic, version);
+        let (mut terms, mut naming) = (Vec::new(), Vec::new());
+        write_terms(&mut Writer::new(&mut terms, flexible), None, acks, timeout);
+        one_topic::write(&mut Writer::new(&mut naming, flexible), topic, version);
         Ok(Self {
             version,
             flexible,
             topic: topic.name.clone(),
-            front,
-            id_bytes,
+            acks,
+            timeout,
+            terms,
+            naming,
         })
     }
 
     /// Holds for every request from now on.
     pub fn set_transactional_id(&mut self, id: &str) {
-        let rest = self.front.split_off(self.id_bytes);
-        self.front.clear();
-        Writer::new(&mut self.front, self.flexible).string(Some(id));
-        self.id_bytes = self.front.len();
-        self.front.extend(rest);
+        self.terms.clear();
+        let writer = &mut Writer::new(&mut self.terms, self.flexible);
+        write_terms(writer, Some(id), self.acks, self.timeout);
     }
 
     /// Appends a request. `fill` is called with each slot's index where its batch belongs, and
@@ -87,32 +116,24 @@ impl Format {
         session: &mut Session,
         slots: &[Slot],
         out: &mut Out,
-        mut fill: impl FnMut(usize, &mut Out),
+        fill: impl FnMut(usize, &mut Out),
     ) {
         let flexible = self.flexible;
         let tags = usize::from(flexible);
         let sizes = slots
             .iter()
             .map(|slot| 4 + Writer::size_of_length(slot.size, flexible) + slot.size + tags);
-        let body_len = self.front.len()
+        let body_len = self.terms.len()
+            + self.naming.len()
             + Writer::size_of_length(slots.len(), flexible)
             + sizes.sum::<usize>()
             + 2 * tags;
 
         session.write_header::<ProduceRequest>(self.version, body_len, out.as_mut());
-        let mut writer = Writer::new(out.as_mut(), flexible);
-        writer.buffer().extend_from_slice(&self.front);
-        writer.length(Some(slots.len()));
-        for (index, slot) in slots.iter().enumerate() {
-            writer.i32(slot.partition);
-            writer.length(Some(slot.size));
-            fill(index, out);
-            writer = Writer::new(out.as_mut(), flexible);
-            writer.tagged_fields(0);
-        }
-        // One ends the topic, and one the request.
-        writer.tagged_fields(0);
-        writer.tagged_fields(0);
+        out.as_mut().extend_from_slice(&self.terms);
+        out.as_mut().extend_from_slice(&self.naming);
+        write_batches(out, flexible, slots.iter().copied(), fill);
+        Writer::new(out.as_mut(), flexible).tagged_fields(0);
     }
 
     /// Shows `visit` each partition and its batch's base offset or refusal, in the broker's order.

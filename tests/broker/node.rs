@@ -191,8 +191,10 @@ impl Node {
 
 impl Drop for Node {
     fn drop(&mut self) {
-        if self.process.is_some() {
-            self.kill();
+        // It may have ended by itself. A second panic would leave other tests' nodes running.
+        if let Some(mut process) = self.process.take() {
+            _ = process.kill();
+            _ = process.wait();
         }
     }
 }

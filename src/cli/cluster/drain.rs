@@ -18,6 +18,7 @@ const POLL: Duration = Duration::from_secs(1);
 pub fn run(admin: &Admin, node: NodeId, patience: Duration) -> anyhow::Result<()> {
     let view = View::take(admin)?;
     if !is_draining(&view, node)? {
+        admin.check_can_drain().wait()?;
         if let Some(obstacle) = view.obstacle(node).filter(|obstacle| obstacle.is_lasting) {
             bail!(
                 "node {node} cannot be emptied, and nothing was changed: {}",

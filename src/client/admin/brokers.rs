@@ -16,12 +16,13 @@ use kafka_protocol::{
 
 use super::{
     Admin, ConfigEdit, ConfigResource,
-    calls::{Fault, Whom, check, only, since, wire},
-    offsets::by_topic,
+    calls::{Calls, Fault, Whom, check, only, since, wire},
     topics::broker_ids,
 };
 use crate::{
-    client::{Address, Error, Pending, Refusal, TopicPartition, net::Target},
+    client::{
+        Address, Error, Pending, Refusal, TopicPartition, consumer::offsets::by_topic, net::Target,
+    },
     model::{BrokerId, NodeId},
 };
 
@@ -180,11 +181,11 @@ impl Admin {
         broker: BrokerId,
         partitions: impl IntoIterator<Item = &'a TopicPartition>,
     ) -> Pending<BTreeMap<TopicPartition, u64>> {
-        let topics = by_topic(partitions.into_iter().map(|name| (name, name.partition)));
-        let topics = topics.map(|(name, partitions)| {
+        let indexes = partitions.into_iter().map(|name| (name, name.partition));
+        let topics = by_topic(indexes, |name, partitions| {
             (DescribableLogDirTopic::default().with_topic(name)).with_partitions(partitions)
         });
-        let request = DescribeLogDirsRequest::default().with_topics(Some(topics.collect()));
+        let request = DescribeLogDirsRequest::default().with_topics(Some(topics));
         self.run(async move |calls| {
             let reply = calls.cluster.call(Target::Broker(broker), &request).await?;
             Refusal::check(reply.error_code, None).map_err(|refusal| {
@@ -225,29 +226,38 @@ impl Admin {
         })
     }
 
+    /// Fails unless the cluster is Bobbin's.
+    pub fn check_can_drain(&self) -> Pending<()> {
+        self.run(async |calls| calls.check_can_drain().await)
+    }
+
     /// Has Bobbin move every replica off a node, which may be down, or lets it hold replicas again.
     /// Kafka cannot, and is left unchanged.
     pub fn set_draining(&self, node: NodeId, is_draining: bool) -> Pending<()> {
         self.run(async move |calls| {
-            // Kafka would store the unknown key, and do nothing.
-            let listed = calls.persist("list the brokers", async || {
-                calls.cluster.refresh(Some(&[]), false).await
-            });
-            let up = BrokerId(listed.await?.controller_id.0);
-            let (own, keys) = ([ConfigResource::Broker(up)], [DRAIN.into()]);
-            let known = (calls.describe_configs(Whom::Broker(up), &own, &keys))
-                .await?
-                .remove(0)?;
-            if known.iter().all(|entry| entry.value.is_none()) {
-                let problem = "this cluster cannot drain a node: only Bobbin has node.drain";
-                return Err(Error::Usage(problem));
-            }
+            calls.check_can_drain().await?;
             let edit = match is_draining {
                 true => ConfigEdit::Set(DRAIN.into(), "true".into()),
                 false => ConfigEdit::Delete(DRAIN.into()),
             };
             (calls.alter_configs(Whom::Any, &settings_of(node), &[edit])).await
         })
+    }
+}
+
+impl Calls {
+    /// Kafka would store the unknown key, and do nothing.
+    async fn check_can_drain(&self) -> Result<(), Error> {
+        let list = async || self.cluster.refresh(Some(&[]), false).await;
+        let up = BrokerId((self.persist("list the brokers", list).await?.controller_id).0);
+        let (own, keys) = ([ConfigResource::Broker(up)], [DRAIN.into()]);
+        let mut known = self.describe_configs(Whom::Broker(up), &own, &keys).await?;
+        match known.remove(0)?.iter().any(|entry| entry.value.is_some()) {
+            true => Ok(()),
+            false => Err(Error::Usage(
+                "this cluster cannot drain a node: only Bobbin has node.drain",
+            )),
+        }
     }
 }
 

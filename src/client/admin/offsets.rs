@@ -7,8 +7,7 @@ use std::{
 
 use kafka_protocol::{
     messages::{
-        ListOffsetsRequest, OffsetCommitRequest, OffsetFetchRequest, TopicName,
-        list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic},
+        OffsetCommitRequest, OffsetFetchRequest,
         offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic},
     },
     protocol::VersionRange,
@@ -16,12 +15,16 @@ use kafka_protocol::{
 
 use super::{
     Admin,
-    calls::{Calls, Fault, Whom, check, gather, since, wire},
+    calls::{Calls, Fault, Whom, check, gather, wire},
     owned,
 };
 use crate::{
-    client::{Error, Pending, TopicPartition, net::Target},
-    model::BrokerId,
+    client::{
+        Error, Pending, TopicPartition,
+        consumer::offsets::{by_topic, list},
+        fetch::Isolation,
+    },
+    model::{BrokerId, LeaderEpoch, Offset, Timestamp},
 };
 
 /// Later versions name a topic by its id.
@@ -83,17 +86,17 @@ impl Admin {
     pub fn set_group_offsets(&self, group: &str, offsets: Offsets) -> Pending<()> {
         let group = group.to_owned();
         self.run(async move |calls| {
-            let topics = by_topic(offsets.iter().map(|(name, &offset)| {
+            let partitions = offsets.iter().map(|(name, &offset)| {
                 let partition = OffsetCommitRequestPartition::default();
                 let partition = partition.with_partition_index(name.partition);
                 (name, partition.with_committed_offset(offset))
-            }));
-            let topics = topics.map(|(name, partitions)| {
+            });
+            let topics = by_topic(partitions, |name, partitions| {
                 (OffsetCommitRequestTopic::default().with_name(name)).with_partitions(partitions)
             });
             let request = OffsetCommitRequest::default()
                 .with_group_id(wire(&group))
-                .with_topics(topics.collect());
+                .with_topics(topics);
             let (action, whom) = (
                 format!("set the offsets of group {group:?}"),
                 Whom::Coordinator(&group),
@@ -108,17 +111,6 @@ impl Admin {
             committed.await
         })
     }
-}
-
-/// Gathers what a request says about each partition under its topic.
-pub(super) fn by_topic<'a, T>(
-    entries: impl Iterator<Item = (&'a TopicPartition, T)>,
-) -> impl Iterator<Item = (TopicName, Vec<T>)> {
-    let mut topics = BTreeMap::<&str, Vec<T>>::new();
-    for (name, entry) in entries {
-        topics.entry(&name.topic).or_default().push(entry);
-    }
-    topics.into_iter().map(|(name, all)| (wire(name), all))
 }
 
 impl Calls {
@@ -182,34 +174,17 @@ impl Calls {
             Position::Time(time) => (time.duration_since(UNIX_EPOCH))
                 .map_or(0, |since| since.as_millis().try_into().unwrap_or(i64::MAX)),
         };
-        let topics = by_topic(partitions.iter().map(|name| {
-            let partition = ListOffsetsPartition::default().with_partition_index(name.partition);
-            (name, partition.with_timestamp(timestamp))
-        }));
-        let topics = topics.map(|(name, partitions)| {
-            (ListOffsetsTopic::default().with_name(name)).with_partitions(partitions)
-        });
-        let request = ListOffsetsRequest::default()
-            .with_replica_id((-1).into())
-            .with_isolation_level((position == Position::Stable).into())
-            .with_topics(topics.collect());
-        let link = self.cluster.link(Target::Broker(leader)).await?;
-        // Version 2 is the first with an isolation level.
-        let reply = link.call_in(&request, since(2, &request).1).await?;
-        let answers = reply.topics.iter().flat_map(|topic| {
-            let partitions = topic.partitions.iter();
-            partitions.map(|answer| ((topic.name.as_str(), answer.partition_index), answer))
-        });
-        let answers = BTreeMap::from_iter(answers);
-        let offset = |name: &TopicPartition| {
-            let answer = answers.get(&(&*name.topic, name.partition));
-            let offset = answer.ok_or(Fault::Mismatched).and_then(|answer| {
-                check(answer.error_code, &None)?;
-                Ok((name.clone(), answer.offset))
-            });
-            offset.map_err(|fault| fault.of(&format!("list the offsets of {name}"), &link))
+        let isolation = match position {
+            Position::Stable => Isolation::ReadCommitted,
+            _ => Isolation::ReadUncommitted,
         };
-        Ok(partitions.iter().map(offset).collect())
+        let question = |name| (name, LeaderEpoch::NONE, Timestamp(timestamp));
+        let asked = Vec::from_iter(partitions.iter().map(question));
+        let answers = list(&self.cluster, leader, &asked, isolation).await?;
+        let named = |(name, answer): (&TopicPartition, Result<Option<Offset>, Error>)| {
+            Ok((name.clone(), answer?.unwrap_or(Offset::NONE).0))
+        };
+        Ok(partitions.iter().zip(answers).map(named).collect())
     }
 
     async fn committed(&self, group: &str) -> Result<Offsets, Error> {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use kafka_protocol::{
     messages::{
-        FetchRequest, InitProducerIdRequest,
+        FetchRequest,
         fetch_request::{FetchPartition, FetchTopic},
     },
     protocol::VersionRange,
@@ -22,7 +22,7 @@ use crate::{
         Address, Error, Pending, TopicPartition,
         fetch::Limits,
         net::{Detached, Target},
-        transaction::INIT_VERSIONS,
+        producer::transaction::new_identity,
     },
     model::{BrokerId, Offset},
 };
@@ -57,18 +57,9 @@ impl Admin {
 
     /// For an idempotent producer without transactions.
     pub(crate) fn new_producer(&self) -> Pending<Identity> {
-        let request = InitProducerIdRequest::default().with_transactional_id(None);
-        self.run(async move |calls| {
-            let given = calls.ask(
-                "get a producer id",
-                Whom::Any,
-                (&request, INIT_VERSIONS),
-                |reply| {
-                    check(reply.error_code, &None)?;
-                    Ok(Identity::new(reply.producer_id.0, reply.producer_epoch))
-                },
-            );
-            given.await
+        self.run(async |calls| {
+            let attempt = async || new_identity(calls.cluster.clone()).await;
+            calls.persist("get a producer id", attempt).await
         })
     }
 

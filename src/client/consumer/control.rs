@@ -266,7 +266,8 @@ async fn look_up<'a>(
         (leaders.entry(route.leader).or_default()).push((name, route.epoch, time));
     }
     let requests = leaders.iter();
-    let requests = requests.map(|(&id, asked)| offsets::list(cluster, id, asked, &shared.settings));
+    let requests =
+        requests.map(|(&id, asked)| offsets::list(cluster, id, asked, shared.settings.isolation));
     let answers = try_join_all(requests).await?.into_iter().flatten();
     let mut found = BTreeMap::new();
     for (&(name, ..), answer) in leaders.values().flatten().zip(answers) {

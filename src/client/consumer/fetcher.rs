@@ -161,7 +161,7 @@ impl Work<'_> {
                 let asked = self.tickets.iter();
                 let asked =
                     Vec::from_iter(asked.map(|it| (&it.partition, it.route.epoch, it.time)));
-                let found = offsets::list(cluster, leader, &asked, settings).await?;
+                let found = offsets::list(cluster, leader, &asked, settings.isolation).await?;
                 Ok(each(found, Answer::Listed))
             }
             Errand::Validate(leader) => {

@@ -29,7 +29,7 @@ mod error;
 mod fetcher;
 mod group;
 mod hooks;
-mod offsets;
+pub(super) mod offsets;
 mod partition;
 mod poll;
 mod records;

@@ -13,10 +13,11 @@ use kafka_protocol::{
     protocol::{StrBytes, VersionRange},
 };
 
-use super::{chunk::Place, partition::Ticket, settings::Settings};
+use super::{chunk::Place, partition::Ticket};
 use crate::{
     client::{
         Error, MalformedReply, OffsetAndMetadata, Refusal, TopicPartition,
+        fetch::Isolation,
         net::{Cluster, Link, Target},
     },
     model::{BrokerId, HashMap, LeaderEpoch, Offset, Timestamp},
@@ -74,7 +75,7 @@ pub async fn list(
     cluster: &Cluster,
     leader: BrokerId,
     asked: &[(&TopicPartition, LeaderEpoch, Timestamp)],
-    settings: &Settings,
+    isolation: Isolation,
 ) -> Each<Option<Offset>> {
     let partitions = asked.iter().map(|&(name, epoch, time)| {
         let partition = ListOffsetsPartition::default()
@@ -88,7 +89,7 @@ pub async fn list(
     });
     let request = ListOffsetsRequest::default()
         .with_replica_id(NOT_A_REPLICA.into())
-        .with_isolation_level(settings.isolation as i8)
+        .with_isolation_level(isolation as i8)
         .with_topics(topics);
     let link = cluster.link(Target::Broker(leader)).await?;
     let reply = link.call_in(&request, LIST_VERSIONS).await?;
@@ -109,7 +110,7 @@ pub fn no_edge(name: &TopicPartition) -> Error {
 }
 
 /// Where the leader's log leaves the epoch of each ticket's cursor.
-pub async fn epoch_ends(
+pub(super) async fn epoch_ends(
     cluster: &Cluster,
     leader: BrokerId,
     tickets: &[Ticket],

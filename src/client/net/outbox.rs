@@ -24,6 +24,12 @@ pub struct Outbox {
     written: (usize, usize),
 }
 
+impl AsMut<Vec<u8>> for Outbox {
+    fn as_mut(&mut self) -> &mut Vec<u8> {
+        &mut self.bytes
+    }
+}
+
 impl Outbox {
     /// Appends `piece`, and holds it until it has been written or the connection has failed.
     pub fn splice(&mut self, piece: Rc<Vec<u8>>) {

@@ -29,7 +29,7 @@ mod sender;
 mod settings;
 mod standing;
 mod topics;
-mod transaction;
+pub(super) mod transaction;
 
 use std::{
     fmt,

@@ -23,10 +23,9 @@ use crate::{
     client::{
         Error, GroupMetadata, MalformedReply, OffsetAndMetadata, Refusal, TopicPartition,
         net::{Cluster, Target},
+        transaction::INIT_VERSIONS,
     },
 };
-
-const INIT_VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };
 
 /// Those that can raise the epoch of an id that the producer has already.
 const BUMP_VERSIONS: VersionRange = VersionRange { min: 3, max: 5 };
@@ -43,7 +42,7 @@ const MEMBERS_SINCE: i16 = 3;
 type Offsets = [(TopicPartition, OffsetAndMetadata)];
 
 /// An id for a producer that is only idempotent.
-pub(super) async fn new_identity(cluster: Cluster) -> Result<Identity, Error> {
+pub async fn new_identity(cluster: Cluster) -> Result<Identity, Error> {
     let request = InitProducerIdRequest::default().with_transactional_id(None);
     let reply = (cluster.call_in(Target::Any, &request, INIT_VERSIONS)).await?;
     check(reply.error_code, "get a producer id")?;

@@ -9,6 +9,7 @@ use crate::{
     client::{
         Address, MalformedReply,
         net::Outbox,
+        one_topic::{TOPIC_IDS_SINCE, write_name},
         produce::{self, Answer, FLEXIBLE_SINCE},
         producer::mailbox::Place,
     },
@@ -18,7 +19,6 @@ use crate::{
 
 /// From this version on, a transaction's batches add their partitions to it.
 const TRANSACTIONS_V2_SINCE: i16 = 12;
-const TOPIC_IDS_SINCE: i16 = 13;
 
 const ENDPOINTS_TAG: u32 = 0;
 
@@ -64,25 +64,20 @@ pub(super) fn write(
     let timeout = context.cluster.settings().request_timeout;
     let topics = batches.chunk_by(|(a, _), (b, _)| a.place.0 == b.place.0);
     let mut writer = Writer::new(&mut outbox.bytes, flexible);
-    writer.string(settings.transactional_id.as_deref());
-    writer.i16(settings.acks as i16);
-    writer.i32(timeout.as_millis().try_into().unwrap_or(i32::MAX));
+    let id = settings.transactional_id.as_deref();
+    produce::write_terms(&mut writer, id, settings.acks, timeout);
     writer.length(Some(topics.clone().count()));
     for run in topics {
         let known = &lanes.topics[&run[0].0.place.0];
-        match known.id.filter(|_| version >= TOPIC_IDS_SINCE) {
-            Some(id) => writer.buffer().extend_from_slice(id.0.as_bytes()),
-            None => writer.string(Some(&known.topic.name)),
-        }
-        writer.length(Some(run.len()));
-        for (slot, bytes) in run {
-            writer.i32(slot.place.1 as i32);
-            writer.length(Some(bytes.len()));
-            outbox.splice(bytes.clone());
-            writer = Writer::new(&mut outbox.bytes, flexible);
-            writer.tagged_fields(0);
-        }
-        writer.tagged_fields(0);
+        write_name(&mut writer, &known.topic.name, known.id, version);
+        let slots = run.iter().map(|(slot, bytes)| produce::Slot {
+            partition: slot.place.1 as i32,
+            size: bytes.len(),
+        });
+        produce::write_batches(outbox, flexible, slots, |index, outbox| {
+            outbox.splice(run[index].1.clone());
+        });
+        writer = Writer::new(&mut outbox.bytes, flexible);
     }
     writer.tagged_fields(0);
 }
