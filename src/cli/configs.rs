@@ -153,6 +153,42 @@ impl Owner {
     }
 }
 
+/// The settings with these keys, each of which must exist, or else all.
+fn look_up(
+    admin: &Admin,
+    resource: &ConfigResource,
+    keys: &[String],
+) -> anyhow::Result<Vec<ConfigEntry>> {
+    let asked = Vec::from_iter(keys.iter().map(String::as_str));
+    let described = admin.describe_configs([resource.clone()], &asked);
+    let mut entries = described.wait()?.remove(0)?;
+    // Kafka lists every logger, whichever were asked for.
+    entries.retain(|entry| keys.is_empty() || keys.contains(&entry.name));
+    for key in keys {
+        let entry = entries.iter().find(|entry| entry.name == *key);
+        entry.with_context(|| format!("there is no setting {key:?} of {resource}"))?;
+    }
+    Ok(entries)
+}
+
+pub fn alter(
+    admin: &Admin,
+    resource: ConfigResource,
+    edits: Vec<ConfigEdit>,
+) -> anyhow::Result<()> {
+    // A broker deletes a misspelt key without complaint.
+    let deleted = Vec::from_iter(edits.iter().filter_map(|edit| match edit {
+        ConfigEdit::Delete(key) => Some(key.clone()),
+        _ => None,
+    }));
+    if !deleted.is_empty() {
+        look_up(admin, &resource, &deleted)?;
+    }
+    let count = counted(edits.len(), "setting");
+    admin.alter_configs(resource.clone(), edits).wait()?;
+    say(format!("Changed {count} of {resource}."))
+}
+
 fn describe(
     admin: &Admin,
     resource: ConfigResource,
@@ -167,18 +203,8 @@ fn describe(
         ConfigResource::Loggers(_) => ConfigSource::Logger,
         ConfigResource::Group(_) => ConfigSource::Group,
     };
-    let asked = Vec::from_iter(keys.iter().map(String::as_str));
-    let described = admin.describe_configs([resource.clone()], &asked);
-    let mut entries = described.wait()?.remove(0)?;
-    // Kafka lists every logger, whichever were asked for.
-    entries.retain(|entry| match keys {
-        [] => all || entry.source == own,
-        _ => keys.contains(&entry.name),
-    });
-    for key in keys {
-        let entry = entries.iter().find(|entry| entry.name == *key);
-        entry.with_context(|| format!("there is no setting {key:?} of {resource}"))?;
-    }
+    let mut entries = look_up(admin, &resource, keys)?;
+    entries.retain(|entry| all || !keys.is_empty() || entry.source == own);
     format.show("configs", &entries, |entries| {
         let row = |entry: &ConfigEntry| {
             let value = match entry.is_sensitive {
@@ -230,11 +256,7 @@ fn change(
                 Some(value) => ConfigEdit::Set(key, value),
                 None => ConfigEdit::Delete(key),
             };
-            (admin.alter_configs(resource.clone(), edits.into_iter().map(edit))).wait()?;
-            say(format!(
-                "Changed {} of {resource}.",
-                counted(count, "setting")
-            ))
+            alter(admin, resource, edits.into_iter().map(edit).collect())
         }
         Subject::Clients(entity) => {
             let edit = |(key, value): (String, Option<String>)| {

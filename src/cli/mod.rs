@@ -9,7 +9,9 @@ mod consent;
 mod consume;
 mod groups;
 mod line;
+mod log;
 mod output;
+mod produce;
 mod seconds;
 mod serve;
 mod setting;
@@ -36,6 +38,10 @@ struct Cli {
 enum Command {
     /// Run a broker
     Serve(serve::Serve),
+    /// Send the lines of standard input to a topic, one record for each
+    ///
+    /// The status is 0 only if every record was acknowledged.
+    Produce(produce::Produce),
     /// Create, list, describe, alter and delete topics
     Topics(Remote<topics::Topics>),
     /// Print a topic's records, one on each line
@@ -50,6 +56,9 @@ enum Command {
     Users(Remote<users::Users>),
     /// Look at a cluster, or empty one of its nodes
     Cluster(Remote<cluster::Operation>),
+    /// Read a data directory, without a broker and without changing it
+    #[command(subcommand)]
+    Log(log::Log),
     /// Put load on any Kafka-protocol broker, and measure it
     Bench(Remote<bench::Bench>),
     /// Print a shell's script for completing commands and options
@@ -60,6 +69,7 @@ impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Serve(serve) => serve.run()?,
+            Self::Produce(produce) => produce.run()?,
             Self::Topics(Remote { command, access }) => command.run(&access.admin()?)?,
             Self::Consume(consume) => consume.run()?,
             Self::Groups(Remote { command, access }) => command.run(&access.admin()?)?,
@@ -67,6 +77,7 @@ impl Command {
             Self::Acls(Remote { command, access }) => command.run(&access.admin()?)?,
             Self::Users(Remote { command, access }) => command.run(&access.admin()?)?,
             Self::Cluster(Remote { command, access }) => return command.run(&access),
+            Self::Log(log) => return log.run(),
             Self::Bench(Remote { command, access }) => command.run(&access)?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -20,11 +20,12 @@ use crate::client::admin::{
 pub enum Topics {
     /// Create a topic
     Create {
+        /// Letters, digits, dots, dashes and underscores
         name: String,
-        /// [default: the brokers' num.partitions]
+        /// How many partitions it has [default: the brokers' num.partitions]
         #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(1..))]
         partitions: Option<i32>,
-        /// [default: the brokers' default.replication.factor]
+        /// Replicas of each partition [default: the brokers' default.replication.factor]
         #[arg(long, value_name = "N", value_parser = value_parser!(i16).range(1..))]
         replication_factor: Option<i16>,
         /// A setting of the topic; may be repeated
@@ -44,7 +45,7 @@ pub enum Topics {
     },
     /// Show settings, and each partition's replicas and offsets
     Describe {
-        /// [default: every topic but the internal ones]
+        /// The topics [default: every topic but the internal ones]
         #[arg(value_name = "NAME")]
         names: Vec<String>,
         #[command(flatten)]
@@ -53,6 +54,7 @@ pub enum Topics {
     /// Add partitions to a topic, or change its settings
     #[command(group = ArgGroup::new("change").required(true).multiple(true))]
     Alter {
+        /// The topic
         name: String,
         /// The new total. Keys then map to other partitions, and the number can never fall
         #[arg(long, group = "change", value_name = "N", value_parser = value_parser!(i32).range(1..))]
@@ -212,12 +214,8 @@ fn alter(
         total >= before,
         "topic {name:?} has {before} partitions, and their number can never fall"
     );
-    if let count @ 1.. = edits.len() {
-        (admin.alter_configs(ConfigResource::Topic(name.into()), edits)).wait()?;
-        say(format!(
-            "Changed {} of topic {name}.",
-            counted(count, "setting")
-        ))?;
+    if !edits.is_empty() {
+        super::configs::alter(admin, ConfigResource::Topic(name.into()), edits)?;
     }
     if total > before {
         admin.grow_topic(name, total as i32).wait()?;

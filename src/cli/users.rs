@@ -28,6 +28,7 @@ pub enum Users {
     /// never an argument, which other users of the machine could see.
     #[command(alias = "create")]
     Set {
+        /// The name that the user logs in with, without "User:"
         name: String,
         /// Read the password from this file
         #[arg(long, value_name = "FILE")]
@@ -42,6 +43,7 @@ pub enum Users {
     },
     /// Delete a user's credentials. Asks first
     Delete {
+        /// The name that the user logs in with, without "User:"
         name: String,
         /// SCRAM-SHA-256 or SCRAM-SHA-512 [default: both]
         #[arg(long)]

@@ -38,6 +38,7 @@ mod select;
 pub(crate) mod sim;
 mod state;
 mod store;
+mod survey;
 mod tail;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -63,6 +64,7 @@ pub use segment::RollPolicy;
 pub use segment_file::{CheckedBatch, SegmentReader};
 pub use select::Want;
 pub use store::{AppendPolicy, Durability, Environment, Found, Hold, Limits, Store};
+pub use survey::{StoredLog, StoredSegment, Survey, SurveyError};
 pub use transactions::{LastMarker, OpenTransaction, Transactions};
 
 pub use crate::runtime::Piece;

@@ -92,6 +92,12 @@ pub fn recover(recovery: &Recovery) -> Result<Vec<JournalFile>> {
     Ok(journals)
 }
 
+/// For a reader, which does not mend a count that is missing.
+pub(super) fn count_journals(fs: &dyn FileSystem, root: &Path) -> Result<u16> {
+    let noted = JournalCount::load(fs, &root.join(JOURNAL_COUNT))?;
+    noted.map_or_else(|| count_files(fs, root), |count| Ok(count.0))
+}
+
 fn count_files(fs: &dyn FileSystem, root: &Path) -> Result<u16> {
     let mut count = 0;
     loop {

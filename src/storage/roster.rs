@@ -51,6 +51,13 @@ pub(super) fn log_names(fs: &dyn FileSystem, root: &Path) -> Result<Vec<String>>
     Ok(names)
 }
 
+/// The logs that have been stored here.
+pub(super) fn names(fs: &dyn FileSystem, root: &Path) -> Result<Vec<String>> {
+    let roster = root.join(ROSTER);
+    let names = fs.list(&roster).if_present("list", &roster)?;
+    Ok(names.unwrap_or_default())
+}
+
 /// Makes what the last process left of the roster durable. A data directory without one gets one
 /// that has its logs.
 pub(super) fn prepare(fs: &dyn FileSystem, root: &Path) -> Result<()> {

@@ -52,11 +52,44 @@ fn inherited_values_show_on_request_and_a_mistake_changes_nothing() {
         .fails("no setting \"retension.ms\"");
     node.run("configs set --topic t retention.ms=5 segment.bytes=x")
         .fails("segment.bytes");
+    node.run("configs unset --topic t retension.ms")
+        .fails("no setting \"retension.ms\"");
     node.run("configs set --topic u retention.ms=5")
         .fails("topic \"u\"");
     node.run("configs describe --broker 7").fails("broker 7");
     assert_eq!(
         node.run("configs describe --topic t").json("configs"),
         json!([])
+    );
+}
+
+#[test]
+fn quotas_belong_to_exactly_the_entity_that_is_named() {
+    let node = node(&[]);
+    node.run("configs set --user alice producer_byte_rate=1024 consumer_byte_rate=2e3")
+        .ok();
+    node.run("configs set --user alice --client-defaults producer_byte_rate=4096")
+        .ok();
+    node.run("configs set --ip-defaults connection_creation_rate=1000")
+        .ok();
+    node.run("configs set --client app producer_byte_rate=1MB")
+        .fails("takes a number");
+    node.run("configs set --client app producer_rate=1")
+        .fails("producer_rate");
+    assert_eq!(
+        node.run("configs describe --user alice --client-defaults")
+            .json("quotas"),
+        json!([{"entity": {"user": "alice", "client-id": null}, "name": "producer_byte_rate",
+            "value": 4096.0}])
+    );
+    node.run("configs unset --user alice producer_byte_rate")
+        .ok();
+    assert_eq!(
+        node.run("configs quotas").rows()[1..],
+        [
+            "ip=<default> connection_creation_rate 1000",
+            "user=alice consumer_byte_rate 2000",
+            "user=alice,client-id=<default> producer_byte_rate 4096",
+        ]
     );
 }

@@ -10,11 +10,14 @@ mod configs;
 #[path = "../common/connection.rs"]
 mod connection;
 mod groups;
+mod log;
 #[allow(dead_code)]
 #[path = "../broker/node.rs"]
 mod node;
+mod produce;
 mod shell;
 mod topics;
+mod users;
 
 use std::time::{Duration, Instant};
 

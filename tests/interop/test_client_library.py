@@ -90,3 +90,8 @@ def test_the_consuming_example_prints_each_record_once_over_two_runs(broker):
 
     assert consume(b"a\nb\n") == ["consume-0 at 0: a", "consume-0 at 1: b"]
     assert consume(b"c\n") == ["consume-0 at 2: c"]
+
+
+def test_the_admin_example_sets_offsets_and_leaves_nothing_behind(broker):
+    assert run_example("admin", broker.address).count(b"at offset 0") == 3
+    assert b"admin-example" not in run_program(["kcat", "-b", broker.address, "-L"])

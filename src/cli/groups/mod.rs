@@ -19,7 +19,7 @@ pub enum Groups {
     },
     /// Show members, committed offsets and lag
     Describe {
-        /// [default: every group]
+        /// The groups [default: every group]
         #[arg(value_name = "GROUP")]
         names: Vec<String>,
         #[command(flatten)]
@@ -30,6 +30,7 @@ pub enum Groups {
     ResetOffsets(reset::Reset),
     /// Delete groups that have no members, with their offsets. Asks first
     Delete {
+        /// Whole names, never patterns
         #[arg(value_name = "GROUP", required = true)]
         names: Vec<String>,
         #[command(flatten)]

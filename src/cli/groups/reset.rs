@@ -18,6 +18,7 @@ use crate::client::admin::{Admin, Offsets, Position};
 #[command(group = ArgGroup::new("scope").required(true))]
 #[command(group = ArgGroup::new("goal").required(true))]
 pub struct Reset {
+    /// The group, which may be new
     group: String,
     /// A topic, or some of its partitions as in orders:0,3; may be repeated
     #[arg(long, group = "scope", value_name = "TOPIC[:N,..]", value_parser = selection)]

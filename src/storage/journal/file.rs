@@ -68,6 +68,22 @@ impl JournalFile {
         // What a killed process wrote can be read, but may yet be lost. Nothing may rest on it,
         // not even the superblock's word that there is nothing to do, before it is flushed.
         file.flush().to("flush", path)?;
+        let (journal, copies) = Self::read(file, path)?;
+        // The next update may tear the first copy, and the second must then stand in.
+        if !copies[BLOCK..].starts_with(&journal.superblock.encode()) {
+            journal.write_copy(&journal.superblock, SUPERBLOCKS[1])?;
+        }
+        Ok(journal)
+    }
+
+    /// Opens it only to read.
+    pub(in crate::storage) fn inspect(fs: &dyn FileSystem, path: &Path) -> Result<Self> {
+        let file = fs.open(path, Access::Read).to("open", path)?;
+        Ok(Self::read(file, path)?.0)
+    }
+
+    /// Also returns both copies of the superblock.
+    fn read(file: Arc<dyn File>, path: &Path) -> Result<(Self, Aligned)> {
         let mut copies = Aligned::new(2 * BLOCK);
         file.read_exact_at(&mut copies, 0).to("read", path)?;
         // The first copy is never older than the second, and nothing rests on it before both are.
@@ -81,11 +97,7 @@ impl JournalFile {
             path: path.into(),
             superblock,
         };
-        // The next update may tear the first copy, and the second must then stand in.
-        if !copies[BLOCK..].starts_with(&superblock.encode()) {
-            journal.write_copy(&superblock, SUPERBLOCKS[1])?;
-        }
-        Ok(journal)
+        Ok((journal, copies))
     }
 
     /// Puts a retired journal of `bytes` in place of any at `path`. The name is not flushed yet.
