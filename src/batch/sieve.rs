@@ -50,6 +50,9 @@ impl Sieve {
                 self.records.extend(&bytes[..bytes.len() - rest.len()]);
             }
         }
+        if !rest.is_empty() {
+            return Err(Damage::ExtraRecords);
+        }
         let horizon = horizon.filter(|_| tombstones);
         let new_horizon = horizon.filter(|_| header.delete_horizon().is_none());
         let mut sifted = Sifted {

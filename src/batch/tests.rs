@@ -399,6 +399,14 @@ fn a_lower_cap_holds_for_every_codec_but_none() {
     }
 }
 
+#[test]
+fn compaction_takes_records_beyond_the_count_for_damage() {
+    let batch = edited(three(Codec::None), at::RECORD_COUNT, &2i32.to_be_bytes());
+    let mut sieve = Sieve::default();
+    let sifted = sieve.sift(&batch, |_| true, None);
+    assert_eq!(sifted.err(), Some(Damage::ExtraRecords));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 2_000,
