@@ -37,7 +37,14 @@ impl FakeFile {
     /// A write that fails here stays in flight, so any part of it may be stored.
     pub fn finish_direct(&self, range: Range<usize>, flush: bool) -> io::Result<()> {
         let mut state = self.fs.state();
-        state.count(flush)?;
+        if let Err(error) = state.count(flush) {
+            // Its blocks were allocated and accepted before its flush began.
+            if error.kind() == ErrorKind::StorageFull {
+                state.files[self.file].finish_direct(range, false);
+                state.files[self.file].fail_flush();
+            }
+            return Err(error);
+        }
         state.files[self.file].finish_direct(range, flush);
         Ok(())
     }

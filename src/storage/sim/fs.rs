@@ -20,6 +20,8 @@ pub enum Fault {
     Error,
     /// The first flush from this call on fails.
     FlushError,
+    /// Likewise, and it says that there is no space, as a thinly provisioned device does.
+    FlushFull,
 }
 
 #[derive(Clone)]
@@ -141,11 +143,13 @@ impl State {
         self.calls += 1;
         self.flushes += u64::from(flush);
         let due = |&mut (fault, call): &mut (Fault, u64)| {
-            self.calls > call && (flush || fault != Fault::FlushError)
+            self.calls > call && (flush || matches!(fault, Fault::Crash | Fault::Error))
         };
         let fault = self.planned.take_if(due).map(|(fault, _)| fault);
         self.struck = fault.or(self.struck);
-        if fault.is_some() || self.crashed() {
+        if fault == Some(Fault::FlushFull) {
+            return Err(ErrorKind::StorageFull.into());
+        } else if fault.is_some() || self.crashed() {
             return Err(io::Error::other("a planned fault"));
         }
         Ok(())

@@ -7,10 +7,12 @@ use super::load::Load;
 use super::node::{NoStart, Node, POLICY, path, write_behind};
 use crate::model::Offset;
 use crate::runtime::{Access, BLOCK, FileSystem};
+use crate::storage::format::Format;
 use crate::storage::journal::RING_START;
 use crate::storage::layout::{LOG, OFFSET_INDEX, TIME_INDEX, segment_path};
-use crate::storage::rest::list_segments;
+use crate::storage::rest::{StateFile, list_segments};
 use crate::storage::sim::Fault;
+use crate::storage::state::LogState;
 use crate::storage::{StorageError, Unavailable};
 
 #[test]
@@ -28,6 +30,24 @@ fn rule_7_after_a_failed_write_or_flush_nothing_is_acknowledged() {
         let refusals = node.run(node.traffic(&endless)).unwrap();
         assert_eq!(refusals, [Unavailable::Offline; 9]);
         assert_eq!(node.produce(0, 1), Err(Unavailable::Offline));
+        node.lose_power();
+        node.start();
+    });
+}
+
+#[test]
+fn rule_7_a_flush_that_fails_for_lack_of_space_is_final_too() {
+    for_seeds(40, |seed| {
+        let mut node = Node::with(seed, 3, POLICY);
+        node.limits.direct_bytes = 16 << 10;
+        node.start();
+        node.fs.plan(Fault::FlushFull, node.rng.u64(..150));
+        let long = Load {
+            batches: 100,
+            ..Load::LARGE
+        };
+        let refusals = node.run(node.traffic(&long)).unwrap();
+        assert_eq!(refusals, [Unavailable::Offline; 9]);
         node.lose_power();
         node.start();
     });
@@ -56,6 +76,24 @@ fn settled() -> Node {
 fn segment(node: &Node, place: usize, extension: &str) -> PathBuf {
     let base = list_segments(&node.fs, &path("t-0")).unwrap()[place];
     segment_path(&path("t-0"), base, extension)
+}
+
+#[test]
+fn a_state_that_contradicts_itself_is_damage_although_its_checksum_matches() {
+    let changes: [fn(&mut LogState); 4] = [
+        |state| state.segments.clear(),
+        |state| state.segments.swap(0, 1),
+        |state| state.start = state.next_offset.next(),
+        |state| state.next_offset = Offset::MAX,
+    ];
+    for change in changes {
+        let (mut node, place) = (settled(), StateFile::path(&path("t-0")));
+        let mut file = StateFile::load(&node.fs, &place).unwrap().unwrap();
+        change(file.state.as_mut().unwrap());
+        file.save(&node.fs, &place).unwrap();
+        node.recover().unwrap();
+        assert!(matches!(node.open(0), Err(NoStart::Log(Unavailable::Lost))));
+    }
 }
 
 fn assert_start_reports(node: &mut Node, file: &str) {

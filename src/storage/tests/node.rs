@@ -327,7 +327,7 @@ impl Node {
     fn end_process(&mut self) {
         let now = self.failed_at.take().unwrap_or(self.executor.now());
         self.each_ledger(|ledger| ledger.stop_clock(now));
-        if let Some(Fault::Error | Fault::FlushError) = self.fs.struck() {
+        if let Some(Fault::Error | Fault::FlushError | Fault::FlushFull) = self.fs.struck() {
             self.each_ledger(Ledger::forget_unflushed);
         }
         self.executor.clear();
