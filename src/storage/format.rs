@@ -18,6 +18,9 @@ const ENVELOPE_BYTES: usize = 14;
 /// No stored count or offset is greater, so sums of them do not overflow.
 pub(super) const MAX_NUMBER: u64 = 1 << 62;
 
+/// Likewise for a count of 32 bits, which has room to rise for as long as a process lives.
+pub(super) const MAX_COUNT: u32 = u32::MAX - (1 << 28);
+
 pub(super) trait Format: Serialize + DeserializeOwned {
     const MAGIC: [u8; 4];
     const VERSION: u16;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::error::{Context, Result, StorageError};
-use super::format::Format;
+use super::format::{Format, MAX_COUNT};
 use super::layout::{Cursor, LOG, Point, parse_segment_name, segment_path};
 use super::leftovers::{Leftovers, remove_segment};
 use super::outline::Outline;
@@ -45,7 +45,7 @@ impl Format for StateFile {
     }
 
     fn is_sound(&self) -> bool {
-        self.state.as_ref().ok().is_none_or(LogState::is_sound)
+        self.generation.0 < MAX_COUNT && self.state.as_ref().ok().is_none_or(LogState::is_sound)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::format::{MAX_COUNT, MAX_NUMBER};
 use super::index::Index;
 use super::layout::Cursor;
 use crate::batch::Header;
@@ -56,7 +57,10 @@ impl Segment {
 
     /// A segment passes the 4 GiB that an index can name by one batch at most.
     pub fn is_sound(&self) -> bool {
-        self.size < 1 << 33 && self.index.is_sound((!self.finished).then_some(self.size))
+        self.size < 1 << 33
+            && (Offset::NONE.0..MAX_NUMBER as i64).contains(&self.offset_of_max.0)
+            && self.cleanings < MAX_COUNT
+            && self.index.is_sound((!self.finished).then_some(self.size))
     }
 
     pub fn is_cleaned(&self) -> bool {

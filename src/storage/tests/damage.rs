@@ -80,16 +80,23 @@ fn segment(node: &Node, place: usize, extension: &str) -> PathBuf {
 
 #[test]
 fn a_state_that_contradicts_itself_is_damage_although_its_checksum_matches() {
-    let changes: [fn(&mut LogState); 4] = [
-        |state| state.segments.clear(),
-        |state| state.segments.swap(0, 1),
-        |state| state.start = state.next_offset.next(),
-        |state| state.next_offset = Offset::MAX,
+    fn state(file: &mut StateFile) -> &mut LogState {
+        file.state.as_mut().unwrap()
+    }
+    let changes: [fn(&mut StateFile); 8] = [
+        |file| file.generation.0 = u32::MAX,
+        |file| state(file).segments.clear(),
+        |file| state(file).segments.swap(0, 1),
+        |file| state(file).segments[0].cleanings = u32::MAX,
+        |file| state(file).segments[0].offset_of_max = Offset::MAX,
+        |file| state(file).segments[1].offset_of_max = Offset(i64::MIN),
+        |file| state(file).start = Offset(1 << 40),
+        |file| state(file).next_offset = Offset::MAX,
     ];
     for change in changes {
         let (mut node, place) = (settled(), StateFile::path(&path("t-0")));
         let mut file = StateFile::load(&node.fs, &place).unwrap().unwrap();
-        change(file.state.as_mut().unwrap());
+        change(&mut file);
         file.save(&node.fs, &place).unwrap();
         node.recover().unwrap();
         assert!(matches!(node.open(0), Err(NoStart::Log(Unavailable::Lost))));
