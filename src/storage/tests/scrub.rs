@@ -108,7 +108,7 @@ fn batches_that_compaction_has_left_otherwise_are_no_patch() {
 
 #[test]
 fn rule_3_a_power_loss_during_a_patch_ruins_no_other_batch() {
-    for_seeds(60, |seed| {
+    for_seeds(160, |seed| {
         let mut node = filled(seed, EAGER, 1 << 20);
         node.close();
         node.start();
