@@ -1,4 +1,4 @@
-"""Times `bobbin produce` beside kcat, and the listings of a large cluster, on one Bobbin node."""
+"""Times `bobbin produce` and `consume` beside kcat, and the listings of a large cluster."""
 
 import argparse
 import json
@@ -21,6 +21,14 @@ from . import machine
 _PARTITIONS = 16
 _KEY_DIGITS = 12
 _INPUT_BYTES = 200 * 10**6
+_TABLE_HEAD = "| Lines | Tool | Lines/s | Range | Lines per CPU second |\n|---|---|--:|--:|--:|"
+
+# By default kcat pauses when its queue is full, and waits half a second to learn of the end.
+_KCAT_WITHOUT_PAUSES = (
+    "-Xqueued.min.messages=10000000",
+    "-Xqueued.max.messages.kbytes=2000000",
+    "-Xfetch.wait.max.ms=10",
+)
 
 _TOPICS = 100
 _TOPIC_PARTITIONS = 100
@@ -88,7 +96,7 @@ def _produce(broker: Bobbin, command: Sequence[str], source: Path, lines: int) -
 
 
 def _compare_producers(broker: Bobbin, runs: int) -> None:
-    print("| Lines | Tool | Lines/s | Range | Lines per CPU second |\n|---|---|--:|--:|--:|")
+    print(_TABLE_HEAD)
     source = broker.directory / "lines.txt"
     for value_bytes in (100, 1000):
         for is_keyed in (False, True):
@@ -101,14 +109,46 @@ def _compare_producers(broker: Bobbin, runs: int) -> None:
             for _ in range(runs):
                 for name, command in tools.items():
                     timings[name].append(_produce(broker, command, source, lines))
-            for name, each in timings.items():
-                rates = [lines / run.seconds for run in each]
-                print(
-                    f"| {value_bytes:,} B{', keyed' * is_keyed} | {name} | {median(rates):,.0f} "
-                    f"| {min(rates):,.0f} to {max(rates):,.0f} "
-                    f"| {median(lines / run.cpu_seconds for run in each):,.0f} |",
-                    flush=True,
-                )
+            _print_rows(value_bytes, is_keyed, lines, timings)
+
+
+def _compare_consumers(broker: Bobbin, runs: int) -> None:
+    print(_TABLE_HEAD)
+    source = broker.directory / "lines.txt"
+    kcat = ["kcat", "-b", broker.address, "-t", "lines"]
+    for value_bytes in (100, 1000):
+        for is_keyed in (False, True):
+            lines, keys = _write_lines(source, value_bytes, is_keyed), ["-K:"] * is_keyed
+            _ask(broker, f"topics create lines --partitions {_PARTITIONS}")
+            _timed([*kcat, "-P", *keys], source)
+            os.sync()
+            words = "consume lines --from-beginning --exit" + " --key-separator :" * is_keyed
+            tools = {
+                "kcat": [*kcat, "-Ceq", *keys],
+                "kcat, tuned": [*kcat, "-Ceq", *keys, *_KCAT_WITHOUT_PAUSES],
+                "bobbin": _bobbin(broker, words),
+            }
+            if len(_ask(broker, words)) != source.stat().st_size:
+                raise RuntimeError("`bobbin consume` did not print what was sent")
+            timings: dict[str, list[Timing]] = {name: [] for name in tools}
+            for _ in range(runs):
+                for name, command in tools.items():
+                    timings[name].append(_timed(command))
+            _print_rows(value_bytes, is_keyed, lines, timings)
+            _ask(broker, "topics delete lines --yes")
+
+
+def _print_rows(
+    value_bytes: int, is_keyed: bool, lines: int, timings: dict[str, list[Timing]]
+) -> None:
+    for name, each in timings.items():
+        rates = [lines / run.seconds for run in each]
+        print(
+            f"| {value_bytes:,} B{', keyed' * is_keyed} | {name} | {median(rates):,.0f} "
+            f"| {min(rates):,.0f} to {max(rates):,.0f} "
+            f"| {median(lines / run.cpu_seconds for run in each):,.0f} |",
+            flush=True,
+        )
 
 
 def _time_listings(broker: Bobbin, runs: int) -> None:
@@ -130,7 +170,11 @@ def _time_listings(broker: Bobbin, runs: int) -> None:
 
 
 def main() -> None:
-    parts = {"produce": _compare_producers, "listings": _time_listings}
+    parts = {
+        "produce": _compare_producers,
+        "consume": _compare_consumers,
+        "listings": _time_listings,
+    }
     parser = argparse.ArgumentParser(prog="python3 -m benches.commands", description=__doc__)
     add = parser.add_argument
     add("--parts", nargs="+", choices=parts, default=list(parts), help="what to run")

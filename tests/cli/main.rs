@@ -9,6 +9,7 @@ mod configs;
 #[allow(dead_code)]
 #[path = "../common/connection.rs"]
 mod connection;
+mod consume;
 mod groups;
 mod log;
 #[allow(dead_code)]
