@@ -120,8 +120,10 @@ fn serve(mut socket: TcpStream, broker: i32, state: &Weak<Mutex<State>>) -> Opti
         let mut frame = vec![0; u32::from_be_bytes(len) as usize];
         socket.read_exact(&mut frame).ok()?;
         if !is_mute {
-            let reply = state.upgrade()?.lock().answer(broker, frame.into())?;
-            is_mute = reply.is_empty();
+            let reply = state
+                .upgrade()?
+                .lock()
+                .answer(broker, frame.into(), &mut is_mute)?;
             socket.write_all(&reply).ok()?;
         }
     }
@@ -133,7 +135,7 @@ fn leader_of(partition: i32, epoch: i32) -> i32 {
 
 impl State {
     /// `None` closes the connection.
-    fn answer(&mut self, broker: i32, mut frame: Bytes) -> Option<Vec<u8>> {
+    fn answer(&mut self, broker: i32, mut frame: Bytes, is_mute: &mut bool) -> Option<Vec<u8>> {
         let header = decode_request_header_from_buffer(&mut frame).unwrap();
         let (id, version, mut out) = (
             header.correlation_id,
@@ -174,7 +176,11 @@ impl State {
             }
             _ => match self.produce(broker, ProduceRequest::decode(body, version).unwrap()) {
                 Ok(produced) => encode_response(reply, id, version, &produced),
-                Err(Fate::Ignore) => Ok(()),
+                Err(Fate::Store) => return Some(out),
+                Err(Fate::Ignore) => {
+                    *is_mute = true;
+                    return Some(out);
+                }
                 Err(_) => return None,
             },
         }
@@ -208,8 +214,9 @@ impl State {
             .with_topics(topics.map(|it| topic.clone().with_name(it.name)).collect())
     }
 
+    /// Fails with the reason why there is no reply.
     fn produce(&mut self, broker: i32, request: ProduceRequest) -> Result<ProduceResponse, Fate> {
-        let mut reply = ProduceResponse::default();
+        let (mut reply, is_answered) = (ProduceResponse::default(), request.acks != 0);
         for topic in request.topic_data {
             let mut answers = TopicProduceResponse::default().with_name(topic.name);
             for data in topic.partition_data {
@@ -227,6 +234,7 @@ impl State {
                 };
                 let stored = match fate {
                     Fate::Store => log.store(header, &bytes),
+                    Fate::Refuse(_) if !is_answered => return Err(Fate::Hang),
                     Fate::Refuse(code) => Err(code),
                     Fate::StoreAndRefuse(code) => log.store(header, &bytes).and(Err(code)),
                     Fate::StoreAndHang => {
@@ -240,7 +248,7 @@ impl State {
             }
             reply.responses.push(answers);
         }
-        Ok(reply)
+        is_answered.then_some(reply).ok_or(Fate::Store)
     }
 }
 

@@ -44,6 +44,8 @@ pub(super) async fn drive(dialled: Dialled, queue: Rc<RefCell<Queue>>) {
         if let Err(failure) = wire.dialled.log_in_again(session).await {
             break failure;
         }
+        // These go out even if the login took so long that it is due again.
+        wire.take(&mut queue.borrow_mut());
     };
     let queue = &mut *queue.borrow_mut();
     queue.outbox = Outbox::default();
@@ -99,9 +101,13 @@ impl Wire {
             if queue.outbox.len() == 0 || self.dialled.must_log_in_again() {
                 return Poll::Ready(Ok(()));
             }
-            mem::swap(&mut self.writing, &mut queue.outbox);
-            self.taken = queue.waiters.len();
+            self.take(queue);
         }
+    }
+
+    fn take(&mut self, queue: &mut Queue) {
+        mem::swap(&mut self.writing, &mut queue.outbox);
+        self.taken = queue.waiters.len();
     }
 
     /// The timer is only ever moved forward when it fires, which spares most requests the cost.

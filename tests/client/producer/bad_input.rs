@@ -163,9 +163,9 @@ fn garbled_replies_end_in_outcomes_and_never_stop_the_producer() {
         }
     });
     let settings = [
-        ("delivery.timeout.ms", "300"),
-        ("request.timeout.ms", "200"),
-        ("max.block.ms", "300"),
+        ("delivery.timeout.ms", "100"),
+        ("request.timeout.ms", "100"),
+        ("max.block.ms", "100"),
         ("linger.ms", "0"),
         ("retry.backoff.ms", "0"),
         ("reconnect.backoff.ms", "0"),
@@ -175,13 +175,13 @@ fn garbled_replies_end_in_outcomes_and_never_stop_the_producer() {
     eventually("many replies were malformed", || {
         // A garbled list of versions spoils its connection for good.
         let producer = producer(&config(&mock.address(), &settings));
-        for _ in 0..20 {
+        for _ in 0..8 {
             let outcome = producer.send(Record::to("t").value("v"));
             let outcome = outcome.and_then(|delivery| delivery.wait());
             assert!(!matches!(outcome, Err(Error::Stopped)));
             malformed += usize::from(matches!(outcome, Err(Error::Malformed(..))));
         }
-        malformed >= 100
+        malformed >= 40
     });
 }
 

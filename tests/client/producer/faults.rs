@@ -116,6 +116,19 @@ fn a_leader_hint_is_followed_while_metadata_still_names_the_old_leader() {
 }
 
 #[test]
+fn a_producer_without_acks_finds_the_new_leader() {
+    let mock = Mock::new(1, |_, _| Fate::Store);
+    let producer = producer(&config(&mock.address(), &[("acks", "0")]));
+    for value in ["before", "after"] {
+        eventually("it is stored", || {
+            producer.send(record("t", value)).unwrap().wait().unwrap();
+            mock.state().logs[0].values.contains(&value.into())
+        });
+        mock.state().logs[0].leader_epoch += 1;
+    }
+}
+
+#[test]
 fn a_request_that_gets_no_reply_is_repeated_on_a_new_connection() {
     let mut fates = [Fate::Ignore].into_iter();
     let mock = Mock::new(1, move |_, _| fates.next().unwrap_or(Fate::Store));

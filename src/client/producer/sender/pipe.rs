@@ -116,6 +116,8 @@ impl Pipe {
                     }
                 }
                 None if !self.is_busy() && self.dialling.is_free(context) => {
+                    // With `acks=0`, closing the connection is a broker's only way to refuse.
+                    context.is_stale |= self.link.take().is_some();
                     let (cluster, broker) = (context.cluster.clone(), self.broker);
                     (self.dialling).start(async move { cluster.open(broker).await });
                 }
