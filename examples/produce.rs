@@ -1,6 +1,6 @@
 //! The three ways to send, from a plain thread.
 //!
-//! `cargo run --example produce -- localhost:9092 orders`
+//! `cargo run --example produce -- localhost:9092 orders [client.properties]`
 
 use std::env;
 
@@ -9,8 +9,11 @@ use bobbin::client::{Config, Producer, producer::Record};
 
 fn main() -> anyhow::Result<()> {
     let arguments = env::args().nth(1).zip(env::args().nth(2));
-    let (bootstrap, topic) = arguments.context("expected BOOTSTRAP TOPIC")?;
-    let config = Config::new(&bootstrap).with("compression.type", "lz4")?;
+    let (bootstrap, topic) = arguments.context("expected BOOTSTRAP TOPIC [FILE]")?;
+    let file = env::args().nth(3).map(Config::from_file).transpose()?;
+    let config = (file.unwrap_or_default())
+        .with("bootstrap.servers", bootstrap)?
+        .with("compression.type", "lz4")?;
     let producer = Producer::new(&config)?;
     let record: Record = Record::to(&topic).key("customer-7".as_bytes());
 

@@ -42,6 +42,11 @@ def run_program(command: Sequence[str], stdin: bytes = b"") -> bytes:
     return done.stdout
 
 
+def run_example(name: str, *arguments: str | Path) -> bytes:
+    """Runs one of examples/."""
+    return run_program([str(TARGET / "debug" / "examples" / name), *map(str, arguments)])
+
+
 def in_log_order(records: Iterable[Record]) -> list[Record]:
     """Groups by partition. The order within each is kept, so that tests see a wrong one."""
     return sorted(records, key=lambda record: (record.topic, record.partition))

@@ -11,7 +11,7 @@ import pytest
 
 from tests.harness import HOST, REPOSITORY
 
-from .programs import run_program
+from .programs import run_example, run_program
 
 SETTINGS = {
     "offsets.topic.num.partitions": "3",
@@ -62,11 +62,6 @@ def test_the_clients_tests_pass_against_kafka(brokers):
         print(done.stdout)
     assert done.returncode == 0
     assert re.search(r"test result: ok\. [1-9]", done.stdout), "no test ran"
-
-
-def run_example(name, *arguments):
-    subprocess.run(["cargo", "build", "--locked", "--example", name], cwd=REPOSITORY, check=True)
-    return run_program(["cargo", "run", "--locked", "--example", name, "--", *arguments])
 
 
 @pytest.mark.parametrize(

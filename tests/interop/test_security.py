@@ -20,7 +20,7 @@ from tests.harness.provider import AUDIENCE, ISSUER, Provider
 from tests.harness.secured import documented
 
 from .logins import Login, jaas
-from .programs import FRANZ_GO, LIBRDKAFKA
+from .programs import FRANZ_GO, LIBRDKAFKA, run_example
 from .records import Record
 from .tool_jvm import ToolJvm
 
@@ -249,6 +249,29 @@ def test_java_librdkafka_and_franz_go_write_and_read(
     no_group = ("--command-property", "enable.auto.commit=false")
     assert tools("kafka-console-consumer", *java, *start, *no_group).stdout.split() == names
     assert error_of_writing(address, login, "other") == KafkaError.TOPIC_AUTHORIZATION_FAILED
+
+
+@pytest.mark.parametrize(("listener", "mechanism"), WAYS)
+def test_bobbins_producer_takes_javas_file(listener, mechanism, cluster, ann, tmp_path):
+    login = replace(ann, mechanism=mechanism, protocol=LISTENERS.get(listener, "SASL_SSL"))
+    if not mechanism:
+        login = replace(login, certificate=cluster.authority.issue("ann"))
+    address, topic = cluster.listener(listener), f"ann-own-{listener}-{mechanism}"
+    create(admin_of(cluster), topic)
+
+    def produce(topic, **changes):
+        file = replace(login, **changes).java(tmp_path / "client.properties")
+        return run_example("produce", address, topic, file)
+
+    assert produce(topic).endswith(b"3 records delivered\n")
+    with pytest.raises(RuntimeError, match="TopicAuthorizationFailed"):
+        produce("other")
+    if mechanism in ("PLAIN", "SCRAM-SHA-512"):
+        with pytest.raises(RuntimeError, match="cannot log in to"):
+            produce(topic, password="wrong")
+    if listener == "CLIENTS":
+        with pytest.raises(RuntimeError, match=r"TLS with \S+ failed"):
+            produce(topic, authority=Authority(tmp_path / "stranger"))
 
 
 @pytest.mark.parametrize("client", [None, LIBRDKAFKA, FRANZ_GO], ids=lambda c: c and c.name)

@@ -19,6 +19,7 @@ const COMMON: &[&str] = &[
 
 const SECURITY: &[&str] = &[
     "sasl.jaas.config",
+    "sasl.login.callback.handler.class",
     "sasl.mechanism",
     "sasl.oauthbearer.client.credentials.client.id",
     "sasl.oauthbearer.client.credentials.client.secret",
@@ -27,6 +28,8 @@ const SECURITY: &[&str] = &[
     "sasl.password",
     "sasl.username",
     "security.protocol",
+    "ssl.keystore.type",
+    "ssl.truststore.type",
 ];
 
 const PRODUCER: &[&str] = &[

@@ -75,8 +75,9 @@ pub(super) struct Listeners {
     pub has_forgotten: bool,
     /// Every record, if there are interceptors.
     pub observed: Vec<Seat>,
-    /// Runs of callbacks of one type, in the order of their records.
-    callbacks: Vec<Box<dyn Callbacks>>,
+    /// Runs of callbacks of one type, in the order of their records. Most batches have only one.
+    earlier_runs: Vec<Box<dyn Callbacks>>,
+    last_run: Option<Box<dyn Callbacks>>,
     board: Option<Arc<Board>>,
 }
 
@@ -108,13 +109,14 @@ impl Listeners {
     where
         F: FnOnce(Result<Delivered, Error>) + Send + 'static,
     {
-        let last = self.callbacks.last_mut();
+        let last = self.last_run.as_mut();
         match last.and_then(|run| (&mut **run as &mut dyn Any).downcast_mut::<Vec<(Seat, F)>>()) {
             Some(run) => run.push((seat, callback)),
             None => {
                 let mut run = Vec::with_capacity(expected);
                 run.push((seat, callback));
-                self.callbacks.push(Box::new(run));
+                self.earlier_runs
+                    .extend(self.last_run.replace(Box::new(run)));
             }
         }
     }
@@ -134,7 +136,7 @@ impl Listeners {
                 observer(topic, verdict.of(seat));
             }
         }
-        for run in self.callbacks {
+        for run in self.earlier_runs.into_iter().chain(self.last_run) {
             run.call(verdict);
         }
         if let Some(board) = self.board.filter(|board| Arc::strong_count(board) > 1) {

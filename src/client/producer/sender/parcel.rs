@@ -54,7 +54,7 @@ impl Parcel {
     pub fn finish(&mut self, context: &mut Context) -> usize {
         if let Some(filling) = self.filling.take() {
             let (plain, codec) = (filling.size(), context.shared.settings.codec);
-            self.bytes = Rc::new(filling.finish(codec, &mut context.scratch));
+            *Rc::make_mut(&mut self.bytes) = filling.finish(codec, &mut context.scratch);
             let mut metrics = context.shared.metrics.lock();
             metrics.batch_size.add(self.bytes.len() as u64);
             metrics.uncompressed_bytes += plain as u64;
