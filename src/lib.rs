@@ -53,6 +53,9 @@ pub mod api;
 #[cfg(feature = "broker")]
 pub mod server;
 
+#[cfg(feature = "broker")]
+pub mod tuning;
+
 pub mod client;
 
 #[cfg(feature = "broker")]

@@ -10,6 +10,7 @@ mod consume;
 mod groups;
 mod line;
 mod log;
+mod machine;
 mod output;
 mod produce;
 mod seconds;
@@ -59,6 +60,12 @@ enum Command {
     /// Read a data directory, without a broker and without changing it
     #[command(subcommand)]
     Log(log::Log),
+    /// Compare this machine with a hardware profile, and measure its data disks
+    ///
+    /// It changes nothing. The status is 0 without findings, and 3 with some.
+    Doctor(machine::Doctor),
+    /// Give the kernel a hardware profile's settings, until the next boot
+    Tune(machine::Tune),
     /// Put load on any Kafka-protocol broker, and measure it
     Bench(Remote<bench::Bench>),
     /// Print a shell's script for completing commands and options
@@ -78,6 +85,8 @@ impl Command {
             Self::Users(Remote { command, access }) => command.run(&access.admin()?)?,
             Self::Cluster(Remote { command, access }) => return command.run(&access),
             Self::Log(log) => return log.run(),
+            Self::Doctor(doctor) => return doctor.run(),
+            Self::Tune(tune) => tune.run()?,
             Self::Bench(Remote { command, access }) => command.run(&access)?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -18,6 +18,12 @@ const DEFAULT_LEVELS: &str = "warn,bobbin=info,openraft=off";
 
 #[derive(clap::Args)]
 pub struct Serve {
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Settings {
     /// A Java properties file, such as Kafka's server.properties
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -26,9 +32,15 @@ pub struct Serve {
     set: Vec<String>,
 }
 
+impl Settings {
+    pub fn load(&self) -> anyhow::Result<Config> {
+        Ok(Config::load(self.config.as_deref(), &self.set)?)
+    }
+}
+
 impl Serve {
     pub fn run(self) -> anyhow::Result<()> {
-        let config = Config::load(self.config.as_deref(), &self.set)?;
+        let config = self.settings.load()?;
         let (writer, _flushes_on_drop) =
             tracing_appender::non_blocking::NonBlockingBuilder::default()
                 .buffered_lines_limit(MAX_QUEUED_LOG_LINES)

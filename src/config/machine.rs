@@ -106,7 +106,7 @@ impl Machine {
 }
 
 /// Parses `first`, `first-last` or `first-last:step`.
-fn cpu_range(item: &str) -> Option<impl Iterator<Item = usize>> {
+pub fn cpu_range(item: &str) -> Option<impl Iterator<Item = usize>> {
     let (range, step) = item.split_once(':').unwrap_or((item, "1"));
     let (first, last) = range.split_once('-').unwrap_or((range, range));
     let [first, last, step] = [first, last, step].map(|n| n.trim().parse::<usize>().ok());

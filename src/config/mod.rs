@@ -43,6 +43,7 @@ pub use kind::ValueType;
 pub use limits::{ConnectionLimits, Intake, LimitConfig};
 pub use listeners::Listener;
 pub use live::LiveConfig;
+pub use machine::cpu_range;
 pub use protocols::{Protocols, SecurityProtocol};
 pub use quorum::{QuorumConfig, Roles, Seed};
 pub use sasl::SaslSettings;

@@ -53,6 +53,7 @@ async fn run(config: Arc<Config>) -> anyhow::Result<()> {
     };
     let mut process = Process::bind(&config)?;
     let _http = start_http(&life)?;
+    tokio::spawn(life.readiness.clone().keep_systemd_told());
     if !config.inactive.is_empty() {
         let inactive = config.inactive.join(", ");
         tracing::info!("These settings are inactive: {inactive}");

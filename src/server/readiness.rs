@@ -1,8 +1,9 @@
-//! Whether the node is ready, and if not, what it waits for: for `/ready` and for the log.
+//! Whether the node is ready, and if not, what it waits for: for `/ready`, systemd and the log.
 
 use std::convert::Infallible;
 use std::time::Duration;
 
+use sd_notify::NotifyState;
 use tokio::sync::watch;
 
 use crate::runtime::unpinned;
@@ -46,6 +47,24 @@ impl Readiness {
     pub(super) fn stopping(&self) {
         tracing::info!("Stopping");
         self.0.send_replace(Phase::Stopping);
+    }
+
+    /// Does nothing unless systemd has started the node as a service that notifies.
+    pub(super) async fn keep_systemd_told(self) {
+        let mut phases = self.0.subscribe();
+        phases.mark_changed();
+        while phases.changed().await.is_ok() {
+            let status = self.check().err().unwrap_or("the node is ready".into());
+            let mut states = vec![NotifyState::Status(&status)];
+            states.extend(match *phases.borrow() {
+                Phase::Waiting(_) => None,
+                Phase::Ready => Some(NotifyState::Ready),
+                Phase::Stopping => Some(NotifyState::Stopping),
+            });
+            if let Err(error) = sd_notify::notify(&states) {
+                tracing::warn!("Cannot tell systemd that {status}: {error}");
+            }
+        }
     }
 
     pub(super) async fn keep_log(&self) -> Infallible {
