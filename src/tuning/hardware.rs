@@ -155,6 +155,7 @@ pub(super) fn read(path: &Path) -> Option<String> {
 }
 
 fn cpus(path: &Path) -> Option<Cpus> {
-    let ranges: Option<Vec<_>> = read(path)?.split(',').map(cpu_range).collect();
+    let list = read(path)?;
+    let ranges: Option<Vec<_>> = list.split(',').map(cpu_range).collect();
     Some(ranges?.into_iter().flatten().collect())
 }

@@ -1,0 +1,12 @@
+---
+- name: Check the inventory and the machines, and change none of them
+  hosts: bobbin:!{{ bobbin_leaving | default('bobbin_nobody') }}
+  become: true
+  gather_facts: false
+  any_errors_fatal: true
+  tasks:
+    - name: Check, unless this run has already
+      ansible.builtin.include_role:
+        name: bobbin
+        tasks_from: check
+      when: bobbin_is_running is not defined

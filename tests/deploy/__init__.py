@@ -1,0 +1,1 @@
+"""The playbooks, run for real against machines that are made here."""
