@@ -1,12 +1,13 @@
 //! `bobbin doctor` and `bobbin tune`.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
 use serde::Serialize;
 
+use super::NO;
+use super::output::{Format, counted, remark, say};
 use super::serve::Settings;
 use crate::runtime;
 use crate::tuning::{DiskSpeed, Finding, Machine, Profile, Tuner};
@@ -30,9 +31,8 @@ pub struct Doctor {
     /// Do not measure the data disks, which competes with a running node for 2 s each
     #[arg(long)]
     no_measure: bool,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    format: Format,
 }
 
 #[derive(clap::Args)]
@@ -98,44 +98,39 @@ impl Doctor {
             }
         }
         let report = Report { disks, findings };
-        match self.json {
-            true => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&report)?)?,
-            false => report.print(&mut io::stdout())?,
-        }
+        self.format.show("machine", &report, Report::text)?;
         Ok(ExitCode::from(if report.findings.is_empty() {
             0
         } else {
-            3
+            NO
         }))
     }
 }
 
 impl Report {
-    fn print(&self, out: &mut impl Write) -> io::Result<()> {
-        for Disk { directory, speed } in &self.disks {
-            writeln!(
-                out,
+    fn text(&self) -> String {
+        let disks = self.disks.iter().map(|Disk { directory, speed }| {
+            format!(
                 "{directory}: a flush takes {} µs (p99 {} µs), and large writes flush {} MB/s\n",
                 speed.flush_median_microseconds,
                 speed.flush_p99_microseconds,
                 speed.flushed_megabytes_per_second
-            )?;
-        }
-        for each in &self.findings {
-            writeln!(
-                out,
-                "{}: {}; wanted: {}",
-                each.subject, each.found, each.wanted
-            )?;
-            writeln!(out, "  why: {}\n  fix: {}\n", each.reason, each.fix)?;
-        }
-        match self.findings.len() {
-            0 => writeln!(out, "The machine matches the profile."),
-            count => writeln!(
-                out,
-                "Findings: {count}. `bobbin tune` makes those fixes that begin with echo or ethtool."
+            )
+        });
+        let findings = self.findings.iter().map(|each| {
+            format!(
+                "{}: {}; wanted: {}\n  why: {}\n  fix: {}\n",
+                each.subject, each.found, each.wanted, each.reason, each.fix
+            )
+        });
+        let verdict = match self.findings.len() {
+            0 => "The machine matches the profile.\n".into(),
+            count => format!(
+                "{}. `bobbin tune` makes the fixes that begin with echo or ethtool.\n",
+                counted(count, "finding")
             ),
-        }
+        };
+        Vec::from_iter(disks.chain(findings).chain([verdict])).join("\n")
     }
 }
 
@@ -151,8 +146,8 @@ impl Tune {
         };
         for step in &steps {
             match &step.outcome {
-                Ok(()) => writeln!(io::stdout(), "Set {}", step.what)?,
-                Err(error) => writeln!(io::stderr(), "Cannot set {}: {error}", step.what)?,
+                Ok(()) => say(format!("Set {}", step.what))?,
+                Err(error) => remark(format!("Cannot set {}: {error}", step.what)),
             }
         }
         let failed = steps

@@ -20,6 +20,9 @@ const DEFAULT_LEVELS: &str = "warn,bobbin=info,openraft=off";
 pub struct Serve {
     #[command(flatten)]
     settings: Settings,
+    /// Only check the settings, keys and certificates, and end
+    #[arg(long)]
+    check: bool,
 }
 
 #[derive(clap::Args)]
@@ -41,6 +44,9 @@ impl Settings {
 impl Serve {
     pub fn run(self) -> anyhow::Result<()> {
         let config = self.settings.load()?;
+        if self.check {
+            return crate::server::check(&config);
+        }
         let (writer, _flushes_on_drop) =
             tracing_appender::non_blocking::NonBlockingBuilder::default()
                 .buffered_lines_limit(MAX_QUEUED_LOG_LINES)

@@ -18,6 +18,6 @@ mod readiness;
 mod simulated;
 mod throttle;
 
-pub use node::serve;
+pub use node::{check, serve};
 #[cfg(test)]
 pub use simulated::simulate;

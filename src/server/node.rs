@@ -33,6 +33,12 @@ pub fn serve(config: Config) -> anyhow::Result<()> {
     main.block_on(run(Arc::new(config)))
 }
 
+/// Fails as a start would for what the settings name, and touches no port or data directory.
+pub fn check(config: &Config) -> anyhow::Result<()> {
+    NodeTls::load(config)?;
+    Ok(())
+}
+
 async fn run(config: Arc<Config>) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;

@@ -106,7 +106,9 @@ class Host:
 
     def attempt(self, script: str) -> subprocess.CompletedProcess[str]:
         ssh = ["ssh", *self.ssh_options(), f"root@{self.address}", script]
-        return subprocess.run(ssh, text=True, capture_output=True, stdin=subprocess.DEVNULL)
+        return subprocess.run(
+            ssh, check=False, text=True, capture_output=True, stdin=subprocess.DEVNULL
+        )
 
     def run(self, script: str) -> str:
         done = self.attempt(script)

@@ -48,6 +48,7 @@ class Site:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            check=False,
         )
         with self.log.open("a") as log:
             log.write(done.stdout)

@@ -175,7 +175,7 @@ def test_a_node_is_added_and_a_voter_is_replaced_by_it(site, hosts, packages):
         del site.hosts[leaving.name]
     assert nodes().keys() == {1, 2, 4}
     status = json.loads(new.run(f"bobbin cluster status --json {ADMIN}"))
-    assert [voter["node"] for voter in status["quorum"]["voters"]] == [1, 2, 4]
+    assert status["quorum"]["voters"] == [1, 2, 4]
     assert leaving.attempt("systemctl is-enabled bobbin; systemctl is-active bobbin").stdout == (
         "disabled\ninactive\n"
     )

@@ -3,6 +3,7 @@
 
 mod drain;
 mod judge;
+mod remove;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -42,6 +43,12 @@ pub enum Operation {
         #[arg(long)]
         cancel: bool,
     },
+    /// Take the vote and the registration of a node that is empty and stopped
+    Remove {
+        /// The node's node.id
+        #[arg(value_parser = node)]
+        node: NodeId,
+    },
 }
 
 impl Operation {
@@ -51,6 +58,7 @@ impl Operation {
             Self::Status { node, json } => return status::run(&admin, node, json),
             Self::Drain { node, cancel: true } => drain::cancel(&admin, node)?,
             Self::Drain { node, .. } => drain::run(&admin, node, access.timeout())?,
+            Self::Remove { node } => remove::run(&admin, node)?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -44,6 +44,7 @@ fn quorum(behind: [u64; 3]) -> Quorum {
     let voter = |(id, seconds)| Voter {
         node: NodeId(id),
         behind: Some(Duration::from_secs(seconds)),
+        directory: Default::default(),
     };
     Quorum {
         leader: NodeId(1),

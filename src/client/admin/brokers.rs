@@ -6,13 +6,14 @@ use kafka_protocol::{
     ResponseError::InvalidRequest,
     messages::{
         DescribeClusterRequest, DescribeLogDirsRequest, DescribeQuorumRequest,
-        ListPartitionReassignmentsRequest,
+        ListPartitionReassignmentsRequest, RemoveRaftVoterRequest, UnregisterBrokerRequest,
         describe_log_dirs_request::DescribableLogDirTopic,
         describe_quorum_request::{PartitionData, TopicData},
         describe_quorum_response::ReplicaState,
     },
     protocol::Message,
 };
+use uuid::Uuid;
 
 use super::{
     Admin, ConfigEdit, ConfigResource,
@@ -77,6 +78,8 @@ pub struct Voter {
     pub node: NodeId,
     /// Since it last had the leader's whole log, if it ever had.
     pub behind: Option<Duration>,
+    /// Of its metadata log. Kafka before 3.9 does not tell.
+    pub directory: Uuid,
 }
 
 impl Admin {
@@ -166,12 +169,40 @@ impl Admin {
             let voter = |voter: &ReplicaState| Voter {
                 node: NodeId(voter.replica_id.0),
                 behind: time(voter).map(|then| Duration::from_millis(now - then)),
+                directory: voter.replica_directory_id,
             };
             Ok(Quorum {
                 leader: NodeId(log.leader_id.0),
                 epoch: log.leader_epoch,
                 voters: log.current_voters.iter().map(voter).collect(),
             })
+        })
+    }
+
+    pub fn remove_voter(&self, voter: &Voter) -> Pending<()> {
+        let request = RemoveRaftVoterRequest::default()
+            .with_cluster_id(None)
+            .with_voter_id(voter.node.0)
+            .with_voter_directory_id(voter.directory);
+        self.run(async move |calls| {
+            let removed = calls.ask("remove a voter", Whom::Any, since(0, &request), |reply| {
+                check(reply.error_code, &reply.error_message)
+            });
+            removed.await
+        })
+    }
+
+    /// Has the cluster forget a node that has stopped.
+    pub fn unregister(&self, node: NodeId) -> Pending<()> {
+        let request = UnregisterBrokerRequest::default().with_broker_id(node.0.into());
+        self.run(async move |calls| {
+            let removed = calls.ask(
+                "unregister a node",
+                Whom::Any,
+                since(0, &request),
+                |reply| check(reply.error_code, &reply.error_message),
+            );
+            removed.await
         })
     }
 
