@@ -36,6 +36,7 @@ pub fn serve(config: Config) -> anyhow::Result<()> {
 /// Fails as a start would for what the settings name, and touches no port or data directory.
 pub fn check(config: &Config) -> anyhow::Result<()> {
     NodeTls::load(config)?;
+    Logins::new(config)?;
     Ok(())
 }
 
