@@ -1,12 +1,13 @@
 //! Who is at the other end of one connection, and the decisions that its Produce and Fetch
 //! requests need again and again.
 
-use std::cell::{RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
 use std::sync::{Arc, Weak};
 
 use super::Context;
 use super::access::{Access, Denied};
+use super::fetch::Fetched;
 use crate::group::{Client, MAX_NAME_BYTES, Name};
 use crate::metadata::Acls;
 use crate::model::{HashMap, TopicId};
@@ -25,6 +26,8 @@ pub struct Caller {
     /// The address as groups show it.
     host: Name,
     remembered: RefCell<Remembered>,
+    /// Its last Fetch, until the connection takes it.
+    pub fetched: Cell<Fetched>,
 }
 
 #[derive(Default)]
@@ -43,6 +46,7 @@ impl Caller {
             host: format!("/{}", identity.host).into(),
             identity,
             remembered: RefCell::default(),
+            fetched: Cell::default(),
         }
     }
 

@@ -3,9 +3,11 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
 
 use super::cluster::Cluster;
+use super::first_error::FirstError;
 use super::{OffCore, Sessions};
 use crate::model::BrokerId;
 use crate::protocol::{NodeEndpoint, encode_response};
@@ -50,14 +52,24 @@ pub enum Reply {
     Pieces(Vec<Piece>, (Reservation, Charge)),
 }
 
-impl Reply {
-    pub(super) fn encode<R: Encodable + HeaderVersion>(
+/// A reply's frame, and its first error.
+pub(super) struct Encoded(Vec<u8>, Option<i16>);
+
+impl Encoded {
+    /// Takes the response, since freeing a large one takes as long as encoding it.
+    pub fn new<R: Encodable + HeaderVersion + FirstError>(
         correlation_id: i32,
         version: i16,
-        response: &R,
+        response: R,
     ) -> anyhow::Result<Self> {
         let mut bytes = Vec::new();
-        encode_response(&mut bytes, correlation_id, version, response)?;
-        Ok(Self::Bytes(bytes))
+        encode_response(&mut bytes, correlation_id, version, &response)?;
+        Ok(Self(bytes, response.first_error()))
+    }
+
+    /// On the core.
+    pub fn into_reply(self, context: &Context, key: ApiKey) -> Reply {
+        context.shard.metrics.errors.count(key, self.1);
+        Reply::Bytes(self.0)
     }
 }

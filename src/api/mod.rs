@@ -25,6 +25,7 @@ mod elect_leaders;
 mod errors;
 mod fetch;
 mod find_coordinator;
+mod first_error;
 mod groups;
 mod internal_topics;
 mod list_config_resources;

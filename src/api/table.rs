@@ -6,9 +6,10 @@ use std::ops::RangeInclusive;
 use std::pin::Pin;
 
 use kafka_protocol::messages::ApiKey;
-use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
+use kafka_protocol::protocol::Decodable;
 
 use super::access::{Access, Refuse};
+use super::context::Encoded;
 use super::terms::{FetchTerms, Terms, weigh_results};
 use super::{
     Caller, Context, Reply, acls, alter_configs, alter_partition_reassignments,
@@ -20,7 +21,7 @@ use super::{
     offset_for_leader_epoch, quotas, raft_voters, sasl, transactions, unregister_broker,
     update_features,
 };
-use crate::protocol::{Malformed, ProduceRequest, RequestHeader, decode_within, encode_response};
+use crate::protocol::{Malformed, ProduceRequest, RequestHeader, decode_within};
 use crate::security::acl::{Operation, Resource};
 
 /// A longer Metadata request is not even decoded on the core.
@@ -83,7 +84,7 @@ macro_rules! api {
                 Ok(Box::pin(async move {
                     let (access, on) = (Access::new(context, caller), &(*context)$(.$part)?);
                     let response = guarded!($rule, access, $handle, on, request, version);
-                    Reply::encode(id, version, &response)
+                    Ok(Encoded::new(id, version, response)?.into_reply(context, ApiKey::$key))
                 }))
             }),
         }
@@ -103,7 +104,7 @@ macro_rules! with_client {
                 Ok(Box::pin(async move {
                     let (access, on) = (Access::new(context, caller), &context.shard);
                     let response = guarded!($rule, access, $handle, on, request, version, client);
-                    Reply::encode(id, version, &response)
+                    Ok(Encoded::new(id, version, response)?.into_reply(context, ApiKey::$key))
                 }))
             }),
         }
@@ -123,15 +124,15 @@ macro_rules! off_core {
     ($rule:tt, $handle:path) => {
         |context, header, body, caller, terms| {
             let (id, version) = (header.correlation_id, header.version);
-            let (body, max_fields) = (body.to_vec(), terms.max_fields);
+            let (key, body, max_fields) = (header.api_key, body.to_vec(), terms.max_fields);
             Ok(Box::pin(async move {
                 let (access, on) = (Access::new(context, caller), context.cluster.clone());
                 let reply = context.off_core.run(async move {
                     let (request, _) = decode_within(&body, version, max_fields)?;
                     let response = guarded!($rule, access, $handle, &on, request, version);
-                    encode(id, version, response)
+                    Encoded::new(id, version, response)
                 });
-                reply.await.map(Reply::Bytes)
+                Ok(reply.await?.into_reply(context, key))
             }))
         }
     };
@@ -150,8 +151,12 @@ macro_rules! yielding {
                 Ok(Box::pin(async move {
                     let (request, access) = (request.await?, Access::new(context, caller));
                     let response = guarded!($rule, access, $handle, context, request, version);
-                    let reply = async move { encode(id, version, response) };
-                    context.off_core.run(reply).await.map(Reply::Bytes)
+                    let reply = async move { Encoded::new(id, version, response) };
+                    Ok(context
+                        .off_core
+                        .run(reply)
+                        .await?
+                        .into_reply(context, ApiKey::$key))
                 }))
             }),
         }
@@ -251,7 +256,7 @@ fn decode_metadata<'a>(
         return Ok(Box::pin(async move {
             let access = Access::new(context, caller);
             let response = metadata::handle(&context.cluster, &access, request, version).await;
-            Reply::encode(id, version, &response)
+            Ok(Encoded::new(id, version, response)?.into_reply(context, ApiKey::Metadata))
         }));
     }
     let decode: Decode = off_core!(per_resource, metadata::handle);
@@ -266,17 +271,6 @@ async fn decode_off_core<R: Decodable + Send + 'static>(
 ) -> Result<R, Malformed> {
     let request = async move { Ok(decode_within(&body, version, max_fields)?.0) };
     context.off_core.run(request).await
-}
-
-/// Takes the response, since freeing a large one takes as long as encoding it.
-fn encode<R: Encodable + HeaderVersion>(
-    id: i32,
-    version: i16,
-    response: R,
-) -> anyhow::Result<Vec<u8>> {
-    let mut frame = Vec::new();
-    encode_response(&mut frame, id, version, &response)?;
-    Ok(frame)
 }
 
 /// The APIs' names, in the order of [`Route::api`].
@@ -324,7 +318,8 @@ pub fn route<'f, 'c>(
             (Request::Other(work), terms.weight())
         }
         Some(_) if key == ApiKey::ApiVersions => {
-            let reply = Reply::encode(header.correlation_id, 0, &api_versions::unknown_version());
+            let reply = Encoded::new(header.correlation_id, 0, api_versions::unknown_version());
+            let reply = reply.map(|reply| reply.into_reply(context, key));
             (Request::Other(Box::pin(std::future::ready(reply))), 0)
         }
         Some(_) => return Err(Malformed::Version(version)),

@@ -16,6 +16,7 @@ mod produce;
 mod seconds;
 mod serve;
 mod setting;
+mod top;
 mod topics;
 mod users;
 
@@ -60,6 +61,8 @@ enum Command {
     /// Read a data directory, without a broker and without changing it
     #[command(subcommand)]
     Log(log::Log),
+    /// Show cores, requests, topics and lag as they change, until Ctrl-C
+    Top(top::Top),
     /// Compare this machine with a hardware profile, and measure its data disks
     ///
     /// It changes nothing. The status is 0 without findings, and 3 with some.
@@ -86,6 +89,7 @@ impl Command {
             Self::Cluster(Remote { command, access }) => return command.run(&access),
             Self::Log(log) => return log.run(),
             Self::Doctor(doctor) => return doctor.run(),
+            Self::Top(top) => top.run()?,
             Self::Tune(tune) => tune.run()?,
             Self::Bench(Remote { command, access }) => command.run(&access)?,
             Self::Completions { shell } => {

@@ -119,6 +119,7 @@ pub struct Config {
     pub socket_listen_backlog_size: i32,
     /// `i64::MAX` where the setting is negative, which means never.
     pub connections_max_idle_ms: u64,
+    pub slow_request_threshold: Duration,
     pub fetch_max_bytes: usize,
     pub max_incremental_fetch_session_cache_slots: usize,
     pub max_request_partition_size_limit: usize,
@@ -202,6 +203,7 @@ impl Config {
             socket_request_max_bytes: values.get("socket.request.max.bytes"),
             socket_listen_backlog_size: values.get("socket.listen.backlog.size"),
             connections_max_idle_ms: max_idle_ms.try_into().unwrap_or(i64::MAX as u64),
+            slow_request_threshold: Duration::from_millis(values.get("slow.request.threshold.ms")),
             fetch_max_bytes: values.get::<usize>("fetch.max.bytes").min(MAX_FETCH_BYTES),
             max_incremental_fetch_session_cache_slots: values
                 .get("max.incremental.fetch.session.cache.slots"),

@@ -13,6 +13,11 @@ impl Counter {
         self.0.store(self.get().wrapping_add(amount), Relaxed);
     }
 
+    /// For a count that is kept elsewhere.
+    pub fn raise_to(&self, count: u64) {
+        self.0.store(count, Relaxed);
+    }
+
     /// For a counter that several threads write, all of them with this.
     pub fn add_from_any_thread(&self, amount: u64) {
         self.0.fetch_add(amount, Relaxed);

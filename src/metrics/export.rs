@@ -2,20 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
+use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::{Registry, Unit};
 
-use super::histogram::Totals;
+use super::histogram::{Histogram, Totals};
+use super::process::ProcessCollector;
 use super::quorum::{QuorumCollector, QuorumMetrics};
 use super::tls::{TlsCollector, TlsMetrics};
-use super::{COUNTERS, CoreMetrics, GAUGES};
+use super::{COUNTERS, CoreMetrics, Counter, GAUGES, Gauge, Series, topics};
 
 /// Dashboards and alerts expect these from the start. Other APIs appear with their first request.
 const ALWAYS_LISTED: [&str; 2] = ["Produce", "Fetch"];
+
+/// Cores count in whole numbers, and Prometheus expects seconds.
+const FRACTIONS: [(&str, f64); 2] = [("_microseconds", 1e6), ("_milliseconds", 1e3)];
 
 /// Renders the metrics of a node.
 #[derive(Debug)]
@@ -43,6 +48,11 @@ impl Exporter {
         self
     }
 
+    pub fn with_process(mut self, data_directories: Vec<PathBuf>) -> Self {
+        (self.0).register_collector(Box::new(ProcessCollector(data_directories)));
+        self
+    }
+
     pub fn render(&self) -> String {
         let mut page = String::new();
         text::encode(&mut page, &self.0).expect("writing to a string cannot fail");
@@ -56,30 +66,75 @@ struct Cores(Vec<Arc<CoreMetrics>>);
 impl Collector for Cores {
     fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
         self.encode_requests(&mut out)?;
+        self.encode_errors(&mut out)?;
+        self.encode_topics(&mut out)?;
         self.encode_lag(&mut out)?;
         for series in COUNTERS {
-            let kind = MetricType::Counter;
-            let mut family = out.encode_descriptor(series.name, series.help, None, kind)?;
-            for (index, core) in self.0.iter().enumerate() {
-                family
-                    .encode_family(&[("core", index)])?
-                    .encode_counter::<NoLabelSet, _, u64>(&(series.of)(core).get(), None)?;
-            }
+            self.encode_series(&mut out, series, MetricType::Counter, Counter::get)?;
         }
         for series in GAUGES {
-            let kind = MetricType::Gauge;
-            let mut family = out.encode_descriptor(series.name, series.help, None, kind)?;
-            for (index, core) in self.0.iter().enumerate() {
-                family
-                    .encode_family(&[("core", index)])?
-                    .encode_gauge(&(series.of)(core).get())?;
-            }
+            self.encode_series(&mut out, series, MetricType::Gauge, Gauge::get)?;
         }
         Ok(())
     }
 }
 
 impl Cores {
+    fn encode_series<T>(
+        &self,
+        out: &mut DescriptorEncoder,
+        series: &Series<T>,
+        kind: MetricType,
+        get: fn(&T) -> u64,
+    ) -> fmt::Result {
+        let in_seconds = |(unit, scale)| Some((series.name.strip_suffix(unit)?, scale));
+        let (name, scale) = match FRACTIONS.into_iter().find_map(in_seconds) {
+            Some((stem, scale)) => (format!("{stem}_seconds"), Some(scale)),
+            None => (series.name.into(), None),
+        };
+        let mut family = out.encode_descriptor(&name, series.help, None, kind)?;
+        for (index, core) in self.0.iter().enumerate() {
+            let (labels, value) = ([("core", index)], get((series.of)(core)));
+            let mut one = family.encode_family(&labels)?;
+            match (kind, scale.map(|scale| value as f64 / scale)) {
+                (MetricType::Counter, None) => encode_count(one, value),
+                (MetricType::Counter, Some(seconds)) => {
+                    one.encode_counter::<NoLabelSet, _, u64>(&seconds, None)
+                }
+                (_, None) => one.encode_gauge(&value),
+                (_, Some(seconds)) => one.encode_gauge(&seconds),
+            }?;
+        }
+        Ok(())
+    }
+
+    fn encode_errors(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        let mut sums = BTreeMap::new();
+        (self.0.iter()).for_each(|core| core.errors.add_to(&mut sums));
+        let help = "Replies that tell of an error, each under its first.";
+        let mut family =
+            out.encode_descriptor("request_errors", help, None, MetricType::Counter)?;
+        for ((api, error), count) in sums {
+            encode_count(
+                family.encode_family(&[("api", api), ("error", error)])?,
+                count,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn encode_topics(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        let mut sums = BTreeMap::new();
+        (self.0.iter()).for_each(|core| core.topics.add_to(&mut sums));
+        for (place, (name, help)) in topics::SERIES.into_iter().enumerate() {
+            let mut family = out.encode_descriptor(name, help, None, MetricType::Counter)?;
+            for (topic, values) in &sums {
+                encode_count(family.encode_family(&[("topic", &**topic)])?, values[place])?;
+            }
+        }
+        Ok(())
+    }
+
     fn encode_lag(&self, out: &mut DescriptorEncoder) -> fmt::Result {
         let mut sums = BTreeMap::new();
         (self.0.iter()).for_each(|core| core.group_lag.add_to(&mut sums));
@@ -94,26 +149,45 @@ impl Cores {
     }
 
     fn encode_requests(&self, out: &mut DescriptorEncoder) -> fmt::Result {
-        let mut apis = BTreeMap::new();
-        for (api, histogram) in self.0.iter().flat_map(|core| &core.requests) {
-            apis.entry(*api).or_insert_with(Totals::new).add(histogram);
-        }
-        let mut family = out.encode_descriptor(
-            "request_duration",
-            "Time that the broker took over a request.",
-            Some(&Unit::Seconds),
-            MetricType::Histogram,
-        )?;
-        for (api, totals) in apis {
-            let count = totals.count();
-            if count > 0 || ALWAYS_LISTED.contains(&api) {
-                family
-                    .encode_family(&[("api", api)])?
-                    .encode_histogram::<NoLabelSet>(totals.seconds, count, &totals.buckets, None)?;
-            }
-        }
-        Ok(())
+        let requests = self.0.iter().flat_map(|core| &core.requests);
+        let requests = requests.map(|(api, histogram)| (vec![("api", *api)], histogram));
+        let help = "From a request's arrival until its reply is ready.";
+        encode_histograms(out, "request_duration", help, requests)?;
+        let stages = self.0.iter().flat_map(|core| core.stages.iter());
+        let label = |([api, stage], histogram)| (vec![("api", api), ("stage", stage)], histogram);
+        let help = "The time of the requests that pass through a stage.";
+        encode_histograms(out, "request_stage", help, stages.map(label))
     }
+}
+
+fn encode_count(mut series: MetricEncoder, count: u64) -> fmt::Result {
+    series.encode_counter::<NoLabelSet, _, u64>(&count, None)
+}
+
+/// Those with the same labels are added up.
+fn encode_histograms<'a>(
+    out: &mut DescriptorEncoder,
+    name: &str,
+    help: &str,
+    histograms: impl Iterator<Item = (Vec<(&'a str, &'a str)>, &'a Histogram)>,
+) -> fmt::Result {
+    let mut sums = BTreeMap::new();
+    for (labels, histogram) in histograms {
+        sums.entry(labels)
+            .or_insert_with(Totals::new)
+            .add(histogram);
+    }
+    let mut family =
+        out.encode_descriptor(name, help, Some(&Unit::Seconds), MetricType::Histogram)?;
+    for (labels, totals) in sums {
+        let count = totals.count();
+        if count > 0 || matches!(labels[..], [(_, api)] if ALWAYS_LISTED.contains(&api)) {
+            family
+                .encode_family(&labels)?
+                .encode_histogram::<NoLabelSet>(totals.seconds, count, &totals.buckets, None)?;
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -146,7 +220,7 @@ mod tests {
                 "# TYPE bobbin_request_duration_seconds histogram",
                 r#"bobbin_request_duration_seconds_sum{api="Produce"} 60.25"#,
                 r#"bobbin_request_duration_seconds_count{api="Produce"} 2"#,
-                r#"bobbin_request_duration_seconds_bucket{le="0.196608",api="Produce"} 0"#,
+                r#"bobbin_request_duration_seconds_bucket{le="0.229376",api="Produce"} 0"#,
                 r#"bobbin_request_duration_seconds_bucket{le="0.262144",api="Produce"} 1"#,
                 r#"bobbin_request_duration_seconds_bucket{le="33.554432",api="Produce"} 1"#,
                 r#"bobbin_request_duration_seconds_bucket{le="+Inf",api="Produce"} 2"#,

@@ -1,7 +1,7 @@
-//! Durations in buckets of fixed bounds: 16 µs, 24, 32, 48, 64 and so on to 33.6 s.
+//! Durations in buckets of fixed bounds: 16 µs, 20, 24, 28, 32, 40 and so on to 33.6 s.
 //!
-//! Each bound is a power of two or half-way to the next, so a duration's two highest bits name
-//! its bucket.
+//! Each bound is a power of two or some quarters of the way to the next, so a duration's three
+//! highest bits name its bucket.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use super::Counter;
 const FIRST_POWER: u32 = 4;
 /// The last finite bound is 2 to this power, in microseconds. One more bucket takes the rest.
 const LAST_POWER: u32 = 25;
-const BUCKETS: usize = 2 * (LAST_POWER - FIRST_POWER) as usize + 2;
+const BUCKETS: usize = 4 * (LAST_POWER - FIRST_POWER) as usize + 2;
 
 // It lives outside `CoreMetrics`, so it needs the same alignment of its own.
 #[repr(align(128))]
@@ -21,19 +21,21 @@ pub(super) struct Histogram {
     buckets: [Counter; BUCKETS],
 }
 
-impl Histogram {
-    pub fn new() -> Self {
+impl Default for Histogram {
+    fn default() -> Self {
         Self {
             nanos: Counter::default(),
             buckets: std::array::from_fn(|_| Counter::default()),
         }
     }
+}
 
+impl Histogram {
     #[inline]
-    pub fn record(&self, duration: Duration) {
+    pub fn record(&self, duration: Duration, count: u64) {
         let nanos = u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX);
-        self.nanos.add(nanos);
-        self.buckets[bucket_of(nanos)].add(1);
+        self.nanos.add(nanos.wrapping_mul(count));
+        self.buckets[bucket_of(nanos)].add(count);
     }
 }
 
@@ -45,13 +47,13 @@ fn bucket_of(nanos: u64) -> usize {
         return 0;
     }
     let power = micros.ilog2();
-    let upper_half = (micros >> (power - 1)) as usize & 1;
-    (2 * (power - FIRST_POWER) as usize + upper_half + 1).min(BUCKETS - 1)
+    let quarter = (micros >> (power - 2)) as usize & 3;
+    (4 * (power - FIRST_POWER) as usize + quarter + 1).min(BUCKETS - 1)
 }
 
 fn bound_in_micros(bucket: usize) -> Option<u64> {
-    let halves = 2 + bucket as u64 % 2;
-    (bucket < BUCKETS - 1).then(|| halves << (FIRST_POWER as usize - 1 + bucket / 2))
+    let quarters = 4 + bucket as u64 % 4;
+    (bucket < BUCKETS - 1).then(|| quarters << (FIRST_POWER as usize - 2 + bucket / 4))
 }
 
 /// The sum of several cores' histograms.
@@ -99,10 +101,10 @@ mod tests {
     }
 
     #[test]
-    fn bounds_rise_by_at_most_half_from_16_microseconds_to_beyond_30_seconds() {
+    fn bounds_rise_by_at_most_a_quarter_from_16_microseconds_to_beyond_30_seconds() {
         let bounds: Vec<u64> = (0..BUCKETS).filter_map(bound_in_micros).collect();
-        assert_eq!(bounds[..5], [16, 24, 32, 48, 64]);
+        assert_eq!(bounds[..5], [16, 20, 24, 28, 32]);
         assert_eq!(bounds.last(), Some(&33_554_432));
-        assert!(bounds.windows(2).all(|pair| pair[1] * 2 <= pair[0] * 3));
+        assert!(bounds.windows(2).all(|pair| pair[1] * 4 <= pair[0] * 5));
     }
 }

@@ -4,11 +4,15 @@
 //! through an [`Exporter`].
 
 mod cell;
+mod errors;
 mod export;
 mod histogram;
 mod lag;
+mod process;
 mod quorum;
+mod stages;
 mod tls;
+mod topics;
 
 use std::time::Duration;
 
@@ -17,7 +21,9 @@ pub use export::Exporter;
 use histogram::Histogram;
 pub use lag::{Lag, LagLabels};
 pub use quorum::QuorumMetrics;
+pub use stages::Stage;
 pub use tls::TlsMetrics;
+pub use topics::Traffic;
 
 /// One counter or gauge, as the exporter finds it in every core.
 struct Series<T> {
@@ -26,7 +32,8 @@ struct Series<T> {
     of: fn(&CoreMetrics) -> &T,
 }
 
-/// Turns each line into a field of [`CoreMetrics`] and a series named `bobbin_<field>`.
+/// Turns each line into a field of [`CoreMetrics`] and a series named `bobbin_<field>`. A field
+/// in microseconds or milliseconds becomes a series in seconds.
 macro_rules! core_metrics {
     (
         counters { $($counter:ident: $counter_help:literal,)* }
@@ -40,6 +47,9 @@ macro_rules! core_metrics {
             $(#[doc = $counter_help] pub $counter: Counter,)*
             $(#[doc = $gauge_help] pub $gauge: Gauge,)*
             pub group_lag: Lag,
+            pub errors: errors::Errors,
+            pub stages: stages::Stages,
+            pub topics: topics::Topics,
             requests: Box<[(&'static str, Histogram)]>,
         }
 
@@ -83,8 +93,6 @@ core_metrics! {
         in_sync_shrinks: "Replicas that have left the in-sync sets of the core's leaders.",
         in_sync_expands: "Replicas that have joined the in-sync sets of the core's leaders.",
         truncations: "Times that a follower has cut off records that its leader lacks.",
-        follower_waits: "Produce requests that waited for followers after the leader's own flush.",
-        follower_wait_microseconds: "The time that they waited then.",
         authorization_denials: "Checks of the rights of the core's clients that failed.",
         transaction_commits: "Transactions that the core's coordinators have committed.",
         transaction_aborts: "Transactions that they have aborted.",
@@ -96,11 +104,22 @@ core_metrics! {
         connections_refused: "Those that were closed at such a limit.",
         connections_expired: "Those that were closed for being idle, or late with a handshake or a transfer.",
         connections_evicted: "Those that were closed because others needed their memory.",
+        request_bytes: "Bytes of clients' requests, without TLS.",
+        reply_bytes: "Bytes of the replies to them, without TLS.",
+        slow_requests: "Requests that took longer than slow.request.threshold.ms.",
+        memory_read_bytes: "Bytes of record batches that readers found in memory.",
+        segment_read_bytes: "Those that they took from segments, which may be in the page cache.",
+        memory_wait_microseconds: "The time that requests and replies have waited for memory.",
+        busy_microseconds: "The CPU time of the core's thread.",
+        stalls: "Turns of the core that took over 10 ms.",
         ring_enters: "System calls into the core's io_uring.",
     }
     gauges {
         offline_partitions: "Partitions of the whole cluster without a leader, counted on core 0.",
         connections: "Open connections of clients and followers.",
+        requests_in_progress: "Requests that are read and not answered, with those that wait.",
+        replies_in_progress: "Connections whose replies wait for the socket.",
+        memory_limit_bytes: "The core's share of memory.bytes.",
         memory_bytes: "Bytes of the memory budget in use.",
         memory_waiters: "Connections that wait for their share of the budget.",
         quota_accounts: "Clients and addresses that the node tracks for quotas, counted on core 0.",
@@ -125,7 +144,10 @@ impl CoreMetrics {
     /// `apis` are the values of the `api` label.
     pub fn new(apis: &[&'static str]) -> Self {
         Self {
-            requests: apis.iter().map(|&api| (api, Histogram::new())).collect(),
+            requests: apis
+                .iter()
+                .map(|&api| (api, Histogram::default()))
+                .collect(),
             ..Self::default()
         }
     }
@@ -133,6 +155,6 @@ impl CoreMetrics {
     /// Counts one request. `api_index` is the API's place in the list given to [`Self::new`].
     #[inline]
     pub fn record_request(&self, api_index: usize, duration: Duration) {
-        self.requests[api_index].1.record(duration);
+        self.requests[api_index].1.record(duration, 1);
     }
 }

@@ -37,6 +37,7 @@ struct Lane {
     prompt: RefCell<VecDeque<Rc<Waiter>>>,
     unknown: RefCell<VecDeque<Rc<Waiter>>>,
     grants: Cell<usize>,
+    waited: Cell<Duration>,
 }
 
 struct Waiter {
@@ -111,6 +112,11 @@ impl Budget {
         self.small.waiters() + self.large.waiters()
     }
 
+    /// The sum of all waits that have been granted.
+    pub fn waited(&self) -> Duration {
+        self.small.waited.get() + self.large.waited.get()
+    }
+
     fn lane(&self, bytes: usize) -> &Rc<Lane> {
         match bytes {
             ..=MAX_SMALL_CLAIM => &self.small,
@@ -155,6 +161,7 @@ impl Lane {
         };
         self.grant();
         waiter.signal.until(|| waiter.granted.get()).await;
+        self.waited.update(|sum| sum + (now() - waiter.since));
         self.take(bytes)
     }
 

@@ -93,6 +93,7 @@ pub fn run<T: 'static>(
             if let Some(outcome) = outcome.take() {
                 return outcome;
             }
+            tasks::end_turn();
             ring::turn(!tasks::any_yielded(), timer::next_deadline());
             timer::fire(tasks::begin_turn());
         }

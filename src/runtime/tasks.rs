@@ -20,6 +20,9 @@ use crate::sim::world;
 /// Once a turn has taken this long, [`yield_if_due`] puts its caller off until the next.
 const TURN_TARGET: Duration = Duration::from_micros(500);
 
+/// A turn that takes longer is counted: it has held up every connection of its core.
+const STALL: Duration = Duration::from_millis(10);
+
 thread_local! {
     static TASKS: Tasks = Tasks::default();
 }
@@ -31,6 +34,7 @@ struct Tasks {
     end_of_turn: Signal,
     next_turn: Signal,
     turn_began: Cell<Option<Instant>>,
+    stalls: Cell<u64>,
     doorbell: OnceCell<Arc<Doorbell>>,
 }
 
@@ -214,6 +218,21 @@ pub(super) fn wake_end_of_turn() -> bool {
         tasks.end_of_turn.notify();
         awaited
     })
+}
+
+pub(super) fn end_turn() {
+    TASKS.with(|tasks| {
+        let began = tasks.turn_began.get();
+        let is_stall = began.is_some_and(|began| began.elapsed() > STALL);
+        tasks.stalls.update(|stalls| stalls + u64::from(is_stall));
+    });
+}
+
+/// This core's CPU time, and how many of its turns have stalled.
+pub fn load() -> (Duration, u64) {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    let time = time.try_into().expect("it is not negative");
+    (time, TASKS.with(|tasks| tasks.stalls.get()))
 }
 
 pub(super) fn begin_turn() -> Instant {

@@ -162,6 +162,7 @@ impl Connections {
             let before = runtime::now();
             runtime::sleep(REVIEW_INTERVAL).await;
             let keys = self.0.borrow().capacity();
+            let (mut requests, mut replies) = (0, 0);
             for key in 0..keys {
                 if key % CONNECTIONS_PER_STEP == 0 {
                     runtime::yield_if_due().await;
@@ -170,6 +171,8 @@ impl Connections {
                 let Some(connection) = all.get(key) else {
                     continue;
                 };
+                let (waiting, is_sending) = connection.backlog();
+                (requests, replies) = (requests + waiting as u64, replies + u64::from(is_sending));
                 match connection.review(before, &shard.memory) {
                     None => continue,
                     Some(Verdict::Expired) => shard.metrics.connections_expired.add(1),
@@ -177,6 +180,8 @@ impl Connections {
                 }
                 connection.close();
             }
+            shard.metrics.requests_in_progress.set(requests);
+            shard.metrics.replies_in_progress.set(replies);
         }
     }
 }

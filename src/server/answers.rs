@@ -1,18 +1,22 @@
 //! The Produce requests of a connection that wait for their commit, and their replies.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::future::poll_fn;
+use std::ops::Range;
 use std::task::{Poll, ready};
 use std::time::{Duration, Instant};
 
 use futures_lite::future::or;
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::ApiKey;
 
 use super::connection::End;
 use super::patience::reply_due;
+use super::timeline::Origin;
 use crate::api::{Context, Produced};
+use crate::metrics::Stage;
 use crate::runtime::{self, Reservation, Signal, Socket, sleep};
 
 /// At this depth the socket is no longer read, and TCP slows the client.
@@ -39,12 +43,16 @@ pub struct Answers {
     answered: Signal,
     /// When the requests' deadlines were last looked at.
     checked: Cell<Option<Instant>>,
+    /// Known from the first request on.
+    pub origin: OnceCell<Origin>,
 }
 
 pub struct InFlight {
     pub produced: Produced,
     pub api: usize,
     pub arrived: Instant,
+    /// When its append began and ended.
+    pub append: Range<Instant>,
     pub held: Reservation,
 }
 
@@ -54,7 +62,23 @@ impl InFlight {
     }
 }
 
+/// Replies that leave together.
+struct Replies {
+    bytes: Vec<u8>,
+    count: u64,
+    since: Instant,
+    outcome: Result<(), ResponseError>,
+}
+
 impl Answers {
+    /// How many requests wait for their commit, and whether replies wait for the socket.
+    pub fn backlog(&self) -> (usize, bool) {
+        (
+            self.in_flight.borrow().len(),
+            self.sending.borrow().is_some(),
+        )
+    }
+
     /// It needs no wake: [`Self::run`] is polled after the caller.
     pub fn push(&self, request: InFlight) {
         (self.partitions).update(|count| count + request.produced.partitions());
@@ -120,9 +144,13 @@ impl Answers {
     /// Sends the replies to all committed requests at the front with one write, again and again.
     async fn send_replies(&self, context: &Context, socket: &Socket) -> Result<Infallible, End> {
         loop {
-            let (out, failure) = poll_fn(|task| self.poll_replies(context, task)).await;
-            let mut out = socket.send(out).await?;
-            failure.map_err(End::Unanswerable)?;
+            let replies = poll_fn(|task| self.poll_replies(context, task)).await;
+            let metrics = &context.shard.metrics;
+            metrics.reply_bytes.add(replies.bytes.len() as u64);
+            let mut out = socket.send(replies.bytes).await?;
+            let took = runtime::now() - replies.since;
+            (metrics.stages).record(ApiKey::Produce, Stage::Send, took, replies.count);
+            replies.outcome.map_err(End::Unanswerable)?;
             out.shrink_to(MAX_KEPT_BYTES);
             self.spare.set(out);
             self.sending.take();
@@ -130,11 +158,7 @@ impl Answers {
         }
     }
 
-    fn poll_replies(
-        &self,
-        context: &Context,
-        task: &std::task::Context,
-    ) -> Poll<(Vec<u8>, Result<(), ResponseError>)> {
+    fn poll_replies(&self, context: &Context, task: &std::task::Context) -> Poll<Replies> {
         let mut in_flight = self.in_flight.borrow_mut();
         let Some(first) = in_flight.front_mut() else {
             return Poll::Pending;
@@ -147,19 +171,36 @@ impl Answers {
         };
         ready!(poll(first));
         let (now, mut out, mut outcome) = (runtime::now(), self.spare.take(), Ok(()));
+        let (origin, before) = (self.origin.get().expect("a request came"), in_flight.len());
         while outcome.is_ok() && (in_flight.front_mut()).is_some_and(|next| poll(next).is_ready()) {
             let InFlight {
                 produced,
                 api,
                 arrived,
+                append,
                 ..
             } = in_flight.pop_front().expect("just seen");
             (self.partitions).update(|count| count - produced.partitions());
             context.shard.metrics.record_request(api, now - arrived);
+            let flushed = produced.flushed.map(|at| at.min(now));
+            let times = [
+                (Stage::Queue, Some(append.start - arrived)),
+                (Stage::Local, Some(append.end - append.start)),
+                (Stage::Flush, Some(flushed.unwrap_or(now) - append.end)),
+                (Stage::Followers, flushed.map(|at| now - at)),
+            ];
+            origin.record(&context.shard, ApiKey::Produce, times, || {
+                produced.first_partition()
+            });
             outcome = produced.answer(context, &mut out);
         }
         let held = context.shard.memory.results.overdraw(out.len());
         (self.sending).replace(Some((reply_due(now, out.len()), held)));
-        Poll::Ready((out, outcome))
+        Poll::Ready(Replies {
+            bytes: out,
+            count: (before - in_flight.len()) as u64,
+            since: now,
+            outcome,
+        })
     }
 }

@@ -20,9 +20,11 @@ use super::handshake::shake_hands;
 use super::login::log_in;
 use super::patience::{Patience, Upload, Verdict};
 use super::throttle::Throttle;
+use super::timeline::Origin;
 use crate::api::{self, Appends, Caller, Context, Reply, Request, Route, Work};
+use crate::metrics::Stage;
 use crate::peer::{CALLS_KEY, REPLICATION_KEY};
-use crate::protocol::{Malformed, set_throttle, throttle_ms};
+use crate::protocol::{Malformed, RequestHeader, set_throttle, throttle_ms};
 use crate::runtime::{self, BadLength, Frames, Piece, Reservation, Signal, Socket, sleep, timed};
 use crate::security::Identity;
 use crate::shard::{Broken, Memory};
@@ -83,6 +85,8 @@ pub struct Connection {
     peer: IpAddr,
     patience: Patience,
     answers: Answers,
+    /// Of a request other than Produce.
+    stage: Cell<Option<Stage>>,
     is_closed: Cell<bool>,
     closing: Signal,
 }
@@ -103,6 +107,7 @@ impl Connection {
             peer,
             patience: Patience::default(),
             answers: Answers::default(),
+            stage: Cell::new(None),
             is_closed: Cell::new(false),
             closing: Signal::default(),
         }
@@ -124,6 +129,16 @@ impl Connection {
 
     pub fn is_guest(&self) -> bool {
         self.is_guest.get()
+    }
+
+    /// How many requests are not answered, and whether replies wait for the socket.
+    pub fn backlog(&self) -> (usize, bool) {
+        let (waiting, is_sending) = self.answers.backlog();
+        match self.stage.get() {
+            None => (waiting, is_sending),
+            Some(Stage::Send) => (waiting, true),
+            Some(_) => (waiting + 1, is_sending),
+        }
     }
 
     pub fn close(&self) {
@@ -259,6 +274,10 @@ impl Connection {
                 weight,
                 request,
             } = throttle.time(|| api::route(context, frame, caller, terms))?;
+            if self.answers.origin.get().is_none() {
+                let origin = Origin::new(self.peer, RequestHeader::parse(frame)?.0.client_id);
+                self.answers.origin.get_or_init(|| origin);
+            }
             let budget = match request {
                 Request::Produce(..) => &shard.memory.results,
                 Request::Other(_) => &shard.memory.decoded,
@@ -269,13 +288,15 @@ impl Connection {
                 granted = Some(budget.reserve(weight).await);
                 continue;
             };
+            shard.metrics.request_bytes.add(4 + length as u64);
             let (header, request) = match request {
                 Request::Produce(header, request) => (header, request),
                 Request::Other(work) => {
                     self.pass(input, length);
                     held.resize(weight);
                     self.patience.request.replace(Some(held));
-                    return (self.serve_other(context, client, (api, key, version), work)).await;
+                    return (self.serve_other(context, caller, client, (api, key, version), work))
+                        .await;
                 }
             };
             self.patience.request.replace(Some(held));
@@ -283,7 +304,7 @@ impl Connection {
             self.answers.room().await;
             self.patience.rest();
             shard.catch_up();
-            let acks = request.acks;
+            let (acks, began) = (request.acks, runtime::now());
             let mut produced = {
                 let append = pin!(client.appends.append(context, caller, header, request));
                 timed(append, throttle.effort()).await
@@ -291,6 +312,9 @@ impl Connection {
             self.pass(input, length);
             let throttle = throttle.end_produce(shard, length, acks, client.arrived);
             produced.throttle_ms = throttle_ms(throttle);
+            if !throttle.is_zero() {
+                (shard.metrics.stages).record(key, Stage::Throttle, throttle, 1);
+            }
             let mut held = self.patience.request.take().expect("just put there");
             if produced.extra_bytes > 0 {
                 held.resize(weight + produced.extra_bytes);
@@ -299,6 +323,7 @@ impl Connection {
                 produced,
                 api,
                 arrived: client.arrived,
+                append: began..runtime::now(),
                 held,
             });
             let refusals = Some(client.appends.weight()).filter(|&all| all > FREE_REFUSAL_BYTES);
@@ -319,15 +344,18 @@ impl Connection {
     async fn serve_other(
         &self,
         context: &Context,
+        caller: &Caller,
         client: &mut Client,
         (api, key, version): (usize, ApiKey, i16),
         mut work: Work<'_>,
     ) -> Result<Duration, End> {
         let shard = &context.shard;
+        self.stage.set(Some(Stage::Queue));
         self.all_answered(context).await;
         shard.catch_up();
+        let began = runtime::now();
         if matches!(key, ApiKey::Fetch | ApiKey::JoinGroup | ApiKey::SyncGroup) {
-            self.patience.park(runtime::now());
+            self.patience.park(began);
         }
         let reply = async {
             let reply = timed(work.as_mut(), client.throttle.effort()).await;
@@ -343,6 +371,8 @@ impl Connection {
         };
         let throttle = client.throttle.end(shard, key, size, answered);
         self.patience.wait_for_download(size, answered);
+        shard.metrics.reply_bytes.add(size as u64);
+        self.stage.set(Some(Stage::Send));
         match reply {
             Reply::Bytes(mut bytes) => {
                 if !throttle.is_zero() {
@@ -359,7 +389,28 @@ impl Connection {
             }
         }
         self.patience.request.take();
-        client.arrived = runtime::now();
+        self.stage.take();
+        let (sent, fetched) = (runtime::now(), caller.fetched.take());
+        let waited = match key {
+            ApiKey::JoinGroup | ApiKey::SyncGroup => Some(answered - began),
+            _ => fetched.waited,
+        };
+        let times = [
+            (Stage::Queue, Some(began - client.arrived)),
+            (
+                Stage::Local,
+                Some((answered - began).saturating_sub(waited.unwrap_or_default())),
+            ),
+            (Stage::Wait, waited),
+            (Stage::Send, Some(sent - answered)),
+            (
+                Stage::Throttle,
+                Some(throttle).filter(|time| !time.is_zero()),
+            ),
+        ];
+        let origin = self.answers.origin.get().expect("a request came");
+        origin.record(shard, key, times, || fetched.partition);
+        client.arrived = sent;
         Ok(throttle)
     }
 

@@ -17,6 +17,7 @@ mod readiness;
 #[cfg(test)]
 mod simulated;
 mod throttle;
+mod timeline;
 
 pub use node::{check, serve};
 #[cfg(test)]

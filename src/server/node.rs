@@ -189,6 +189,7 @@ fn start_http(life: &Life) -> anyhow::Result<Option<HttpServer>> {
     tracing::info!("Metrics are at http://{address}/metrics");
     let metrics = Exporter::new(life.metrics.clone()).with_quorum(life.quorum_metrics.clone());
     let metrics = metrics.with_tls(life.tls.metrics());
+    let metrics = metrics.with_process(life.config.log_dirs.clone());
     let readiness = life.readiness.clone();
     Ok(Some(HttpServer::start(socket, metrics, move || {
         readiness.check()

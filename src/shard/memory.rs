@@ -3,6 +3,7 @@
 //! Each use has a part of its own, so that none can keep another from making progress.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use crate::config::Config;
 use crate::metrics::CoreMetrics;
@@ -151,5 +152,7 @@ impl Memory {
         let budgets = [large_frames, &self.replies, &self.decoded, &self.results];
         let waiters: usize = budgets.map(Budget::waiters).iter().sum();
         metrics.memory_waiters.set(waiters as u64);
+        let waited: Duration = budgets.map(Budget::waited).iter().sum();
+        (metrics.memory_wait_microseconds).raise_to(waited.as_micros() as u64);
     }
 }

@@ -13,10 +13,10 @@ mod topics;
 mod transactions;
 mod usage;
 
-use std::cell::{Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use commons::Commons;
 use coordinators::Coordinators;
@@ -70,6 +70,7 @@ pub struct Shard {
     pub metrics: Arc<CoreMetrics>,
     pub memory: Memory,
     pub leases: Rc<Leases>,
+    pub slow_request_logged: Cell<Option<Instant>>,
     this: Weak<Self>,
     controller: ControllerHandle,
     incarnation: Incarnation,
@@ -146,6 +147,7 @@ impl Shard {
             controller,
             commons,
             home,
+            slow_request_logged: Cell::new(None),
             links: replication::Links::default(),
             loads: Semaphore::new(replicas::LOADS_AT_ONCE),
             moves: moves::Moves::default(),
@@ -301,9 +303,12 @@ impl Shard {
                 metrics.elections.add(held.all - metrics.elections.get());
                 (metrics.unclean_elections).add(held.unclean - metrics.unclean_elections.get());
             }
-            metrics
-                .ring_enters
-                .add(runtime::enters() - metrics.ring_enters.get());
+            metrics.ring_enters.raise_to(runtime::enters());
+            let (busy, stalls) = runtime::load();
+            (metrics.busy_microseconds).raise_to(busy.as_micros() as u64);
+            metrics.stalls.raise_to(stalls);
+            (metrics.memory_limit_bytes)
+                .set(self.config.memory_bytes / self.config.cores.len() as u64);
             runtime::sleep(Duration::from_millis(250)).await;
         }
     }

@@ -1,6 +1,6 @@
 //! Finding the partition that a request names, and keeping open ones in step with the metadata.
 
-use std::cell::{Cell, Ref, RefCell};
+use std::cell::{Cell, OnceCell, Ref, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::Shard;
 use crate::config::TopicConfig;
 use crate::metadata::{Image, Topic};
+use crate::metrics::{CoreMetrics, Traffic};
 use crate::model::{HashMap, PartitionId, TopicId};
 use crate::partition::{Partition, Settings};
 use crate::protocol::{CurrentLeader, TopicRef};
@@ -50,6 +51,7 @@ pub struct LocalTopic {
     slots_changed: Signal,
     /// Of partitions that are not open, and so do not change.
     pub(super) outlines: RefCell<HashMap<i32, Outline>>,
+    traffic: OnceCell<Arc<Traffic>>,
     deleted: Cell<bool>,
     version: Cell<u64>,
 }
@@ -87,6 +89,12 @@ impl Topics {
 impl LocalTopic {
     pub fn config(&self) -> Ref<'_, TopicConfig> {
         self.config.borrow()
+    }
+
+    /// It is listed from the first call on.
+    #[inline]
+    pub fn traffic(&self, metrics: &CoreMetrics) -> &Traffic {
+        self.traffic.get_or_init(|| metrics.topics.add(&self.name))
     }
 
     pub fn partition_id(&self, index: i32) -> PartitionId {
@@ -142,6 +150,7 @@ impl Shard {
             slots: RefCell::default(),
             slots_changed: Signal::default(),
             outlines: RefCell::default(),
+            traffic: OnceCell::new(),
             deleted: Cell::new(false),
             version: Cell::new(topics.version),
         });

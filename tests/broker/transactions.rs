@@ -179,7 +179,7 @@ fn transactions_over_several_cores_end_as_decided_although_the_node_is_killed() 
             assert_eq!(seen, (vec!["0".into()], true));
             eventually("the metrics show it", || {
                 cluster[1].metric("bobbin_open_transactions") == 1.0
-                    && cluster[1].metric("bobbin_oldest_transaction_milliseconds") > 0.0
+                    && cluster[1].metric("bobbin_oldest_transaction_seconds") > 0.0
             });
         }
         assert_eq!(cluster.end(&writer, committed, 5), Ok(()));

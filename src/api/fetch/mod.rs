@@ -9,18 +9,26 @@ use std::time::Duration;
 
 use futures_lite::future::or;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::FetchRequest;
+use kafka_protocol::messages::{ApiKey, FetchRequest};
 pub use sessions::Sessions;
 
 use super::errors::for_old_client;
 use super::{Caller, Context, FetchTerms, Reply};
-use crate::protocol::{FetchReply, throttle_ms};
+use crate::protocol::{FetchReply, OwnedTopic, throttle_ms};
 use crate::runtime::{self, Slice, sleep_until};
 use crate::storage::Piece;
 use read::{Limits, Pass};
 
 const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 6;
 const FIRST_VERSION_FROM_FOLLOWERS: i16 = 11;
+
+/// What the metrics and the log of slow requests need to know of a Fetch.
+#[derive(Default)]
+pub struct Fetched {
+    pub waited: Option<Duration>,
+    /// The first that had records.
+    pub partition: Option<(OwnedTopic, i32)>,
+}
 
 pub(super) async fn handle(
     context: &Context,
@@ -31,6 +39,10 @@ pub(super) async fn handle(
     terms: FetchTerms,
 ) -> Reply {
     let encode = |reply: FetchReply<_>, gaps: &mut Vec<_>| {
+        let first = reply
+            .error
+            .or_else(|| reply.partitions.iter().find_map(|each| each.error));
+        (context.shard.metrics.errors).count(ApiKey::Fetch, first.map(|error| error.code()));
         let mut frame = Vec::with_capacity(64 + 64 * reply.partitions.len());
         reply.encode(&mut frame, correlation_id, version, |gap| gaps.push(gap));
         frame
@@ -64,9 +76,11 @@ pub(super) async fn handle(
     let min_bytes = min_bytes.min(most);
     let deadline = began + Duration::from_millis(request.max_wait_ms.max(0) as u64);
     let mut pass = read::read(context, caller, &fetch.wanted, limits).await;
+    let mut waited = None;
     if pass.bytes < min_bytes && !pass.urgent && request.max_wait_ms > 0 {
-        let grown = pass.until_grown_to(min_bytes);
+        let (grown, since) = (pass.until_grown_to(min_bytes), runtime::now());
         or(grown, sleep_until(deadline)).await;
+        waited = Some(runtime::now() - since);
         context.shard.catch_up();
         pass = read::read(context, caller, &fetch.wanted, limits).await;
     }
@@ -75,12 +89,21 @@ pub(super) async fn handle(
         mut results,
         pieces,
         bytes,
-        records,
+        taken,
         held,
         ..
     } = pass;
-    context.shard.metrics.bytes_out.add(bytes as u64);
-    context.shard.metrics.messages_out.add(records);
+    let metrics = &context.shard.metrics;
+    for (topic, bytes, records) in taken {
+        let traffic = topic.traffic(metrics);
+        traffic.bytes_out.add(bytes);
+        traffic.messages_out.add(records);
+        metrics.bytes_out.add(bytes);
+        metrics.messages_out.add(records);
+    }
+    let served = results.iter().find(|result| result.records_bytes > 0);
+    let partition = served.map(|result| (result.topic.clone(), result.index));
+    caller.fetched.set(Fetched { waited, partition });
     fetch.report(&mut results);
     if version < FIRST_VERSION_WITH_STORAGE_ERROR {
         results

@@ -11,7 +11,7 @@ use crate::partition::Partition;
 use crate::protocol::{AbortedTransaction, DivergingEpoch, FetchedPartition, OwnedTopic};
 use crate::runtime::{Charge, Reservation, yield_if_due};
 use crate::security::acl::Operation;
-use crate::shard::Shard;
+use crate::shard::{LocalTopic, Shard};
 use crate::storage::{Piece, Want};
 
 /// When memory for replies is short, a fetch waits for this much and makes do with it.
@@ -60,7 +60,8 @@ pub(super) struct Pass {
     /// The records of `results`, in order.
     pub pieces: Vec<Piece>,
     pub bytes: usize,
-    pub records: u64,
+    /// The topic, bytes and records of each partition that has some.
+    pub taken: Vec<(Rc<LocalTopic>, u64, u64)>,
     pub held: Option<(Reservation, Charge)>,
     /// Waiting would not help: there is an error to tell, or more to read than was allowed.
     pub urgent: bool,
@@ -169,7 +170,7 @@ impl Pass {
                 epoch: partition.epoch(),
                 stable: limits.committed_only.then(marks),
             });
-            self.read_records(shard, &partition, position, limits, result)
+            self.read_records(shard, (&topic, &partition), position, limits, result)
                 .await?;
         }
         result.high_watermark = partition.high_watermark();
@@ -181,7 +182,7 @@ impl Pass {
     async fn read_records(
         &mut self,
         shard: &Shard,
-        partition: &Partition,
+        (topic, partition): (&Rc<LocalTopic>, &Partition),
         position: &Position,
         limits: Limits<'_>,
         result: &mut FetchedPartition<OwnedTopic>,
@@ -222,7 +223,10 @@ impl Pass {
             .filter(|piece| matches!(piece, Piece::File(_)))
             .count();
         self.bytes += found.bytes;
-        self.records += (found.next.0 - position.offset.0) as u64;
+        if found.bytes > 0 {
+            let records = (found.next.0 - position.offset.0) as u64;
+            (self.taken).push((topic.clone(), found.bytes as u64, records));
+        }
         self.urgent |= found.next < end;
         result.records_bytes = found.bytes;
         Ok(())

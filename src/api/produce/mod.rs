@@ -8,6 +8,7 @@ use std::task::{Poll, ready};
 use std::time::{Duration, Instant};
 
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::ApiKey;
 
 use super::errors::for_old_client;
 use super::{Caller, Context};
@@ -46,7 +47,7 @@ pub struct Produced {
     /// How long it may wait for followers, if there are any.
     timeout: Option<Duration>,
     /// Since when only followers have been missing.
-    flushed: Option<Instant>,
+    pub flushed: Option<Instant>,
     pub throttle_ms: i32,
     /// What the refusals' lists of bad records take.
     pub extra_bytes: usize,
@@ -115,7 +116,10 @@ impl Appends {
                         }
                         let place = produced.results.len();
                         produced.commits.push((place, partition, appended.receipt));
-                        if appended.records > 0 {
+                        if let (Ok(topic), 1..) = (&topic, appended.records) {
+                            let traffic = topic.traffic(&shard.metrics);
+                            traffic.messages_in.add(appended.records);
+                            traffic.bytes_in.add(records.len() as u64);
                             shard.metrics.messages_in.add(appended.records);
                             shard.metrics.bytes_in.add(records.len() as u64);
                         }
@@ -220,6 +224,11 @@ impl Produced {
         self.results.len()
     }
 
+    pub fn first_partition(&self) -> Option<(OwnedTopic, i32)> {
+        let first = self.results.first()?;
+        Some((first.topic.clone(), first.index))
+    }
+
     fn acks(&self) -> Acks {
         match self.acks {
             -1 => Acks::InSync,
@@ -255,11 +264,6 @@ impl Produced {
             }
             self.commits.pop();
         }
-        if let Some(flushed) = self.flushed.take() {
-            let waited = runtime::now() - flushed;
-            shard.metrics.follower_waits.add(1);
-            (shard.metrics.follower_wait_microseconds).add(waited.as_micros() as u64);
-        }
         Poll::Ready(())
     }
 
@@ -270,10 +274,13 @@ impl Produced {
             self.commits.is_empty(),
             "an acknowledgement before the commit"
         );
-        let mut failures = self
+        let failures = self
             .results
             .iter_mut()
             .filter_map(|result| result.failure.as_mut());
+        let mut failures = failures.peekable();
+        let first = failures.peek().map(|failure| failure.error.code());
+        context.shard.metrics.errors.count(ApiKey::Produce, first);
         if self.acks == 0 {
             return failures.next().map_or(Ok(()), |failure| Err(failure.error));
         }

@@ -107,6 +107,8 @@ pub const NODE: &[Setting] = &[
          Kafka's default is 50."),
     Setting::active("connections.max.idle.ms", Long(i64::MIN), Value("600000"),
         "A connection that is idle for this long is closed; negative means never."),
+    Setting::active("slow.request.threshold.ms", Long(0), Value("500"),
+        "A request that takes longer is [logged](metrics.md#slow-requests), with where its time went."),
     Setting::active("fetch.max.bytes", Int(1024, MAX), Value("57671680"),
         "Most record bytes in one Fetch reply. A larger first batch is still sent."),
     Setting::active("max.incremental.fetch.session.cache.slots", Int(0, MAX), Value("1000"),

@@ -41,10 +41,15 @@ impl Store {
         if let Some(nothing) = self.read_nothing(log, want, committed) {
             return Ok(nothing);
         }
-        let read = match Self::read_tail(log, want, committed, pieces) {
-            Some(read) => read,
-            None => Box::pin(self.read_files(log, want, pieces)).await?,
+        let metrics = &self.env.metrics;
+        let (read, source) = match Self::read_tail(log, want, committed, pieces) {
+            Some(read) => (read, &metrics.memory_read_bytes),
+            None => {
+                let read = Box::pin(self.read_files(log, want, pieces)).await?;
+                (read, &metrics.segment_read_bytes)
+            }
         };
+        source.add(read.0 as u64);
         Ok(self.note_read(log, want, read))
     }
 
@@ -55,6 +60,7 @@ impl Store {
         let end = log.inner.borrow().state.end();
         self.read_nothing(log, want, end).or_else(|| {
             let read = Self::read_tail(log, want, end, pieces)?;
+            self.env.metrics.memory_read_bytes.add(read.0 as u64);
             Some(self.note_read(log, want, read))
         })
     }
