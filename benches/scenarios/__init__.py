@@ -9,10 +9,21 @@ from .admin import ADMIN, TOPICS
 from .cleaning import CLEANING_LATENCY, COMPACTION
 from .connections import IDLE_CONNECTIONS
 from .groups import COMMITS, SETTLING
+from .metrics import SCRAPES
 from .scenario import SETTINGS, Bench, Scenario
 from .transactions import TRANSACTION_SCENARIOS
 
-_OTHERS = (COMMITS, COMPACTION, CLEANING_LATENCY, TOPICS, SETTLING, ADMIN, IDLE_CONNECTIONS, ACLS)
+_OTHERS = (
+    COMMITS,
+    COMPACTION,
+    CLEANING_LATENCY,
+    TOPICS,
+    SETTLING,
+    ADMIN,
+    IDLE_CONNECTIONS,
+    ACLS,
+    SCRAPES,
+)
 SCENARIOS = {each.name: each for each in (*_OTHERS, *TRANSACTION_SCENARIOS)}
 
 

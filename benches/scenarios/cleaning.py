@@ -94,7 +94,7 @@ def _latency(bench: Bench, runs: int) -> Iterator[Figures]:
             bench.topic(16) as topic,
             _dirty_topic(bench) as dirty,
             bench.topic(1, small_segments) as expiring,
-            ThreadPoolExecutor(1, initializer=_give_way) as thread,
+            ThreadPoolExecutor(1, initializer=give_way) as thread,
         ):
             bench.client(expiring, f"produce --records {_EXPIRING_RECORDS} --no-verify")
             calm_disk()
@@ -112,7 +112,7 @@ def _latency(bench: Bench, runs: int) -> Iterator[Figures]:
         }
 
 
-def _give_way() -> None:
+def give_way() -> None:
     """This thread polls on the client's CPU, where each turn would count as the broker's delay."""
     os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 

@@ -186,8 +186,8 @@ def test_a_node_and_its_tuning_outlast_a_reboot_until_that_is_reverted(site, hos
     host.shut_down()
     host.write(swappiness, "60\n")
     host.boot()
-    host.run("systemctl is-system-running --wait")
-    assert host.run(f"systemctl is-active bobbin; cat {swappiness}") == "active\n1"
+    wait_for(lambda: host.attempt("systemctl is-active bobbin").returncode == 0, "the node", 1)
+    assert host.run(f"cat {swappiness}") == "1"
     site.play("tuning/revert.yml")
     assert host.attempt(f"systemctl is-enabled bobbin-tune; cat {swappiness}").stdout == (
         "disabled\n60\n"
