@@ -154,9 +154,10 @@ impl Cores {
         let help = "From a request's arrival until its reply is ready.";
         encode_histograms(out, "request_duration", help, requests)?;
         let stages = self.0.iter().flat_map(|core| core.stages.iter());
-        let label = |([api, stage], histogram)| (vec![("api", api), ("stage", stage)], histogram);
+        let stages =
+            stages.map(|([api, stage], each)| (vec![("api", api), ("stage", stage)], each));
         let help = "The time of the requests that pass through a stage.";
-        encode_histograms(out, "request_stage", help, stages.map(label))
+        encode_histograms(out, "request_stage", help, stages)
     }
 }
 

@@ -31,7 +31,9 @@ impl Page {
 
 /// By name. Gauges have their last value, and all others their rise in a second.
 #[derive(Default)]
-pub struct Samples(BTreeMap<String, Vec<(BTreeMap<String, String>, f64)>>);
+pub struct Samples(BTreeMap<String, Vec<(Labels, f64)>>);
+
+type Labels = BTreeMap<String, String>;
 
 impl Samples {
     /// Gives each the label `node`.
