@@ -71,6 +71,11 @@ impl<'a> Frames<'a> {
         }
     }
 
+    /// Further buffers come from `memory`.
+    pub fn drawing_on(self, memory: &'a FrameMemory) -> Self {
+        Self { memory, ..self }
+    }
+
     /// Sets the length of the longest frame, and returns what it was.
     pub fn limit_to(&mut self, max_frame: usize) -> usize {
         std::mem::replace(&mut self.max_frame, max_frame)

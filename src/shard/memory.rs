@@ -66,7 +66,7 @@ impl OpenFiles {
 pub struct Memory {
     pub pool: Pool,
     pub requests: FrameMemory,
-    /// For what leaders send. Producers and consumers cannot take it.
+    /// For what other nodes send. Producers and consumers cannot take it.
     pub(super) replication: FrameMemory,
     pub tls: TlsMemory,
     /// The bytes that each leader may send ahead of this core's appends.

@@ -141,6 +141,8 @@ impl Shard {
     ) -> Result<Infallible, Broken> {
         self.admit_peer(socket, &mut frames, listener, identity)
             .await?;
+        // Producers hold their frames while they wait for calls, so those must not wait for them.
+        let mut frames = frames.drawing_on(&self.memory.replication);
         // Each call that is under way holds a clone.
         let out = Rc::<Outbox>::default();
         let has_room =
