@@ -234,7 +234,7 @@ impl Connection {
                 upload = None;
             }
             self.patience.rest();
-            input.make_room().await?;
+            self.unless_closed(input.make_room()).await??;
             if input.holds_memory() {
                 let now = runtime::now();
                 let upload = upload.get_or_insert_with(|| {
@@ -285,7 +285,7 @@ impl Connection {
             let Some(mut held) = granted.take().or_else(|| budget.try_reserve(weight)) else {
                 // A request that waits takes no more than its frame, so it is decoded again.
                 drop(request);
-                granted = Some(budget.reserve(weight).await);
+                granted = Some(self.unless_closed(budget.reserve(weight)).await?);
                 continue;
             };
             shard.metrics.request_bytes.add(4 + length as u64);
@@ -440,9 +440,17 @@ impl Connection {
     /// Reads nothing for a while. A client that leaves meanwhile may have sent more, with `acks=0`.
     async fn mute(&self, context: &Context, throttle: Duration) -> Result<(), End> {
         self.wait_while_idle(context, runtime::now());
-        let closed = self.closing.until(|| self.is_closed.get());
-        let closed = runtime::timeout(throttle, closed).await;
-        closed.map_or(Ok(()), |()| Err(End::Left))
+        self.unless_closed(sleep(throttle)).await
+    }
+
+    /// For a wait that does not touch the socket. An evicted connection must end even then: what it
+    /// waits for may be the very memory that it holds.
+    async fn unless_closed<T>(&self, wait: impl Future<Output = T>) -> Result<T, End> {
+        let closed = async {
+            self.closing.until(|| self.is_closed.get()).await;
+            Err(End::Left)
+        };
+        or(async { Ok(wait.await) }, closed).await
     }
 
     async fn departure(&self) -> Result<Reply, End> {

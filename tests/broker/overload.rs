@@ -16,7 +16,7 @@ use kafka_protocol::messages::produce_request::PartitionProduceData;
 use kafka_protocol::messages::*;
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit, setrlimit};
 
-use crate::client::{BY_NAME, batch_of, fetch_request, name, produce_request};
+use crate::client::{BY_NAME, batch_of, fetch_request, idempotent_batch, name, produce_request};
 use crate::connection::frame;
 use crate::node::{Node, PORT};
 use crate::{PATIENCE, eventually};
@@ -203,6 +203,22 @@ fn replies_that_nobody_reads_stay_within_the_budget() {
         let _producers = scene.crowd(20, &frame(&produce, BY_NAME, 1).repeat(20));
         scene.see_evictions();
         scene.see_progress();
+    });
+}
+
+#[test]
+fn a_producer_that_waits_behind_its_own_refusals_gives_them_up() {
+    play(MEMORY, |scene| {
+        let mut request = produce_request("missing", 0, idempotent_batch(0, b"a"));
+        let partitions = &mut request.topic_data[0].partition_data;
+        let first = partitions.remove(0);
+        partitions.extend((0..9000).map(|index| first.clone().with_index(index)));
+        // What is remembered of the first request leaves no room for the second.
+        scene.exchange(&frame(&request, BY_NAME, 1).repeat(2));
+        scene.see_evictions();
+        request.topic_data[0].partition_data.truncate(1000);
+        let reply = scene.node.client(0).call(&request, BY_NAME);
+        assert_eq!(reply.responses[0].partition_responses.len(), 1000);
     });
 }
 
