@@ -18,7 +18,7 @@ use kafka_protocol::messages::ApiKey;
 use super::answers::{Answers, InFlight};
 use super::handshake::shake_hands;
 use super::login::log_in;
-use super::patience::{Patience, Upload, Verdict};
+use super::patience::{Patience, Verdict};
 use super::throttle::Throttle;
 use super::timeline::Origin;
 use crate::api::{self, Appends, Caller, Context, Reply, Request, Route, Work};
@@ -164,6 +164,11 @@ impl Connection {
         }
     }
 
+    /// What a login needs of it.
+    fn link(&self) -> (&Socket, IpAddr, &Patience) {
+        (&self.socket, self.peer, &self.patience)
+    }
+
     fn wait_while_idle(&self, context: &Context, since: Instant) {
         let limit = match self.is_guest() {
             true => MAX_GREETING_TIME,
@@ -182,7 +187,7 @@ impl Connection {
         let principal = shake_hands(context, &self.socket, self.peer).await?;
         let max_frame = (config.socket_request_max_bytes).min(config.max_request_memory());
         let mut input = Frames::new(&shard.memory.requests, max_frame);
-        let mut session = log_in(context, (&self.socket, self.peer), &mut input, None).await?;
+        let mut session = log_in(context, self.link(), &mut input, None).await?;
         let caller = Caller::new(Identity {
             principal: (session.as_ref()).map_or(principal, |own| own.principal.clone()),
             host: self.peer,
@@ -217,10 +222,9 @@ impl Connection {
                     && last.is_renewal(context, frame, client.arrived)?
                 {
                     self.all_answered(context).await;
-                    self.patience.wait_until(runtime::now() + handshake_timeout);
-                    session =
-                        log_in(context, (&self.socket, self.peer), &mut input, Some(last)).await?;
-                    self.patience.frame.take();
+                    (self.patience.handshake).set(Some(runtime::now() + handshake_timeout));
+                    session = log_in(context, self.link(), &mut input, Some(last)).await?;
+                    self.patience.handshake.set(None);
                     upload = None;
                     continue;
                 }
@@ -236,12 +240,7 @@ impl Connection {
             self.patience.rest();
             self.unless_closed(input.make_room()).await??;
             if input.holds_memory() {
-                let now = runtime::now();
-                let upload = upload.get_or_insert_with(|| {
-                    self.patience.frame.replace(input.queue());
-                    Upload::begin(now)
-                });
-                self.patience.wait_for_upload(upload, input.progress(), now);
+                (self.patience).wait_for_upload(&mut upload, &input, runtime::now());
             } else {
                 self.wait_while_idle(context, client.arrived);
             }

@@ -11,6 +11,7 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Message};
 
 use super::connection::End;
+use super::patience::Patience;
 use crate::api::{self, Context};
 use crate::model::Timestamp;
 use crate::protocol::{Malformed, RequestHeader, decode_request, encode_response};
@@ -55,7 +56,7 @@ impl Session {
 /// session that is being renewed.
 pub async fn log_in(
     context: &Context,
-    (socket, host): (&Socket, IpAddr),
+    (socket, host, patience): (&Socket, IpAddr, &Patience),
     input: &mut Frames<'_>,
     last: Option<&Session>,
 ) -> Result<Option<Box<Session>>, End> {
@@ -68,6 +69,7 @@ pub async fn log_in(
         socket,
         input,
         host,
+        patience,
         last,
     };
     Ok(Some(Box::new(Box::pin(login.run()).await?)))
@@ -79,6 +81,7 @@ struct Login<'a, 'memory> {
     socket: &'a Socket,
     input: &'a mut Frames<'memory>,
     host: IpAddr,
+    patience: &'a Patience,
     last: Option<&'a Session>,
 }
 
@@ -185,6 +188,7 @@ impl<'a> Login<'a, '_> {
 
     async fn receive(&mut self) -> Result<Vec<u8>, End> {
         runtime::yield_if_due().await;
+        let mut upload = None;
         loop {
             let Ok(frame) = self.input.frame() else {
                 let cause = "a frame is too long for a login. Check the client's \
@@ -194,9 +198,15 @@ impl<'a> Login<'a, '_> {
             };
             if let Some(frame) = frame.map(<[u8]>::to_vec) {
                 self.input.advance(frame.len());
+                self.patience.frame.take();
+                self.patience.rest();
                 return Ok(frame);
             }
             self.input.make_room().await?;
+            // A long token takes the memory that requests wait for, and so has to keep their pace.
+            if self.input.holds_memory() {
+                (self.patience).wait_for_upload(&mut upload, self.input, runtime::now());
+            }
             if !self.input.fill(self.socket).await? {
                 return Err(End::Left);
             }

@@ -5,7 +5,7 @@
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
-use crate::runtime::{Queue, Reservation};
+use crate::runtime::{Frames, Queue, Reservation};
 
 /// A peer is dropped that takes longer to send a large request or to receive a reply. Clients give
 /// up on a request well before.
@@ -56,7 +56,7 @@ pub struct Upload {
 }
 
 impl Upload {
-    pub fn begin(now: Instant) -> Self {
+    fn begin(now: Instant) -> Self {
         Self {
             began: now,
             due: now + GRACE,
@@ -80,8 +80,13 @@ impl Patience {
         self.set(Some(limit), None);
     }
 
-    /// `progress` is from 0 to 1. Speed earns no credit for a later stall.
-    pub fn wait_for_upload(&self, upload: &mut Upload, progress: f32, now: Instant) {
+    /// For a frame that holds memory. Speed earns no credit for a later stall.
+    pub fn wait_for_upload(&self, upload: &mut Option<Upload>, input: &Frames<'_>, now: Instant) {
+        let upload = upload.get_or_insert_with(|| {
+            self.frame.replace(input.queue());
+            Upload::begin(now)
+        });
+        let progress = input.progress();
         let earned = REQUEST_PACE.mul_f32((progress - upload.progress).max(0.0));
         (upload.due, upload.progress) = ((upload.due + earned).min(now + GRACE), progress);
         let limit = (upload.began + MAX_TRANSFER_TIME).min(now + MAX_SILENCE);
