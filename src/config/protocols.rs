@@ -3,12 +3,18 @@
 use std::collections::BTreeMap;
 
 use super::kind::items;
-use super::table::split_listener_prefix;
 use super::values::Values;
 use super::{ConfigError, Shown};
 
 const PROTOCOL_MAP: &str = "listener.security.protocol.map";
 const CLIENT_AUTH: &str = "ssl.client.auth";
+
+/// How the keys begin that only a listener with SASL reads.
+const SASL_KEYS: [&str; 3] = [
+    "sasl.",
+    "connections.max.reauth.ms",
+    "connection.failed.authentication.delay.ms",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SecurityProtocol {
@@ -95,9 +101,8 @@ fn protocol_map(values: &Values) -> Result<Protocols, ConfigError> {
 /// too, since nodes with different listeners may share a file.
 fn check_client_auth(values: &Values, map: &Protocols, own: &Protocols) -> Result<(), ConfigError> {
     for (key, value) in values.given.iter().filter(|(_, value)| *value != "none") {
-        let has_tls = match split_listener_prefix(key) {
-            Some((prefix, CLIENT_AUTH)) => {
-                let name = name_in(prefix);
+        let has_tls = match scope_of(key, CLIENT_AUTH) {
+            Some(name) => {
                 (own.get(&name).or(map.get(&name))).is_some_and(|protocol| protocol.has_tls())
             }
             None if key == CLIENT_AUTH => own.values().any(|protocol| protocol.has_tls()),
@@ -112,22 +117,32 @@ fn check_client_auth(values: &Values, map: &Protocols, own: &Protocols) -> Resul
     Ok(())
 }
 
-/// Counts the settings of TLS that none of the node's listeners reads among the inactive ones.
+/// Counts among the inactive settings those of TLS that none of the node's listeners reads, and
+/// those of SASL for a listener that it lacks.
 pub(super) fn note_unused(values: &mut Values, own: &Protocols) {
     for key in values.given.keys() {
-        let (prefix, rest) = split_listener_prefix(key).unwrap_or(("", key));
-        let reads = |(name, protocol): (&String, &SecurityProtocol)| match prefix {
-            "" if rest == CLIENT_AUTH => *protocol == SecurityProtocol::Ssl,
-            "" => protocol.has_tls(),
-            _ => protocol.has_tls() && *name == name_in(prefix),
+        let of_tls = scope_of(key, "ssl.");
+        let of_sasl = SASL_KEYS.iter().find_map(|start| scope_of(key, start));
+        let reads = |(name, protocol): (&String, &SecurityProtocol)| match (&of_tls, &of_sasl) {
+            (Some(scope), _) => protocol.has_tls() && scope == name,
+            (None, Some(scope)) => {
+                let listener = scope.rsplit_once('.').map(|(listener, _)| listener);
+                protocol.has_sasl() && (scope == name || listener == Some(name.as_str()))
+            }
+            (None, None) if key == CLIENT_AUTH => *protocol == SecurityProtocol::Ssl,
+            (None, None) => protocol.has_tls(),
         };
-        if rest.starts_with("ssl.") && !own.iter().any(reads) {
+        let is_ours = of_tls.is_some() || of_sasl.is_some() || key.starts_with("ssl.");
+        if is_ours && !own.iter().any(reads) {
             values.inactive.insert(Shown(key).to_string());
         }
     }
 }
 
-/// The listener of `listener.name.NAME.`.
-fn name_in(prefix: &str) -> String {
-    prefix.split('.').nth(2).unwrap_or_default().to_uppercase()
+/// In upper case, all that stands between `listener.name.` and a key that begins with `start`: a
+/// listener's name, which may have dots, and perhaps a mechanism's.
+fn scope_of(key: &str, start: &str) -> Option<String> {
+    let rest = key.strip_prefix("listener.name.")?;
+    let end = rest.rfind(format!(".{start}").as_str())?;
+    Some(rest[..end].to_uppercase())
 }

@@ -191,6 +191,10 @@ fn a_request_for_safety_that_is_not_given_stops_the_start() {
         ),
         ("ssl.client.auth=required", "no TLS"),
         ("listener.name.a.ssl.client.auth=required", "no TLS"),
+        (
+            "listeners=SASL_SSL://:1 listener.name.sasl_ssl.plain.ssl.client.auth=required",
+            "no TLS",
+        ),
         ("sasl.enabled.mechanisms=PLAIN", "no SASL"),
         ("create.topic.policy.class.name=a.B", "not be enforced"),
         ("replica.selector.class=a.B", "RackAwareReplicaSelector"),
@@ -207,6 +211,21 @@ fn the_same_keys_are_accepted_when_they_ask_for_nothing() {
     let inactive = ["listener.name.a.num.network.threads", "ssl.client.auth"];
     assert_eq!(config.inactive, inactive);
     assert_eq!(live(&config).connections.node.open, i32::MAX as usize);
+}
+
+#[test]
+fn a_security_setting_that_no_listener_reads_is_named_as_inactive() {
+    let config = config(
+        "listeners=SASL_SSL://:1 listener.name.sasl_ssl.ssl.protocol=TLSv1.2
+         listener.name.sasl_ssl.plain.connections.max.reauth.ms=1
+         listener.name.sasl_ssl.plain.ssl.protocol=TLSv1.2
+         listener.name.sasl_sll.connections.max.reauth.ms=1",
+    );
+    let inactive = [
+        "listener.name.sasl_sll.connections.max.reauth.ms",
+        "listener.name.sasl_ssl.plain.ssl.protocol",
+    ];
+    assert_eq!(config.inactive, inactive);
 }
 
 #[test]
