@@ -4,6 +4,7 @@ pub mod acl;
 mod guard;
 mod hashing;
 mod ids;
+mod log_limit;
 mod positions;
 
 pub use guard::Guard;
@@ -12,6 +13,7 @@ pub use ids::{
     BrokerId, ClusterId, CoreIndex, DirectoryId, Incarnation, NodeId, PartitionId, ProducerId,
     TopicId, random_uuid,
 };
+pub use log_limit::LogLimit;
 pub use positions::{LeaderEpoch, Offset, PartitionVersion, Timestamp};
 
 /// Defines a transparent wrapper around an integer.

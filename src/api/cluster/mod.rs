@@ -3,8 +3,8 @@
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
@@ -12,7 +12,8 @@ use kafka_protocol::protocol::StrBytes;
 use crate::config::Config;
 use crate::controller::{ControllerHandle, InvalidName, Unanswered};
 use crate::metadata::{Address, Image, Node, NodeState, Partition, Replica};
-use crate::model::{BrokerId, CoreIndex, PartitionId};
+use crate::model::{BrokerId, CoreIndex, LogLimit, PartitionId};
+use crate::runtime::now;
 
 /// Clients retry at once, so a further warning within this time is dropped.
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
@@ -27,8 +28,8 @@ pub struct Cluster {
     pub(super) controller: ControllerHandle,
     core: CoreIndex,
     listener: String,
-    last_warning: Mutex<Option<Instant>>,
-    last_denial: Mutex<Option<Instant>>,
+    warnings: LogLimit,
+    denials: LogLimit,
 }
 
 /// One core of one node, as a client of this listener reaches it.
@@ -68,8 +69,8 @@ impl Cluster {
             controller,
             core,
             listener: listener_name.into(),
-            last_warning: Default::default(),
-            last_denial: Default::default(),
+            warnings: LogLimit::new(WARNING_INTERVAL),
+            denials: LogLimit::new(DENIAL_INTERVAL),
         }
     }
 
@@ -141,23 +142,14 @@ impl Cluster {
 
     /// For a refusal whose reply has no room for the cause.
     pub fn warn(&self, message: &str) {
-        if is_due(&self.last_warning, WARNING_INTERVAL) {
+        if self.warnings.admit(now()).is_some() {
             tracing::warn!("{message}");
         }
     }
 
     pub(super) fn may_log_denial(&self) -> bool {
-        is_due(&self.last_denial, DENIAL_INTERVAL)
+        self.denials.admit(now()).is_some()
     }
-}
-
-/// If so, the next interval begins.
-fn is_due(last: &Mutex<Option<Instant>>, interval: Duration) -> bool {
-    let (mut last, now) = (last.lock().expect("a panic aborts"), crate::runtime::now());
-    last.take_if(|last| now - *last >= interval);
-    let is_due = last.is_none();
-    last.get_or_insert(now);
-    is_due
 }
 
 pub(super) fn find_partition(

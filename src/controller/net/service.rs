@@ -1,7 +1,7 @@
 //! The answering end: accepts connections and hands each call to whom it is for.
 
 use std::net::{IpAddr, SocketAddr};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -11,7 +11,7 @@ use super::login;
 use super::message::{Answer, Call, Hello};
 use super::wire::{LinkError, MAX_MESSAGE_BYTES, Wire};
 use crate::controller::hub::Hub;
-use crate::model::BrokerId;
+use crate::model::{BrokerId, LogLimit};
 use crate::peer::version::PROTOCOL;
 use crate::runtime::now;
 use crate::runtime::unpinned::{self, Listener, Stream};
@@ -36,15 +36,14 @@ pub struct Origin {
 /// Never returns.
 pub async fn serve(hub: &Hub, listener: &Listener, name: &str) {
     let mut open = FuturesUnordered::new();
-    let mut warned: Option<Instant> = None;
+    let warnings = LogLimit::new(WARNING_PAUSE);
     loop {
         tokio::select! {
             biased;
             Some(ended) = open.next() => {
                 if let Err((peer, error)) = ended
-                    && warned.is_none_or(|warned| now() > warned + WARNING_PAUSE)
+                    && warnings.admit(now()).is_some()
                 {
-                    warned = Some(now());
                     tracing::warn!("Refused {peer} on the controller listener: {error}");
                 }
             }

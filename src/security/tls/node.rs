@@ -4,7 +4,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustls::pki_types::UnixTime;
@@ -19,6 +19,7 @@ use super::{CLIENT_KEYS, Certificate, Lookup, Rules, Stores, TlsError, given};
 use crate::config::{Config, LiveConfig, Overrides, SecurityProtocol};
 use crate::metadata::Image;
 use crate::metrics::TlsMetrics;
+use crate::model::LogLimit;
 use crate::runtime::{TlsFailure, now, unpinned};
 use crate::security::Principal;
 
@@ -44,7 +45,7 @@ pub struct ListenerTls {
     current: Mutex<Arc<Loaded>>,
     /// Why the last reload failed.
     trouble: Mutex<Option<TlsError>>,
-    logged: Mutex<Vec<(Instant, String)>>,
+    log_limit: LogLimit,
 }
 
 struct Uses {
@@ -131,7 +132,7 @@ impl ListenerTls {
             metrics: Arc::new(TlsMetrics::new(&uses.name)),
             current: Mutex::new(Arc::new(loaded)),
             trouble: Mutex::default(),
-            logged: Mutex::default(),
+            log_limit: LogLimit::per_cause(LOG_INTERVAL, MAX_LOGGED_CAUSES),
             rules,
             uses,
         };
@@ -162,12 +163,10 @@ impl ListenerTls {
     }
 
     pub fn log_failure(&self, peer: IpAddr, failure: &TlsFailure) {
-        let (mut logged, cause, now) = (self.logged.lock(), failure.to_string(), now());
-        logged.retain(|&(at, _)| now < at + LOG_INTERVAL);
-        if logged.len() < MAX_LOGGED_CAUSES && logged.iter().all(|(_, known)| *known != cause) {
+        let cause = failure.to_string();
+        if self.log_limit.admit_cause(&cause, now()).is_some() {
             let (peer, name) = (peer.to_canonical(), &self.uses.name);
             tracing::warn!("Refused {peer} on listener {name}: {cause}");
-            logged.push((now, cause));
         }
     }
 

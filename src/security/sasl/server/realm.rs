@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::time::{Duration, Instant};
-
-use parking_lot::Mutex;
+use std::time::Duration;
 
 use super::exchange::{Failure, Offer, Verifier};
 use super::jwks::{KeySet, Pace};
@@ -12,6 +10,7 @@ use super::jwt::Tokens;
 use super::users;
 use crate::config::{Config, ConfigError, SaslSettings, Shown};
 use crate::metadata::{User, UserRecord, Users};
+use crate::model::LogLimit;
 use crate::runtime::now;
 use crate::security::sasl::endpoint::Endpoint;
 use crate::security::sasl::scram::{self, Hash};
@@ -32,8 +31,7 @@ pub struct Realm {
     offers: Vec<Offer>,
     pub failure_delay: Duration,
     pub max_token_bytes: usize,
-    /// When a failure was last logged, and how many were left out since.
-    logged: Mutex<(Option<Instant>, u64)>,
+    log_limit: LogLimit,
 }
 
 impl Realm {
@@ -69,7 +67,7 @@ impl Realm {
             offers,
             failure_delay: time(&settings, "connection.failed.authentication.delay.ms"),
             max_token_bytes: settings.get("sasl.server.max.receive.size"),
-            logged: Mutex::default(),
+            log_limit: LogLimit::new(LOG_INTERVAL),
         })
     }
 
@@ -91,13 +89,9 @@ impl Realm {
     }
 
     pub fn log_failure(&self, host: IpAddr, failure: &Failure) {
-        let (mut logged, now) = (self.logged.lock(), now());
-        if logged.0.is_some_and(|at| now < at + LOG_INTERVAL) {
-            logged.1 += 1;
+        let Some(left_out) = self.log_limit.admit(now()) else {
             return;
-        }
-        let (_, left_out) = std::mem::replace(&mut *logged, (Some(now), 0));
-        drop(logged);
+        };
         let (host, listener, cause) = (host.to_canonical(), &self.listener, &failure.cause);
         tracing::warn!(
             left_out,
