@@ -1,6 +1,8 @@
 //! The metadata quorum across real processes: forming, growing, failing over and refusing.
 
 use std::fs;
+use std::io::Read;
+use std::net::TcpStream;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_quorum_request::{PartitionData, TopicData};
@@ -163,6 +165,23 @@ fn a_second_node_with_a_live_id_is_refused_and_the_first_goes_on() {
     assert!(message.contains("node.id=2 is alive"), "{message}");
     let brokers = cluster.metadata_from(2, &[]).unwrap().brokers;
     assert_eq!(*brokers.last().unwrap().host, cluster[2].host.to_string());
+}
+
+#[test]
+fn a_silent_crowd_on_the_controller_listener_gives_way_and_a_node_joins() {
+    let mut cluster = Cluster::started(&[1], &[]);
+    let arrive = |_| {
+        let mut stream = TcpStream::connect(address(&cluster[1])).unwrap();
+        // The node's preamble shows that it has accepted the connection.
+        stream.read_exact(&mut [0; 8]).unwrap();
+        stream
+    };
+    let mut crowd = Vec::from_iter((0..200).map(arrive));
+    // The oldest has gone already, long before its time is up.
+    crowd[0].set_nonblocking(true).unwrap();
+    assert_eq!(crowd[0].read(&mut [0]).unwrap(), 0);
+    cluster.add(1).start();
+    await_listed(&cluster, 1, &[1, 2]);
 }
 
 #[test]

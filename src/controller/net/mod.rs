@@ -1,6 +1,7 @@
 //! Connections on the controller listener. Each carries one call at a time, so nothing large
 //! stands in a heartbeat's way, and a call that is given up takes its connection with it.
 
+mod guests;
 mod link;
 mod login;
 pub mod message;

@@ -3,9 +3,12 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use futures_lite::future::yield_now;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use tokio::sync::Mutex;
 
+use super::guests::{Guests, Seat};
 use super::link::MAX_IDLE;
 use super::login;
 use super::message::{Answer, Call, Hello};
@@ -17,10 +20,12 @@ use crate::runtime::now;
 use crate::runtime::unpinned::{self, Listener, Stream};
 use crate::security::{Identity, Principal};
 
-/// Further connections are closed at once. A node needs at most eight.
+/// Of those that have greeted. Further ones are closed. A node needs at most eight.
 const MAX_CONNECTIONS: usize = 4096;
 /// A connection that has not greeted by then is closed.
 const GREETING_PATIENCE: Duration = Duration::from_secs(5);
+/// TLS handshakes run on the quorum's thread, so they begin in turn and at least this far apart.
+const HANDSHAKE_PAUSE: Duration = Duration::from_millis(1);
 /// `accept` fails at once for as long as the machine is out of descriptors or memory.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// Whoever is refused tries again and again. The log says so at most this often.
@@ -35,66 +40,94 @@ pub struct Origin {
 
 /// Never returns.
 pub async fn serve(hub: &Hub, listener: &Listener, name: &str) {
-    let mut open = FuturesUnordered::new();
+    let (mut guests, turn) = (Guests::default(), Mutex::new(()));
+    let (mut greeting, mut open) = (FuturesUnordered::new(), FuturesUnordered::new());
     let warnings = LogLimit::new(WARNING_PAUSE);
+    let report = |peer: SocketAddr, end: LinkError| {
+        if is_notable(&end) && warnings.admit(now()).is_some() {
+            tracing::warn!("Refused {peer} on the controller listener: {end}");
+        }
+    };
     loop {
         tokio::select! {
             biased;
-            Some(ended) = open.next() => {
-                if let Err((peer, error)) = ended
-                    && warnings.admit(now()).is_some()
-                {
-                    tracing::warn!("Refused {peer} on the controller listener: {error}");
-                }
-            }
-            accepted = listener.accept() => match accepted {
-                Ok((stream, peer)) if open.len() < MAX_CONNECTIONS => {
-                    open.push(connection(hub, name, stream, peer));
+            Some((peer, end)) = open.next() => report(peer, end),
+            Some((peer, greeted)) = greeting.next() => match greeted {
+                Ok((wire, hello)) if open.len() < MAX_CONNECTIONS => {
+                    open.push(connection(hub, wire, hello, peer));
                 }
                 Ok(_) => {}
+                Err(end) => report(peer, end),
+            },
+            accepted = listener.accept() => match accepted {
+                Ok((stream, peer)) => {
+                    let seat = guests.seat(peer.ip());
+                    greeting.push(guest(hub, name, &turn, stream, peer, seat));
+                    // The quorum shares this task, and a crowd always has one more to accept.
+                    yield_now().await;
+                }
                 Err(_) => unpinned::sleep(ACCEPT_PAUSE).await,
             },
         }
     }
 }
 
-/// Fails only for what an operator should hear of.
-async fn connection(
+/// Whether an operator should hear of it.
+fn is_notable(end: &LinkError) -> bool {
+    end.is_of_tls()
+        || !matches!(
+            end,
+            LinkError::Io(_) | LinkError::Silent | LinkError::Closed
+        )
+}
+
+/// A connection until it has greeted, run out of time or lost its seat.
+async fn guest(
     hub: &Hub,
     listener: &str,
+    turn: &Mutex<()>,
     stream: Stream,
     peer: SocketAddr,
-) -> Result<(), (SocketAddr, LinkError)> {
-    let greeted = unpinned::timeout(GREETING_PATIENCE, admit(hub, listener, stream, peer.ip()));
-    let end = match greeted.await.unwrap_or(Err(LinkError::Silent)) {
-        Ok((_, hello)) if !(0..BrokerId::CORE_STRIDE).contains(&hello.node.0) => LinkError::Garbled,
-        Ok((wire, hello)) => {
-            let connection = fastrand::u64(..);
-            let origin = Origin { hello, connection };
-            let Err(end) = converse(hub, wire, origin).await;
-            if let Some(office) = hub.office() {
-                office.closed(origin);
-            }
-            end
-        }
-        Err(end) => end,
+    seat: Seat,
+) -> (SocketAddr, Result<(Wire, Hello), LinkError>) {
+    let admitted = admit(hub, listener, turn, stream, peer.ip());
+    let greeted = tokio::select! {
+        biased;
+        _ = seat => None,
+        greeted = unpinned::timeout(GREETING_PATIENCE, admitted) => greeted,
     };
-    match end {
-        end if end.is_of_tls() => Err((peer, end)),
-        LinkError::Io(_) | LinkError::Silent | LinkError::Closed => Ok(()),
-        end => Err((peer, end)),
+    (peer, greeted.unwrap_or(Err(LinkError::Silent)))
+}
+
+/// A connection from its greeting on. Returns why it has ended.
+async fn connection(
+    hub: &Hub,
+    wire: Wire,
+    hello: Hello,
+    peer: SocketAddr,
+) -> (SocketAddr, LinkError) {
+    if !(0..BrokerId::CORE_STRIDE).contains(&hello.node.0) {
+        return (peer, LinkError::Garbled);
     }
+    let connection = fastrand::u64(..);
+    let origin = Origin { hello, connection };
+    let Err(end) = converse(hub, wire, origin).await;
+    if let Some(office) = hub.office() {
+        office.closed(origin);
+    }
+    (peer, end)
 }
 
 /// A caller learns who this node is only once it has proved to be a node.
 async fn admit(
     hub: &Hub,
     listener: &str,
+    turn: &Mutex<()>,
     stream: Stream,
     host: IpAddr,
 ) -> Result<(Wire, Hello), LinkError> {
     let (logins, patience) = (&hub.greeter.logins, GREETING_PATIENCE);
-    let (stream, mut principal) = shake_hands(hub, listener, stream).await?;
+    let (stream, mut principal) = shake_hands(hub, listener, turn, stream).await?;
     let realm = logins.realm(listener);
     let mut wire = Wire::open(stream, PROTOCOL, realm.is_some(), patience).await?;
     if let Some(realm) = realm {
@@ -110,11 +143,15 @@ async fn admit(
 async fn shake_hands(
     hub: &Hub,
     listener: &str,
+    turn: &Mutex<()>,
     stream: Stream,
 ) -> Result<(Stream, Principal), LinkError> {
     let Some(tls) = hub.greeter.tls.listener(listener) else {
         return Ok((stream, Principal::anonymous()));
     };
+    let held = turn.lock().await;
+    unpinned::sleep(HANDSHAKE_PAUSE).await;
+    drop(held);
     let (stream, shown) = stream.accept_tls(tls.server()).await?;
     let principal = tls.principal(shown.as_deref());
     Ok((stream, principal.map_err(std::io::Error::from)?))
