@@ -186,7 +186,7 @@ impl Dialled {
         let address = self.address.clone();
         let failed = |why| Error::Login(address.clone(), why);
         let fresh = spawn_blocking(move || {
-            let refreshed = credentials.refresh(std::time::Instant::now());
+            let refreshed = credentials.refresh(std::time::Instant::now);
             refreshed.map(|()| credentials)
         });
         let credentials = fresh.await.map_err(|_| Error::Stopped)?;

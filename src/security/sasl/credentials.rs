@@ -88,11 +88,12 @@ impl Credentials {
     }
 
     /// To be called before each [`super::ClientLogin`], where blocking does no harm: for
-    /// OAUTHBEARER it fetches a token if one is due. For the others it does nothing.
-    pub fn refresh(&self, now: Instant) -> Result<(), EndpointError> {
+    /// OAUTHBEARER it fetches a token if one is due. For the others it does nothing. Only one
+    /// call at a time waits for the provider, and it reads `clock` again afterwards.
+    pub fn refresh(&self, clock: impl Fn() -> Instant) -> Result<(), EndpointError> {
         match &self.proof {
             Proof::Password(_) => Ok(()),
-            Proof::Bearer(bearer) => bearer.refresh(now),
+            Proof::Bearer(bearer) => bearer.refresh(clock),
         }
     }
 }

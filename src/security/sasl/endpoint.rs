@@ -15,7 +15,7 @@ const MAX_BYTES: u64 = 1 << 20;
 /// A request that takes longer fails.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("cannot use {endpoint}: {cause}")]
 pub struct EndpointError {
     endpoint: String,

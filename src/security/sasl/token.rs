@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use base64::prelude::*;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
 use super::endpoint::{Endpoint, EndpointError};
@@ -16,16 +16,27 @@ const URL_KEY: &str = "sasl.oauthbearer.token.endpoint.url";
 /// are renewed with a new one.
 const USED_PART: f64 = 0.5;
 
+/// After a failure the source is not asked for this long, and logins get the same error.
+const FAILURE_MEMORY: Duration = Duration::from_secs(1);
+
 #[derive(Default)]
 pub(super) struct Bearer {
     /// Absent for a token that was given as it is.
     source: Option<Source>,
-    /// When the token was asked for, and its life. Held while the source is asked, so that many
-    /// connections ask once.
-    fetched: Mutex<Option<(Instant, Duration)>>,
+    /// Never held while the source is asked.
+    state: Mutex<State>,
     token: Mutex<String>,
     /// Each is `name=value` and a separator.
     pub extensions: String,
+}
+
+#[derive(Default)]
+struct State {
+    /// When the token was asked for, and its life, which is zero if unknown.
+    fetched: Option<(Instant, Duration)>,
+    is_asking: bool,
+    /// When and how the last attempt ended, if it failed.
+    failed: Option<(Instant, EndpointError)>,
 }
 
 struct Source {
@@ -75,19 +86,51 @@ impl Bearer {
         self.token.lock().clone()
     }
 
-    /// While the source fails, the last token serves for the rest of its life.
-    pub fn refresh(&self, now: Instant) -> Result<(), EndpointError> {
-        let mut fetched = self.fetched.lock();
-        let is_within = |part| fetched.is_some_and(|(at, life)| now < at + life.mul_f64(part));
-        let Some(source) = self.source.as_ref().filter(|_| !is_within(USED_PART)) else {
+    /// While the source fails or is being asked, the last token serves for the rest of its life.
+    /// Only the call that asks waits, so a source that hangs holds one thread.
+    pub fn refresh(&self, clock: impl Fn() -> Instant) -> Result<(), EndpointError> {
+        let Some(source) = &self.source else {
             return Ok(());
         };
-        match source.fetch() {
-            Ok((token, life)) => (*self.token.lock(), *fetched) = (token, Some((now, life))),
-            Err(_) if is_within(1.0) => {}
-            Err(error) => return Err(error),
+        let (mut state, now) = (self.state.lock(), clock());
+        if state.is_within(USED_PART, now) {
+            return Ok(());
         }
-        Ok(())
+        let is_life_unknown = state.fetched.is_some_and(|(_, life)| life.is_zero());
+        let error = match state.failed.clone() {
+            Some((at, error)) if now < at + FAILURE_MEMORY => error,
+            // Such a token is fetched for each login, and those that coincide must not fail.
+            None if state.is_asking && is_life_unknown => return Ok(()),
+            Some((_, error)) if state.is_asking => error,
+            None if state.is_asking => source.endpoint.error("it has yet to answer"),
+            _ => {
+                state.is_asking = true;
+                let answer = MutexGuard::unlocked(&mut state, || source.fetch());
+                state.is_asking = false;
+                match answer {
+                    Ok((token, life)) => {
+                        *self.token.lock() = token;
+                        state.fetched = Some((now, life));
+                        state.failed = None;
+                        return Ok(());
+                    }
+                    Err(error) => {
+                        state.failed = Some((clock(), error.clone()));
+                        error
+                    }
+                }
+            }
+        };
+        match state.is_within(1.0, clock()) {
+            true => Ok(()),
+            false => Err(error),
+        }
+    }
+}
+
+impl State {
+    fn is_within(&self, part: f64, now: Instant) -> bool {
+        (self.fetched).is_some_and(|(at, life)| now < at + life.mul_f64(part))
     }
 }
 
@@ -118,21 +161,32 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_token_is_replaced_halfway_and_outlasts_a_failing_source() {
+    fn a_token_is_replaced_halfway_and_outlasts_a_failing_or_busy_source() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let get = |key: &str| (key == URL_KEY).then(|| format!("file:{}", file.path().display()));
         let bearer = Bearer::from_properties(&get, &Options::default()).unwrap();
         let began = Instant::now();
         *bearer.token.lock() = "old".into();
-        *bearer.fetched.lock() = Some((began, Duration::from_secs(100)));
+        bearer.state.lock().fetched = Some((began, Duration::from_secs(100)));
         let token_at = |seconds, content: &str| {
             std::fs::write(&file, content).unwrap();
-            let refreshed = bearer.refresh(began + Duration::from_secs(seconds));
+            let refreshed = bearer.refresh(|| began + Duration::from_secs(seconds));
             refreshed.ok().map(|()| bearer.token())
         };
         assert_eq!(token_at(49, "new").unwrap(), "old");
         assert_eq!(token_at(99, "").unwrap(), "old");
         assert_eq!(token_at(100, ""), None);
-        assert_eq!(token_at(51, "new\r\n").unwrap(), "new");
+        assert_eq!(token_at(100, "new"), None, "the failure is remembered");
+        assert_eq!(token_at(101, "new\r\n").unwrap(), "new");
+
+        bearer.state.lock().is_asking = true;
+        assert_eq!(
+            token_at(102, "newer").unwrap(),
+            "new",
+            "its life is unknown"
+        );
+        bearer.state.lock().fetched = Some((began, Duration::from_secs(200)));
+        assert_eq!(token_at(199, "newer").unwrap(), "new");
+        assert_eq!(token_at(200, "newer"), None);
     }
 }

@@ -134,7 +134,7 @@ fn own_login(
     };
     let own = Credentials::from_properties(mechanism.name(), &|key| settings.given(key));
     let own = own.map_err(|cause| unusable(&cause))?;
-    own.refresh(now()).map_err(|cause| unusable(&cause))?;
+    own.refresh(now).map_err(|cause| unusable(&cause))?;
     let name = match &own.proof {
         Proof::Password(own) => Some(own.username.clone()),
         // The token comes from the provider itself.
@@ -200,7 +200,7 @@ pub struct PeerLogin {
 impl PeerLogin {
     pub fn begin(credentials: &Credentials) -> Result<Self, String> {
         credentials
-            .refresh(now())
+            .refresh(now)
             .map_err(|cause| cause.to_string())?;
         let login = ClientLogin::new(credentials);
         let token = login.first();
