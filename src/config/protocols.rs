@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::kind::items;
+use super::table::split_mechanism;
 use super::values::Values;
 use super::{ConfigError, Shown};
 
@@ -15,6 +16,18 @@ const SASL_KEYS: [&str; 3] = [
     "connections.max.reauth.ms",
     "connection.failed.authentication.delay.ms",
 ];
+
+/// These hold for a whole listener, and are not looked for under a mechanism.
+const LISTENER_WIDE_KEYS: [&str; 3] = [
+    "sasl.enabled.mechanisms",
+    "sasl.server.max.receive.size",
+    "connection.failed.authentication.delay.ms",
+];
+
+/// As they are written in a key.
+const MECHANISMS: [&str; 4] = ["plain", "scram-sha-256", "scram-sha-512", "oauthbearer"];
+/// Kafka has it, so its keys are inactive and no mistake.
+const KERBEROS: &str = "gssapi";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SecurityProtocol {
@@ -79,6 +92,7 @@ pub(super) fn protocols<'a>(
         };
         protocols.insert(name.clone(), protocol);
     }
+    check_mechanisms(values, &map, &protocols)?;
     check_client_auth(values, &map, &protocols)?;
     Ok(protocols)
 }
@@ -95,6 +109,27 @@ fn protocol_map(values: &Values) -> Result<Protocols, ConfigError> {
         }
     }
     Ok(map)
+}
+
+/// A setting under a misspelt mechanism would never be read.
+fn check_mechanisms(values: &Values, map: &Protocols, own: &Protocols) -> Result<(), ConfigError> {
+    for key in values.given.keys() {
+        let Some((listener, word, _)) = split_mechanism(key) else {
+            continue;
+        };
+        let dotted = format!("{listener}.{word}").to_uppercase();
+        let is_listener = own.contains_key(&dotted) || map.contains_key(&dotted);
+        if !(is_listener || is_offered(word) || word.eq_ignore_ascii_case(KERBEROS)) {
+            let (key, word, all) = (Shown(key), Shown(word), MECHANISMS.join(", "));
+            let problem = format!("{key}: {word} is no SASL mechanism. The valid ones are {all}");
+            return Err(ConfigError::Conflict(problem));
+        }
+    }
+    Ok(())
+}
+
+fn is_offered(mechanism: &str) -> bool {
+    (MECHANISMS.iter()).any(|known| known.eq_ignore_ascii_case(mechanism))
 }
 
 /// Certificates that are asked for where there is no TLS would never be checked. The map counts
@@ -118,7 +153,7 @@ fn check_client_auth(values: &Values, map: &Protocols, own: &Protocols) -> Resul
 }
 
 /// Counts among the inactive settings those of TLS that none of the node's listeners reads, and
-/// those of SASL for a listener that it lacks.
+/// those of SASL for a listener that it lacks or under a mechanism where they are not looked for.
 pub(super) fn note_unused(values: &mut Values, own: &Protocols) {
     for key in values.given.keys() {
         let of_tls = scope_of(key, "ssl.");
@@ -126,8 +161,13 @@ pub(super) fn note_unused(values: &mut Values, own: &Protocols) {
         let reads = |(name, protocol): (&String, &SecurityProtocol)| match (&of_tls, &of_sasl) {
             (Some(scope), _) => protocol.has_tls() && scope == name,
             (None, Some(scope)) => {
-                let listener = scope.rsplit_once('.').map(|(listener, _)| listener);
-                protocol.has_sasl() && (scope == name || listener == Some(name.as_str()))
+                let is_for_mechanism =
+                    split_mechanism(key).is_some_and(|(listener, word, rest)| {
+                        listener.eq_ignore_ascii_case(name)
+                            && is_offered(word)
+                            && !LISTENER_WIDE_KEYS.contains(&rest)
+                    });
+                protocol.has_sasl() && (scope == name || is_for_mechanism)
             }
             (None, None) if key == CLIENT_AUTH => *protocol == SecurityProtocol::Ssl,
             (None, None) => protocol.has_tls(),

@@ -233,8 +233,9 @@ pub(super) fn node_key(key: &str) -> Option<NodeKey> {
     let Some((_, rest)) = split_listener_prefix(key) else {
         return plain_node_key(key);
     };
-    // SASL keys carry the mechanism after the listener's name.
-    let found = plain_node_key(rest).or_else(|| plain_node_key(rest.split_once('.')?.1))?;
+    // Only the listeners tell a misspelt mechanism from the end of a name with a dot, so
+    // `protocols` checks that word.
+    let found = plain_node_key(split_mechanism(key).map_or(rest, |(_, _, own)| own))?;
     Some(match found {
         NodeKey::Checked(setting) if setting.per_listener => found,
         NodeKey::Checked(setting) => NodeKey::Checked(Setting {
@@ -261,6 +262,15 @@ fn plain_node_key(key: &str) -> Option<NodeKey> {
 pub(super) fn split_listener_prefix(key: &str) -> Option<(&str, &str)> {
     let (_, rest) = key.strip_prefix("listener.name.")?.split_once('.')?;
     Some(key.split_at(key.len() - rest.len()))
+}
+
+/// The three parts of `listener.name.NAME.MECHANISM.key`, whatever word stands for the mechanism.
+pub(super) fn split_mechanism(key: &str) -> Option<(&str, &str, &str)> {
+    let (listener, rest) = key.strip_prefix("listener.name.")?.split_once('.')?;
+    let (mechanism, own) = rest.split_once('.')?;
+    plain_node_key(rest)
+        .is_none()
+        .then_some((listener, mechanism, own))
 }
 
 /// The node's key that was most likely meant by an unknown one.

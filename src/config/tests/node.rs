@@ -229,6 +229,28 @@ fn a_security_setting_that_no_listener_reads_is_named_as_inactive() {
 }
 
 #[test]
+fn a_misspelt_mechanism_stops_the_start_and_is_told_from_a_listener_with_a_dot() {
+    let setting = "listener.name.a.plian.connections.max.reauth.ms=1";
+    assert_stops(&[(setting, "plain, scram-sha-256, scram-sha-512, oauthbearer")]);
+    let map = "A.PLIAN:SASL_SSL,PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT";
+    config(&format!("{setting} listener.security.protocol.map={map}"));
+}
+
+#[test]
+fn keys_under_a_mechanism_that_are_not_looked_for_there_are_named_as_inactive() {
+    for rest in [
+        "gssapi.connections.max.reauth.ms",
+        "plain.connection.failed.authentication.delay.ms",
+        "plain.sasl.enabled.mechanisms",
+        "plain.sasl.server.max.receive.size",
+    ] {
+        let key = format!("listener.name.sasl_ssl.{rest}");
+        let config = config(&format!("listeners=SASL_SSL://:1 {key}=5000"));
+        assert_eq!(config.inactive, [key.as_str()]);
+    }
+}
+
+#[test]
 fn default_cores_are_up_to_eight_physical_ones_with_one_spare_above_four() {
     let cores = |machine| config_on(&machine, "").unwrap().cores;
     assert_eq!(cores(machine(1)), [0]);
