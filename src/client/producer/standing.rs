@@ -105,7 +105,8 @@ impl Standing {
         }
     }
 
-    fn check_possible(&self, outcome: Outcome) -> Result<(), Error> {
+    /// Calls that were made before the producer closed still run, so this does not look at that.
+    pub fn check_possible(&self, outcome: Outcome) -> Result<(), Error> {
         match (&self.failure, outcome) {
             (None, _) | (Some(Error::MustAbort(_)), Outcome::Abort) => Ok(()),
             (Some(failure), _) => Err(failure.clone()),

@@ -114,7 +114,8 @@ impl Coordinator {
         group: &GroupMetadata,
     ) -> Result<(), Error> {
         let term = self.shared.standing(|standing| {
-            standing.check_sound()?;
+            // A commit may be queued behind this, and must not go without the offsets.
+            standing.check_possible(Outcome::Commit)?;
             if !matches!(standing.phase, Phase::Open | Phase::Draining) {
                 return Err(standing.misuse());
             }

@@ -129,6 +129,24 @@ fn a_newer_producer_fences_the_older(rig: &Rig) {
 }
 
 #[test]
+fn a_commit_that_is_queued_when_the_producer_closes_has_its_offsets() {
+    let rig = Rig::shared();
+    let (topic, group) = (rig.topic(2, &[]), GroupMetadata::new(unique("group")));
+    let producer = transactor(&rig, &unique("id"));
+    begin_with(&producer, &topic, "last");
+    // The second waits for the first, and so begins after the close.
+    for offset in [3, 7] {
+        let offsets = [(TopicPartition::new(&*topic, 0), Offset(offset).into())];
+        drop(producer.send_offsets(offsets, &group));
+    }
+    let committed = producer.commit_transaction();
+    producer.close().wait().unwrap();
+
+    committed.wait().unwrap();
+    assert_eq!(committed_offset(&rig, &group.group_id, &topic), 7);
+}
+
+#[test]
 fn commits_aborts_failures_and_fencing_under_version_2() {
     let rig = Rig::shared();
     assert!(!only_what_is_committed_counts(&rig));
