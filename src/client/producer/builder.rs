@@ -65,6 +65,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Builder<K, V> {
             interceptors,
             shared,
             calls: Arc::default(),
+            closing: Arc::default(),
             driver,
         })
     }

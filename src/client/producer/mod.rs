@@ -52,7 +52,7 @@ use self::{
 };
 use super::{
     Config, Error, GroupMetadata, OffsetAndMetadata, Pending, Serializer, TopicPartition, Verbatim,
-    driver::Driver,
+    driver::{Driver, block_on},
 };
 use crate::batch::Outcome;
 
@@ -65,6 +65,8 @@ pub struct Producer<K: ?Sized + 'static = [u8], V: ?Sized + 'static = [u8]> {
     shared: Arc<Accumulator>,
     /// Calls to the coordinator take their turns here.
     calls: Arc<tokio::sync::Mutex<()>>,
+    /// Locked while the first close runs.
+    closing: Arc<tokio::sync::Mutex<()>>,
     driver: Driver,
 }
 
@@ -93,8 +95,9 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Producer<K, V> {
     pub fn close_within(&self, limit: Duration) -> Pending<()> {
         let was_closed = (self.shared).standing(|it| std::mem::replace(&mut it.is_closed, true));
         let (mut flushed, calls) = (self.flush(), self.calls.clone());
-        let shared = self.shared.clone();
+        let (shared, closing) = (self.shared.clone(), self.closing.clone().try_lock_owned());
         self.driver.run(move |cluster| async move {
+            let _closing = closing;
             let (coordinator, mut outcome) = (Coordinator { cluster, shared }, None);
             let orderly = async {
                 outcome = Some((&mut flushed).await);
@@ -209,6 +212,11 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Drop for Producer<K, V> {
         if let Err(error) = drained.wait() {
             tracing::warn!("a producer was dropped, and its last flush failed: {error}");
         }
+        // The thread ends next, which would cut short a close that nobody has waited for.
+        _ = block_on(async {
+            drop(self.closing.lock().await);
+            Ok(())
+        });
     }
 }
 

@@ -147,6 +147,17 @@ fn a_commit_that_is_queued_when_the_producer_closes_has_its_offsets() {
 }
 
 #[test]
+fn dropping_the_producer_lets_its_close_abort_the_transaction() {
+    let rig = Rig::shared();
+    let topic = rig.topic(2, &[]);
+    let producer = transactor(&rig, &unique("id"));
+    begin_with(&producer, &topic, "left open");
+    let closed = producer.close();
+    drop(producer);
+    closed.wait().unwrap();
+}
+
+#[test]
 fn commits_aborts_failures_and_fencing_under_version_2() {
     let rig = Rig::shared();
     assert!(!only_what_is_committed_counts(&rig));
