@@ -30,10 +30,10 @@ pub struct Settings {
 impl Settings {
     pub fn read(kind: &str, config: &Config) -> Result<Self, ConfigError> {
         let backoff = |first, default, longest| {
-            Ok::<_, ConfigError>(Backoff {
-                first: config.millis(first, default)?,
-                longest: config.millis(longest, 1_000)?,
-            })
+            let first = config.millis(first, default)?;
+            // A default must not cut short a pause that was asked for.
+            let longest = config.millis(longest, (first.as_millis() as u64).max(1_000))?;
+            Ok::<_, ConfigError>(Backoff { first, longest })
         };
         let buffer = |key| {
             let bytes = config.number(key, -1, -1..=i32::MAX);
@@ -77,5 +77,24 @@ fn bootstrap(config: &Config) -> Result<Vec<Address>, ConfigError> {
         Ok(addresses) if addresses.is_empty() => Err(ConfigError::Missing(KEY)),
         Ok(addresses) => Ok(addresses),
         Err(cause) => Err(config.invalid(KEY, cause)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_maximum_that_was_set_shortens_a_long_backoff() {
+        let longest = |config: &Config| {
+            let settings = Settings::read("test", config).unwrap();
+            settings.reconnect_backoff.longest.as_secs()
+        };
+        let mut config = Config::new("localhost:9092");
+        assert_eq!(longest(&config), 1);
+        config.set("reconnect.backoff.ms", 5_000).unwrap();
+        assert_eq!(longest(&config), 5);
+        config.set("reconnect.backoff.max.ms", 2_000).unwrap();
+        assert_eq!(longest(&config), 2);
     }
 }
