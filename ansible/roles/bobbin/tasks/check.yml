@@ -6,14 +6,20 @@
 
 - name: Check the files on the control machine
   ansible.builtin.assert:
-    that: item is file
+    that: item is abs and item is file
     fail_msg: >-
-      There is no file "{{ item }}". Check bobbin_package, and give all of bobbin_tls_key,
+      "{{ item }}" is not the full path of a file. Check bobbin_package, and give all of bobbin_tls_key,
       bobbin_tls_certificate and bobbin_tls_authority, or none.
     quiet: true
   vars:
     bobbin_supplied: ["{{ bobbin_tls_key }}", "{{ bobbin_tls_certificate }}", "{{ bobbin_tls_authority }}"]
   loop: "{{ [bobbin_package] + (bobbin_supplied if bobbin_supplied is any else []) }}"
+
+- name: Check the directory for secrets
+  ansible.builtin.assert:
+    that: bobbin_local_dir is abs
+    fail_msg: bobbin_local_dir must be a full path.
+    quiet: true
 
 - name: Learn the system and the kernel
   ansible.builtin.setup:

@@ -5,7 +5,7 @@ argument_specs:
     options:
       bobbin_tuning_profile:
         type: str
-        description: nvme, sata-ssd, hdd, cloud, or the path of a profile of your own.
+        description: nvme, sata-ssd, hdd, cloud, or the full path of a profile of your own.
       bobbin_tuning_disks:
         type: list
         elements: dict

@@ -1,8 +1,8 @@
 ---
 - name: Check the profile
   ansible.builtin.assert:
-    that: bobbin_tuning_file is file
-    fail_msg: bobbin_tuning_profile is none of nvme, sata-ssd, hdd and cloud, nor the path of a file.
+    that: bobbin_tuning_file is abs and bobbin_tuning_file is file
+    fail_msg: bobbin_tuning_profile is none of nvme, sata-ssd, hdd and cloud, nor the full path of a file.
     quiet: true
 
 - name: Check the disks' names
