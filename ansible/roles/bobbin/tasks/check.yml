@@ -47,6 +47,16 @@
   vars:
     bobbin_problems: "{{ bobbin_node | bobbin_problems(ansible_facts.kernel, bobbin_installed.stdout) }}"
 
+# Running nodes would take up a new one at once, and neither their peers nor clients would trust them.
+- name: Check that no new authority would replace the cluster's
+  ansible.builtin.assert:
+    that: bobbin_authority_file is file or 'ssl.truststore.location=' not in bobbin_installed.stdout
+    fail_msg: >-
+      This node already trusts an authority, and there is no {{ bobbin_authority_file }}.
+      Restore bobbin_local_dir from its backup.
+    quiet: true
+  when: bobbin_has_own_certificates
+
 - name: Check that the package suits the system
   ansible.builtin.assert:
     that:
