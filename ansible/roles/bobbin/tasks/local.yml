@@ -3,6 +3,9 @@
 - name: On the control machine
   delegate_to: localhost
   become: false
+  # An inventory's variable would outrank the keyword.
+  vars:
+    ansible_become: false
   check_mode: false
   run_once: true # noqa: run-once[task]
   block:
