@@ -4,6 +4,7 @@
     path: "{{ bobbin_tuning_disk.mount }}"
     state: directory
     mode: "0755"
+  when: bobbin_tuning_state.stdout != 'mounted'
 
 # Without -f, mkfs.xfs too refuses a device that holds anything.
 - name: Format the blank disk
