@@ -105,8 +105,9 @@ def test_every_query_of_the_dashboard_has_data_and_every_alert_its_series(loaded
     for query in queries + [name for name in named if not name.startswith("bobbin_tls_")]:
         query = query.replace("$instance", ".*").replace("$__rate_interval", "1m")
         wait_for(lambda query=query: prometheus.query(query), f"data for {query}", 0.2)
-    assert prometheus.query("up") == [1, 1, 1]
-    assert prometheus.query('bobbin_request_errors_total{error="TopicAlreadyExists"}') == [1]
+    wait_for(lambda: prometheus.query("up") == [1, 1, 1], "a scrape of each node", 0.2)
+    refusals = 'bobbin_request_errors_total{error="TopicAlreadyExists"}'
+    wait_for(lambda: prometheus.query(refusals) == [1], "the one refusal", 0.2)
 
 
 def test_promtool_accepts_the_metrics_and_the_manual_has_each(loaded):
