@@ -10,6 +10,9 @@ use crate::config::cpu_range;
 
 pub(super) type Cpus = BTreeSet<usize>;
 
+/// Fewer spare CPUs would limit the network, so the card is then left as it is.
+const MAX_CORES_PER_SPARE: usize = 4;
+
 pub struct Machine {
     /// What `/proc` and `/sys` are in.
     pub root: PathBuf,
@@ -30,7 +33,7 @@ pub(super) struct Card {
     pub queues: usize,
     /// The files that hold its interrupts' CPUs.
     pub interrupts: Vec<PathBuf>,
-    /// The CPUs that run no core; only those of its NUMA node, if it has some.
+    /// The CPUs that run no core; those of its NUMA node, if they are enough.
     pub spare: Vec<usize>,
     pub near: Option<Cpus>,
 }
@@ -64,6 +67,7 @@ impl Machine {
     /// The real ones that are up.
     pub(super) fn cards(&self) -> Vec<Card> {
         let online = cpus(&self.root.join("sys/devices/system/cpu/online")).unwrap_or_default();
+        let is_enough = |cpus: &Vec<usize>| cpus.len() * MAX_CORES_PER_SPARE >= self.cores.len();
         let card = |path: PathBuf| {
             let device = path.join("device").canonicalize().ok()?;
             read(&path.join("operstate")).filter(|state| state == "up")?;
@@ -88,7 +92,7 @@ impl Machine {
                     .map(file)
                     .filter(|f| f.exists())
                     .collect(),
-                spare: if close.is_empty() { far } else { close },
+                spare: [close, far].into_iter().find(is_enough).unwrap_or_default(),
                 near,
             })
         };
