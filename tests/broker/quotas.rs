@@ -60,8 +60,8 @@ fn a_producers_quota_holds_over_all_cores_and_a_restart_until_it_is_removed() {
     assert!((500_000..501_000).contains(&first), "{first}");
     let second = node.leader("t", 1).produce_throttle(1, 500_000);
     assert!((900_000..1_002_000).contains(&second), "{second}");
-    let counted = node.metric("bobbin_produce_throttle_seconds");
-    assert_eq!(counted, f64::from(first + second));
+    let counted = node.metric("bobbin_produce_throttle_seconds") * 1e3;
+    assert_eq!(counted.round(), f64::from(first + second));
 
     assert_eq!(set(&node, None), None);
     assert_eq!(node.leader("t", 0).produce_throttle(0, 500_000), 0);
