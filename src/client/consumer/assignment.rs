@@ -43,7 +43,9 @@ struct Entry {
 pub struct Plan {
     pub errands: BTreeMap<Errand, Vec<Ticket>>,
     pub wants_metadata: bool,
-    /// When the first pause after a failure ends.
+    /// A position has a newer leader epoch than the metadata, whose source may thus be cut off.
+    pub doubts_metadata: bool,
+    /// When the first pause or wait ends.
     pub next: Option<Instant>,
 }
 
@@ -182,7 +184,15 @@ impl Assignment {
             let partition = &mut entry.partition;
             plan.next = sooner(plan.next, partition.retry.waits(now));
             let Some(route) = route else { continue };
-            match partition.errand(route, now, settings) {
+            let errand = partition.errand(route, now, settings);
+            if let Errand::Validate(_) = errand
+                && let Some(until) = partition.awaits_metadata(route, now, settings)
+            {
+                (plan.wants_metadata, plan.doubts_metadata) = (true, true);
+                plan.next = sooner(plan.next, Some(until));
+                continue;
+            }
+            match errand {
                 Errand::Fetch(broker) if partition.is_paused || fetching.contains(&broker) => {}
                 Errand::Fetch(broker) if partition.is_full() || !has_room => {
                     full.insert(broker);

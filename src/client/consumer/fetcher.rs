@@ -106,6 +106,9 @@ impl<'a> Fetcher<'a> {
         }
         state.wants_metadata |= plan.wants_metadata;
         if let Some(question) = self.watch.question(state, now) {
+            if plan.doubts_metadata {
+                cluster.forget_any();
+            }
             self.running.push(Box::pin(async move {
                 let creates = settings.creates_topics && question.is_some();
                 let reply = cluster.refresh(question.as_deref(), creates).await;

@@ -113,6 +113,8 @@ pub struct Partition {
     topic_id: Option<TopicId>,
     /// The last leader epoch under which the cursor was found to be in the log.
     validated: LeaderEpoch,
+    /// Until when metadata is awaited that is as new as the cursor.
+    patience: Option<Instant>,
     /// The follower to fetch from, under which leader epoch, and until when.
     replica: Option<(BrokerId, LeaderEpoch, Instant)>,
     end: Option<Offset>,
@@ -134,6 +136,7 @@ impl Partition {
             retry: Retry::default(),
             topic_id: None,
             validated: LeaderEpoch::NONE,
+            patience: None,
             replica: None,
             end: None,
             served: None,
@@ -192,6 +195,7 @@ impl Partition {
         self.chunks.clear();
         self.is_asking = false;
         self.validated = LeaderEpoch::NONE;
+        self.patience = None;
     }
 
     fn start(&mut self, settings: &Settings) {
@@ -234,6 +238,21 @@ impl Partition {
             Position::At(_) if is_doubtful => Errand::Validate(route.leader),
             Position::At(_) => Errand::Fetch(self.replica.map_or(route.leader, |it| it.0)),
         }
+    }
+
+    /// Until when the leader of `route` is not asked to validate, if it is older than the cursor.
+    ///
+    /// It may have been replaced without knowing, and would then deny a sound position. The wait
+    /// has an end because an offset of a deleted topic can have an epoch that never comes.
+    pub fn awaits_metadata(
+        &mut self,
+        route: Route,
+        now: Instant,
+        settings: &Settings,
+    ) -> Option<Instant> {
+        let is_behind = route.epoch < self.cursor.epoch;
+        let until = is_behind.then(|| *self.patience.get_or_insert(now + settings.api_timeout));
+        until.filter(|&until| until > now)
     }
 
     pub fn ticket(&mut self, route: Route) -> Ticket {

@@ -174,6 +174,13 @@ impl Cluster {
         }
     }
 
+    /// Has the broker for [`Target::Any`] chosen anew, unless that is happening already.
+    pub fn forget_any(&self) {
+        if let Ok(mut link) = self.0.any.try_lock() {
+            *link = None;
+        }
+    }
+
     /// The shared connection to `target`, which is opened if need be.
     pub async fn link(&self, target: Target<'_>) -> Result<Link, Error> {
         let (broker, role) = match target {

@@ -103,6 +103,35 @@ fn a_log_cut_below_the_position_is_an_error_or_is_read_on_from_the_cut() {
     );
 }
 
+/// The metadata has leader epoch 0, and the group has committed offset 7 under epoch 1.
+fn behind_its_commit() -> Rig {
+    let mut rig = Rig::new(1, &[("group.id", "g"), ("default.api.timeout.ms", "5000")]);
+    rig.assignment.remove(&[t(0)]);
+    rig.assignment.add(&[t(0)], &rig.settings);
+    let (offset, epoch) = (Offset(7), LeaderEpoch(1));
+    let place = Some(Place { offset, epoch });
+    rig.serve(Errand::Committed, |_| Ok(Answer::Committed(place)));
+    rig
+}
+
+#[test]
+fn a_leader_older_than_the_committed_offset_is_not_asked_while_newer_metadata_may_come() {
+    let (mut rig, idle) = (behind_its_commit(), Default::default());
+    let plan = (rig.assignment).plan(&rig.metadata, &idle, rig.now, &rig.settings);
+    assert!(plan.errands.is_empty() && plan.wants_metadata && plan.doubts_metadata);
+    assert_eq!(plan.next, Some(rig.now + Duration::from_secs(5)));
+    rig.metadata = cluster(1, 1, 1);
+    assert_eq!(rig.feed(&[]), 7);
+}
+
+#[test]
+fn a_committed_offset_whose_epoch_never_comes_is_reset_after_the_wait() {
+    let mut rig = behind_its_commit();
+    (0..5).for_each(|_| assert!(rig.plan().is_empty()));
+    rig.serve(VALIDATE, |_| Ok(Answer::EpochEnd(None)));
+    assert_eq!(rig.expect(LIST)[0].time, LATEST);
+}
+
 #[test]
 fn an_offset_out_of_range_is_reset_only_after_what_was_fetched_has_been_read() {
     let mut rig = Rig::new(1, &[("auto.offset.reset", "earliest")]);
