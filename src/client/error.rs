@@ -47,6 +47,9 @@ pub enum Error {
         &'static str,
         #[source] Arc<dyn std::error::Error + Send + Sync>,
     ),
+    /// Only an interceptor hears of this.
+    #[error("the call that was to send the record was dropped while it waited")]
+    Cancelled,
     #[error("the record's transaction was aborted")]
     Aborted,
     #[error("a part of the transaction has failed, so it must be aborted")]
@@ -164,6 +167,10 @@ impl From<Malformed> for MalformedReply {
     fn from(cause: Malformed) -> Self {
         match cause {
             Malformed::Truncated => Self::Truncated,
+            Malformed::Body(cause) => Self::Undecodable(cause.to_string()),
+            Malformed::TooMany { what, limit } => {
+                Self::Undecodable(format!("it has more than {limit} {what}"))
+            }
             _ => Self::Undecodable("a field has an impossible length or content".into()),
         }
     }

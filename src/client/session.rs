@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use bytes::BufMut;
 use kafka_protocol::{
     messages::{ApiKey, ApiVersionsResponse},
-    protocol::{Decodable, HeaderVersion, Request, VersionRange},
+    protocol::{HeaderVersion, Request, VersionRange},
 };
 
 use super::{Address, Error, MalformedReply};
-use crate::protocol::Reader;
+use crate::protocol::{Reader, decode_reply};
 
 /// A longer reply fails the connection. The first bytes of an HTTP or TLS reply read as more.
 const MAX_REPLY_BYTES: i32 = 256 << 20;
@@ -160,11 +160,8 @@ impl Session {
     /// Decodes the whole frame that answers the oldest unanswered request.
     pub fn read<R: Request>(&mut self, version: i16, frame: &[u8]) -> Result<R::Response, Error> {
         let body = self.read_header::<R>(version, frame);
-        body.and_then(|mut body| {
-            R::Response::decode(&mut body, version)
-                .map_err(|cause| MalformedReply::Undecodable(cause.to_string()))
-        })
-        .map_err(|cause| self.blame(cause))
+        body.and_then(|body| Ok(decode_reply(body, version)?))
+            .map_err(|cause| self.blame(cause))
     }
 
     /// Names this session's broker as the sender of a malformed reply.
@@ -176,7 +173,7 @@ impl Session {
 #[cfg(test)]
 mod tests {
     use kafka_protocol::messages::{
-        FetchRequest, ProduceRequest, api_versions_response::ApiVersion,
+        FetchRequest, MetadataRequest, ProduceRequest, api_versions_response::ApiVersion,
     };
 
     use super::*;
@@ -214,6 +211,17 @@ mod tests {
                 found: 1
             })
         ));
+    }
+
+    #[test]
+    fn a_huge_array_count_in_a_long_reply_is_refused_before_room_is_reserved() {
+        let mut frame = vec![0; MAX_REPLY_BYTES as usize];
+        frame[8..12].copy_from_slice(&250_000_000_i32.to_be_bytes());
+        let error = session().read::<MetadataRequest>(1, &frame).unwrap_err();
+        let Error::Malformed(_, MalformedReply::Undecodable(cause)) = error else {
+            panic!("{error:?}");
+        };
+        assert!(cause.contains("250000000"), "{cause}");
     }
 
     #[test]

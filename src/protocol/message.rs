@@ -14,6 +14,10 @@ use super::{Malformed, writer::Writer};
 /// is decoded, so the frame's size alone is too weak a bound. A Fetch has up to 7 per partition.
 pub const MAX_REQUEST_FIELDS: usize = 1 << 20;
 
+/// A reply with more fields is malformed, and no array in it reserves room for more elements. A
+/// Metadata reply has 14 for a partition with three replicas, so a million of those fit.
+const MAX_REPLY_FIELDS: usize = 1 << 24;
+
 /// Bytes after the end of the request are ignored. Strings are copied, so the result does not
 /// keep the frame alive.
 pub fn decode_request<R: Decodable>(body: &[u8], version: i16) -> Result<R, Malformed> {
@@ -26,12 +30,25 @@ pub fn decode_within<R: Decodable>(
     version: i16,
     limit: usize,
 ) -> Result<(R, usize), Malformed> {
+    decode_metered(body, version, limit)
+}
+
+/// For a client. If `body` is [`Bytes`], the reply's strings and records are slices of it.
+pub fn decode_reply<R: Decodable>(body: impl ByteBuf, version: i16) -> Result<R, Malformed> {
+    Ok(decode_metered(body, version, MAX_REPLY_FIELDS)?.0)
+}
+
+fn decode_metered<R: Decodable>(
+    body: impl ByteBuf,
+    version: i16,
+    limit: usize,
+) -> Result<(R, usize), Malformed> {
     let mut input = Metered {
         rest: body,
         fields_left: limit,
     };
     match R::decode(&mut input, version) {
-        Ok(request) => Ok((request, limit - input.fields_left)),
+        Ok(message) => Ok((message, limit - input.fields_left)),
         // What failed may be the last field, of up to 16 bytes, that the allowance had no room for.
         Err(_) if input.fields_left < size_of::<u128>() => Err(Malformed::TooMany {
             what: "fields",
@@ -61,18 +78,19 @@ pub fn encode_response<R: Encodable + HeaderVersion>(
 
 /// A body that runs dry after a number of reads. The crate reserves room for an array only if it
 /// has no more elements than `remaining` bytes, so that bounds its reservations too.
-struct Metered<'a> {
-    rest: &'a [u8],
+struct Metered<B> {
+    rest: B,
     fields_left: usize,
 }
 
-impl Buf for Metered<'_> {
+impl<B: Buf> Buf for Metered<B> {
     fn remaining(&self) -> usize {
-        self.rest.len().min(self.fields_left)
+        self.rest.remaining().min(self.fields_left)
     }
 
     fn chunk(&self) -> &[u8] {
-        &self.rest[..self.remaining()]
+        let chunk = self.rest.chunk();
+        &chunk[..chunk.len().min(self.fields_left)]
     }
 
     fn advance(&mut self, count: usize) {
@@ -81,7 +99,7 @@ impl Buf for Metered<'_> {
     }
 }
 
-impl ByteBuf for Metered<'_> {
+impl<B: ByteBuf> ByteBuf for Metered<B> {
     fn peek_bytes(&mut self, range: Range<usize>) -> Bytes {
         self.rest.peek_bytes(range)
     }

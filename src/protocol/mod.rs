@@ -30,7 +30,9 @@ mod writer;
 pub use fetch_reply::{AbortedTransaction, DivergingEpoch, FetchReply, FetchedPartition, Gap};
 pub use header::RequestHeader;
 pub use leader::{CurrentLeader, NodeEndpoint};
-pub use message::{MAX_REQUEST_FIELDS, decode_request, decode_within, encode_response};
+pub use message::{
+    MAX_REQUEST_FIELDS, decode_reply, decode_request, decode_within, encode_response,
+};
 pub use produce_reply::{ProduceFailure, ProduceReply, ProducedPartition, RecordError};
 pub use produce_request::{
     MAX_PRODUCE_PARTITIONS, PartitionRecords, Partitions, ProduceRequest, TopicRecords,

@@ -404,3 +404,20 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_reply_s_records_may_outnumber_its_fields_and_are_not_copied() {
+    use messages::fetch_response::{FetchableTopicResponse, PartitionData};
+    let partition = PartitionData::default().with_records(Some(vec![0; 20 << 20].into()));
+    let topic = FetchableTopicResponse::default().with_partitions(vec![partition]);
+    let reply = messages::FetchResponse::default().with_responses(vec![topic]);
+    for version in [11, 17] {
+        let mut body = Vec::new();
+        reply.encode(&mut body, version).unwrap();
+        let body = bytes::Bytes::from(body);
+        let read: messages::FetchResponse = decode_reply(body.clone(), version).unwrap();
+        let records = read.responses[0].partitions[0].records.as_ref().unwrap();
+        assert_eq!(records.len(), 20 << 20);
+        assert!(body.as_ptr_range().contains(&records.as_ptr()));
+    }
+}

@@ -10,11 +10,14 @@ use std::{
 };
 
 use bytes::Bytes;
-use kafka_protocol::protocol::{Decodable, HeaderVersion, Request, VersionRange};
+use kafka_protocol::protocol::{HeaderVersion, Request, VersionRange};
 use tokio::{sync::oneshot, task::AbortHandle, time::Instant};
 
 use super::{Outbox, dial::Dialled, wire};
-use crate::client::{Address, Error, MalformedReply, Session};
+use crate::{
+    client::{Address, Error, MalformedReply, Session},
+    protocol::decode_reply,
+};
 
 /// A connection that is ready for requests. Once it has failed, every request on it fails in the
 /// same way. It closes when its last clone is dropped.
@@ -130,8 +133,7 @@ impl Link {
         let encoded = request.encode(&mut body, version);
         encoded.map_err(|cause| Error::Unencodable(cause.to_string()))?;
         let reply = self.send::<R>(version, wait, |outbox| outbox.bytes.extend(body));
-        R::Response::decode(&mut reply.await?, version)
-            .map_err(|cause| self.blame(MalformedReply::Undecodable(cause.to_string())))
+        decode_reply(reply.await?, version).map_err(|cause| self.blame(cause))
     }
 
     /// Queues at once a request whose body `write` appends; `write` must not use this link.

@@ -15,7 +15,7 @@ pub trait Interceptor<K: ?Sized = [u8], V: ?Sized = [u8]>: Send + Sync + 'static
     }
 
     /// Runs once for each record that [`Self::on_send`] saw, before its callback. That is on the
-    /// producer's thread, which it must not block, unless sending failed at once.
+    /// producer's thread, which it must not block, unless the call that sends fails or is dropped.
     fn on_acknowledgement(
         &self,
         _topic: &str,

@@ -45,6 +45,20 @@ impl Buffers {
     }
 }
 
+/// Tells the interceptors if it is dropped with the topic of a record that they have seen.
+struct Waiting<'a, K: ?Sized + 'static, V: ?Sized + 'static> {
+    producer: &'a Producer<K, V>,
+    topic: Option<&'a str>,
+}
+
+impl<K: ?Sized + 'static, V: ?Sized + 'static> Drop for Waiting<'_, K, V> {
+    fn drop(&mut self) {
+        if let Some(topic) = self.topic {
+            self.producer.note_refusal(topic, &Error::Cancelled);
+        }
+    }
+}
+
 /// Each of these either fails, and then the record is not sent, or takes the record, which then
 /// gets exactly one outcome. A record may have to wait for its topic's metadata or for room in
 /// `buffer.memory`, in all for up to `max.block.ms`.
@@ -76,7 +90,8 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Producer<K, V> {
         })
     }
 
-    /// [`Self::send`] for a task. If the future is dropped before it ends, the record is not sent.
+    /// [`Self::send`] for a task. If the future is dropped before it ends, the record is not sent,
+    /// and interceptors that have seen it are told [`Error::Cancelled`].
     pub async fn send_async(&self, record: Record<'_, K, V>) -> Result<Delivery, Error> {
         let (mut record, mut buffers) = (record, Buffers::take());
         let owned = self.intercept(&mut record, &mut buffers);
@@ -88,7 +103,12 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Producer<K, V> {
                 Err(obstacle) => self.shared.append(admission, obstacle).await,
             }
         };
+        let mut waiting = Waiting {
+            producer: self,
+            topic: Some(record.topic),
+        };
         let taken = taken.await;
+        waiting.topic = None;
         buffers.keep();
         taken.inspect_err(|error| self.note_refusal(record.topic, error))
     }

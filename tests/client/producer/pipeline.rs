@@ -238,6 +238,21 @@ fn interceptors_run_in_order_and_one_that_fails_changes_nothing() {
 }
 
 #[test]
+fn interceptors_hear_once_of_each_async_send_even_if_it_is_dropped_while_it_waits() {
+    use futures_lite::future::{block_on, poll_once};
+    let (rig, seen) = (Rig::shared(), Arc::new(Mutex::new(Vec::new())));
+    let builder = Builder::new(Verbatim, Verbatim).interceptor(Stamp("only", seen.clone()));
+    let (topic, producer) = (rig.topic(1, &[]), builder.build(&rig.config(&[])).unwrap());
+    let send = |partition| producer.send_async(record(&topic, "v").partition(partition));
+
+    assert!(block_on(poll_once(send(1))).is_none());
+    assert_eq!(*seen.lock(), [("only", false)]);
+    block_on(send(0)).unwrap().wait().unwrap();
+    assert!(block_on(send(-1)).is_err());
+    assert_eq!(*seen.lock(), [false, true, false].map(|it| ("only", it)));
+}
+
+#[test]
 fn a_batch_that_is_too_large_for_the_topic_is_split() {
     let rig = Rig::shared();
     let topic = rig.topic(1, &[("max.message.bytes", "1000")]);
