@@ -74,6 +74,7 @@ impl Consume {
     fn config(&self, mut config: Config) -> Result<Config, ConfigError> {
         if let Some(group) = &self.group {
             config.set("group.id", group)?;
+            config.set("enable.auto.commit", true)?;
         }
         if self.from_beginning {
             config.set("auto.offset.reset", "earliest")?;
