@@ -3,13 +3,14 @@
 mod samples;
 mod screen;
 
+use std::io::{self, Write};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use console::{Term, truncate_str};
 
-use super::output::{Plain, print};
+use super::output::{Plain, print, unless_closed};
 use super::seconds::positive_seconds;
 use samples::{Page, Samples};
 
@@ -85,6 +86,8 @@ impl Top {
             };
             let lines = Vec::from_iter(text.lines().take(rows.into()).map(cut));
             print(format!("{HOME}{}{END_SCREEN}", lines.join("\n")))?;
+            // The last line has no end, or the screen would scroll.
+            unless_closed(io::stdout().flush())?;
             before = after;
         }
     }
