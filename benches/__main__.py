@@ -60,7 +60,7 @@ def _parse_arguments() -> argparse.Namespace:
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for Bobbin")
     add("--broker-cpu", type=int, choices=cpus, default=cpus[0], help="where the brokers run")
     add("--client-cpu", type=int, choices=cpus, default=cpus[-1], help="where the client runs")
-    add("--warm-memory", type=int, default=6, metavar="GIB", help="touched first, if Kafka runs")
+    add("--warm-memory", type=int, default=6, metavar="GIB", help="touched for the page cache")
     add("--json", type=Path, default=TARGET / "benchmark.json", help="where every figure goes")
     args = parser.parse_args()
 
@@ -73,7 +73,8 @@ def _parse_arguments() -> argparse.Namespace:
         parser.error("--run-gb must be at least 2, which some loads always write")
     if args.warm_up_runs < 0 or args.warm_memory < 0:
         parser.error("--warm-up-runs and --warm-memory cannot be negative")
-    if "kafka" not in args.brokers:
+    # Bobbin fills the page cache only when it is read from.
+    if "kafka" not in args.brokers and not any(_LOADS[name].is_fetch for name in args.loads):
         args.warm_memory = 0
     if args.warm_memory << 30 > machine.available_bytes() * 3 // 4:
         parser.error(f"--warm-memory {args.warm_memory} is more than this machine can spare")

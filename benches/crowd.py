@@ -7,17 +7,19 @@ import hashlib
 import hmac
 import os
 import secrets
+import select
 import ssl
 import struct
-import threading
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import PIPE
 
-from tests.harness import HOST
+from tests.harness import HOST, REPOSITORY
 from tests.harness.protocol import RefusedError
 
 _CLIENTS = 1000
@@ -48,26 +50,41 @@ class Logins:
 
 @contextmanager
 def reconnecting(port: int, authority: Path) -> Iterator[Logins]:
-    logins, stop = Logins(), threading.Event()
-    context = ssl.create_default_context(cafile=authority)
+    """The crowd is a process, which stops when its input is closed.
 
-    async def waves() -> float:
-        # It shares its CPU with the producer whose latency is measured, and must not delay that.
-        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
-        began, count = time.monotonic(), 0
-        while not stop.is_set():
-            async with asyncio.timeout(_WAVE_TIMEOUT_S):
-                await asyncio.gather(*(_log_in(port, context) for _ in range(_CLIENTS)))
-            count += _CLIENTS
-        return count / (time.monotonic() - began)
-
-    with ThreadPoolExecutor(1) as thread:
-        rate = thread.submit(asyncio.run, waves())
+    Where Linux schedules by session, it would have the weight of ours whatever its own priority,
+    and could hold up the kernel threads that finish a broker's writes. So it gets its own.
+    """
+    logins = Logins()
+    command = [sys.executable, "-m", __name__, str(port), str(authority)]
+    with subprocess.Popen(
+        command, cwd=REPOSITORY, stdin=PIPE, stdout=PIPE, start_new_session=True
+    ) as crowd:
+        assert crowd.stdout
         try:
+            crowd.stdout.readline()
             yield logins
-        finally:
-            stop.set()
-        logins.per_second = rate.result()
+            rate, _ = crowd.communicate()
+        except BaseException:
+            crowd.kill()
+            raise
+    if crowd.returncode != 0:
+        raise subprocess.CalledProcessError(crowd.returncode, command)
+    logins.per_second = float(rate)
+
+
+async def _waves(port: int, authority: str) -> None:
+    """Prints an empty line when it begins, and its rate at the end."""
+    context = ssl.create_default_context(cafile=authority)
+    # It shares its CPU with the producer whose latency is measured, and must not delay that.
+    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    print(flush=True)
+    began, count = time.monotonic(), 0
+    while not select.select([sys.stdin], [], [], 0)[0]:
+        async with asyncio.timeout(_WAVE_TIMEOUT_S):
+            await asyncio.gather(*(_log_in(port, context) for _ in range(_CLIENTS)))
+        count += _CLIENTS
+    print(count / (time.monotonic() - began))
 
 
 async def _log_in(port: int, context: ssl.SSLContext) -> None:
@@ -109,3 +126,7 @@ def _sized(data: bytes) -> bytes:
 def _client_key(salt: str, iterations: int) -> bytes:
     salted = hashlib.pbkdf2_hmac("sha256", _PASSWORD.encode(), base64.b64decode(salt), iterations)
     return hmac.digest(salted, b"Client Key", "sha256")
+
+
+if __name__ == "__main__":
+    asyncio.run(_waves(int(sys.argv[1]), sys.argv[2]))
