@@ -186,6 +186,10 @@ def test_a_node_and_its_tuning_outlast_a_reboot_until_that_is_reverted(site, hos
     host.shut_down()
     host.write(swappiness, "60\n")
     host.boot()
+    # In a container systemd mounts no device of /etc/fstab, and the node must not start without it.
+    restarts = "systemctl show bobbin --value --property NRestarts"
+    wait_for(lambda: int(host.attempt(restarts).stdout or 0), "the node to fail", 1)
+    assert host.run("ls -A /srv/disk; mount --all") == ""
     wait_for(lambda: host.attempt("systemctl is-active bobbin").returncode == 0, "the node", 1)
     assert host.run(f"cat {swappiness}") == "1"
     site.play("tuning/revert.yml")
