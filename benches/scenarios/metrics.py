@@ -46,7 +46,7 @@ def _scrape_until(node: Bobbin, done: threading.Event) -> float:
 def _run(bench: Bench, runs: int) -> Iterator[Figures]:
     if not isinstance(node := bench.broker, Bobbin):
         return
-    load = f"produce {LATENCY.produce} --duration {bench.plan.seconds} --no-verify"
+    load = f"produce {LATENCY.produce} --duration {bench.plan.seconds}"
     with bench.topic(_PARTITIONS) as wide, bench.topic(16) as topic:
         bench.client(wide, f"produce --records {2 * _PARTITIONS} --batch-size 0 --no-verify")
         # A restart settles those partitions now, and not in the middle of a run.
