@@ -4,18 +4,13 @@ import argparse
 import dataclasses
 import itertools
 import json
-import os
-import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
 
-from tests.harness import REPOSITORY, TARGET, BrokerError, Network, kafka_classpath, kafka_version
-from tests.harness.protocol import RefusedError
+from tests.harness import REPOSITORY, TARGET, Network, kafka_classpath, kafka_version
 
-from . import machine, table
-from .client import ClientError
+from . import machine, site, table
 from .cluster import CLUSTER_LOADS, measure_cluster
 from .cluster.rig import Setup
 from .loads import LOADS
@@ -41,47 +36,31 @@ _SPARE_DISK_GB = 2
 
 
 def _parse_arguments() -> argparse.Namespace:
-    cpus = sorted(os.sched_getaffinity(0))
-    parser = argparse.ArgumentParser(
-        prog="python3 -m benches",
-        description=__doc__,
-        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
-    )
+    parser = site.new_parser("benches", __doc__)
     add = parser.add_argument
     add("--loads", nargs="+", choices=[*_SETS, *_LOADS], default=["node"], help="what to run")
     add("--brokers", nargs="+", choices=_BROKERS, default=_BROKERS, help="on what, in this order")
-    add("--runs", type=int, default=5, help="measured runs of each load")
+    add("--runs", type=site.count, default=5, help="measured runs of each load")
     add("--warm-up-runs", type=int, default=4, help="discarded runs, tripled for the first load")
-    add("--seconds", type=float, default=3, help="the measured length of a run")
+    add("--seconds", type=site.positive, default=3, help="the measured length of a run")
     add("--run-gb", type=int, default=8, help="a run ends early when it has written this much")
-    add("--saturated-seconds", type=float, default=600, help="the length of `saturated`")
-    add("--data-dir", type=Path, default=TARGET, help="the brokers' data goes in a folder in here")
-    add("--binary", type=Path, help="use this bobbin instead of building one")
-    add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for Bobbin")
-    add("--broker-cpu", type=int, choices=cpus, default=cpus[0], help="where the brokers run")
-    add("--client-cpu", type=int, choices=cpus, default=cpus[-1], help="where the client runs")
-    add("--warm-memory", type=int, default=6, metavar="GIB", help="touched for the page cache")
+    add("--saturated-seconds", type=site.positive, default=600, help="the length of `saturated`")
+    add("--warm-memory", type=site.spare_gibibytes, default="6", help="GiB for the page cache")
     add("--json", type=Path, default=TARGET / "benchmark.json", help="where every figure goes")
     args = parser.parse_args()
 
     args.loads = [name for each in args.loads for name in _SETS.get(each, [each])]
     if _faulty(args.loads) and (obstacle := Network.obstacle()):
         parser.error(f"cannot run {', '.join(_faulty(args.loads))}: {obstacle}")
-    if args.runs < 1 or not args.seconds > 0 or not args.saturated_seconds > 0:
-        parser.error("--runs, --seconds and --saturated-seconds must be above 0")
     if args.run_gb < 2:
         parser.error("--run-gb must be at least 2, which some loads always write")
-    if args.warm_up_runs < 0 or args.warm_memory < 0:
-        parser.error("--warm-up-runs and --warm-memory cannot be negative")
+    if args.warm_up_runs < 0:
+        parser.error("--warm-up-runs cannot be negative")
     # Bobbin fills the page cache only when it is read from.
     if "kafka" not in args.brokers and not any(_LOADS[name].is_fetch for name in args.loads):
         args.warm_memory = 0
-    if args.warm_memory << 30 > machine.available_bytes() * 3 // 4:
-        parser.error(f"--warm-memory {args.warm_memory} is more than this machine can spare")
-    if args.broker_cpu == args.client_cpu:
-        parser.error("the broker and the client each need a CPU of their own")
-    if not all("=" in setting for setting in args.set):
-        parser.error("--set takes KEY=VALUE")
+    if len(args.broker_cpus) > 1:
+        parser.error("these loads are for a broker with one CPU")
     return args
 
 
@@ -89,37 +68,21 @@ def _faulty(names: list[str]) -> list[str]:
     return [n for n in names if n in CLUSTER_LOADS and CLUSTER_LOADS[n].setup is Setup.FAULTY]
 
 
-def build() -> Path:
-    command = ["cargo", "build", "--release", "--locked", "--target-dir", str(TARGET)]
-    subprocess.run(command, cwd=REPOSITORY, check=True)
-    return TARGET / "release" / "bobbin"
-
-
 def _compare(args: argparse.Namespace) -> None:
-    for directory in (args.data_dir, args.json.parent):
-        directory.mkdir(parents=True, exist_ok=True)
-    needed_gb = args.run_gb + _SPARE_DISK_GB
-    if shutil.disk_usage(args.data_dir).free < needed_gb * 10**9:
-        raise OSError(f"{args.data_dir} needs {needed_gb} GB of free space")
-    plan = Plan(
-        binary=args.binary.resolve(strict=True) if args.binary else build(),
-        data_dir=args.data_dir.resolve(),
-        broker_cpu=args.broker_cpu,
-        client_cpu=args.client_cpu,
-        cpus=sorted(os.sched_getaffinity(0)),
-        runs=args.runs,
-        warm_up_runs=args.warm_up_runs,
-        seconds=args.seconds,
-        saturated_seconds=args.saturated_seconds,
-        max_run_bytes=args.run_gb * 10**9,
-        bobbin_settings=dict(setting.split("=", 1) for setting in args.set),
-    )
+    args.json.parent.mkdir(parents=True, exist_ok=True)
     if _faulty(args.loads):
         # For the Java and librdkafka producers.
         subprocess.run([REPOSITORY / "tests" / "interop" / "install"], check=True)
     if "kafka" in args.brokers or _faulty(args.loads):
         kafka_classpath()
-    os.sched_setaffinity(0, {args.client_cpu})
+    plan = Plan(
+        **vars(site.prepare(args, args.run_gb + _SPARE_DISK_GB)),
+        runs=args.runs,
+        warm_up_runs=args.warm_up_runs,
+        seconds=args.seconds,
+        saturated_seconds=args.saturated_seconds,
+        max_run_bytes=args.run_gb * 10**9,
+    )
 
     loads = [_LOADS[name] for name in dict.fromkeys(args.loads)]
     plain = [load for load in loads if load.name in LOADS]
@@ -153,24 +116,5 @@ def _compare(args: argparse.Namespace) -> None:
     args.json.write_text(json.dumps(results, indent=2, default=str) + "\n")
 
 
-def main() -> None:
-    args = _parse_arguments()
-    # These unwind as Ctrl-C does, which stops the broker and removes its data.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
-    try:
-        _compare(args)
-    except KeyboardInterrupt:
-        sys.exit("interrupted")
-    except (
-        BrokerError,
-        ClientError,
-        OSError,
-        RefusedError,
-        subprocess.CalledProcessError,
-    ) as error:
-        sys.exit(f"error: {error}")
-
-
 if __name__ == "__main__":
-    main()
+    site.run_to_end(lambda: _compare(_parse_arguments()))

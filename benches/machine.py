@@ -7,12 +7,16 @@ import os
 import platform
 import struct
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _HUGE_PAGE = 2 << 20
+
+# /proc/diskstats counts these, whatever a device's own are.
+_SECTOR_BYTES = 512
 
 # From Linux's mman-common.h; Python's mmap module lacks it.
 _MADV_COLD = 20
@@ -26,6 +30,27 @@ def busy_seconds() -> float:
     fields = Path("/proc/stat").read_text().split(maxsplit=8)[1:8]
     user, nice, system, _idle, _iowait, irq, softirq = map(int, fields)
     return (user + nice + system + irq + softirq) / _TICKS_PER_SECOND
+
+
+@dataclass(frozen=True)
+class Usage:
+    cpu_seconds: float = 0
+    written_bytes: int = 0
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return Usage(self.cpu_seconds - other.cpu_seconds, self.written_bytes - other.written_bytes)
+
+
+def usage(directory: Path) -> Usage:
+    """Since boot: the CPU time of all but this process, and the writes to the directory's device.
+
+    A file system without a block device of its own, such as tmpfs or Btrfs, shows no writes.
+    """
+    device = directory.stat().st_dev
+    numbers = [str(os.major(device)), str(os.minor(device))]
+    lines = map(str.split, Path("/proc/diskstats").read_text().splitlines())
+    sectors = sum(int(fields[9]) for fields in lines if fields[:2] == numbers)
+    return Usage(busy_seconds() - time.process_time(), sectors * _SECTOR_BYTES)
 
 
 def age_seconds(pid: int) -> float:
@@ -58,6 +83,31 @@ def resident_bytes(pid: int) -> int:
 
 def peak_resident_bytes(pid: int) -> int:
     return int(_field(f"/proc/{pid}/status", "VmHWM").split()[0]) * 1024
+
+
+def thread_count(pid: int) -> int:
+    return int(_field(f"/proc/{pid}/status", "Threads"))
+
+
+def open_files(pid: int) -> int:
+    return len(os.listdir(f"/proc/{pid}/fd"))
+
+
+@contextmanager
+def allowed_on(pids: Iterable[int], cpus: Iterable[int]) -> Iterator[None]:
+    """Lets all threads of these processes run on these CPUs for a while."""
+
+    def move(pid: int, allowed: Iterable[int]) -> None:
+        with suppress(FileNotFoundError):
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                with suppress(ProcessLookupError):
+                    os.sched_setaffinity(int(thread), allowed)
+
+    with ExitStack() as stack:
+        for pid in pids:
+            stack.callback(move, pid, os.sched_getaffinity(pid))
+            move(pid, cpus)
+        yield
 
 
 def available_bytes() -> int:

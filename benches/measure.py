@@ -13,9 +13,10 @@ from pathlib import Path
 
 from tests.harness import Bobbin, Broker, BrokerError, Kafka
 
-from .client import Run, run_client
+from .client import run_bench
 from .loads import STARTUP, Load
 from .machine import age_seconds, resident_bytes
+from .site import Site, cpu_list
 
 Figures = dict[str, float]
 
@@ -40,21 +41,14 @@ PROMPT_DELETION = {"log.segment.delete.delay.ms": "100", "log.initial.task.delay
 _topic_numbers = itertools.count()
 
 
-@dataclass(frozen=True)
-class Plan:
-    binary: Path
-    data_dir: Path
-    broker_cpu: int
-    client_cpu: int
-    cpus: Sequence[int]
+@dataclass(frozen=True, kw_only=True)
+class Plan(Site):
     runs: int
     warm_up_runs: int
     seconds: float
     saturated_seconds: float
-    bobbin_settings: Mapping[str, str]
     # A run ends early when it has written this much, and its topic is deleted before the next.
     max_run_bytes: int
-    client_options: Sequence[str] = ()
 
 
 def measure(plan: Plan, name: str, loads: Sequence[Load]) -> Iterator[tuple[Load, Figures]]:
@@ -80,24 +74,31 @@ def measure(plan: Plan, name: str, loads: Sequence[Load]) -> Iterator[tuple[Load
 
 @contextmanager
 def started(
-    plan: Plan,
+    site: Site,
     name: str,
     settings: Mapping[str, str] | None = None,
     adjust: Callable[[Bobbin | Kafka], None] = lambda _: None,
 ) -> Iterator[Broker]:
-    cpu, settings = str(plan.broker_cpu), settings or {}
-    with tempfile.TemporaryDirectory(prefix=f"{name}-", dir=plan.data_dir) as directory:
+    cpu, settings = cpu_list(site.broker_cpus), settings or {}
+    with tempfile.TemporaryDirectory(prefix=f"{name}-", dir=site.data_dir) as directory:
         broker: Bobbin | Kafka
         if name == "kafka":
             broker = Kafka(Path(directory), cpus=cpu, settings={**PROMPT_DELETION, **settings})
         else:
-            settings = {**settings, **plan.bobbin_settings}
-            broker = Bobbin(plan.binary, Path(directory), cores=cpu, settings=settings)
+            settings = {**settings, **site.bobbin_settings}
+            broker = Bobbin(site.binary, Path(directory), cores=cpu, settings=settings)
             # Bobbin pins only its cores; this keeps its other threads there too, as Kafka's are.
             broker.wrapper = ["taskset", "-c", cpu]
         adjust(broker)
         with broker:
             yield broker
+
+
+@contextmanager
+def started_bobbin(site: Site, settings: Mapping[str, str] | None = None) -> Iterator[Bobbin]:
+    with started(site, "bobbin", settings) as node:
+        assert isinstance(node, Bobbin)
+        yield node
 
 
 def _start_up(plan: Plan, name: str) -> Figures:
@@ -106,16 +107,6 @@ def _start_up(plan: Plan, name: str) -> Figures:
         ready = age_seconds(broker.pid)
         time.sleep(_IDLE_S)
         return {"ready_s": ready, "idle_rss_mb": resident_bytes(broker.pid) / 1e6}
-
-
-def run_bench(plan: Plan, broker: Broker, topic: str, arguments: str) -> Run:
-    words = [*arguments.split(), "--bootstrap-server", broker.address, "--topic", topic]
-    words += plan.client_options
-    try:
-        return run_client(plan.binary, words, broker.directory / "report.json")
-    finally:
-        # A broker's log says more about its crash than the client's error does.
-        broker.check_running()
 
 
 def run_load(plan: Plan, broker: Broker, load: Load) -> Figures:

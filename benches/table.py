@@ -1,11 +1,13 @@
 """Turns the runs into rows of medians, ratios and verdicts, and prints those as Markdown."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
 from .loads import Figure, Load
 from .measure import Figures
+
+MET = {None: "", True: "yes", False: "**no**"}
 
 
 @dataclass(frozen=True)
@@ -34,24 +36,33 @@ def rows(load: Load, by_broker: Mapping[str, Sequence[Figures]]) -> list[Row]:
 
 
 def markdown(table: Sequence[Row]) -> str:
-    lines = [
-        "| Load | Figure | Kafka | Bobbin | Bobbin / Kafka | Target | Met |",
-        "|---|---|--:|--:|--:|---|---|",
-    ]
-    previous = None
+    lines, previous = [], None
     for row in table:
-        cells = [
-            row.load if row.load != previous else "",
-            row.figure,
-            _median_and_range(row, "kafka"),
-            _median_and_range(row, "bobbin"),
-            "" if row.ratio is None else f"{row.ratio:.2f}",
-            row.target or "",
-            {None: "", True: "yes", False: "**no**"}[row.met],
-        ]
-        lines.append(f"| {' | '.join(cells)} |")
+        lines.append(
+            [
+                row.load if row.load != previous else "",
+                row.figure,
+                median_and_range(row.runs.get("kafka", [])),
+                median_and_range(row.runs.get("bobbin", [])),
+                "" if row.ratio is None else f"{row.ratio:.2f}",
+                row.target or "",
+                MET[row.met],
+            ]
+        )
         previous = row.load
-    return "\n".join(lines)
+    return grid(["Load", "Figure", "Kafka:", "Bobbin:", "Bobbin / Kafka:", "Target", "Met"], lines)
+
+
+def grid(titles: Sequence[str], lines: Iterable[Sequence[str | float]]) -> str:
+    """A Markdown table. A colon after a title aligns its column to the right."""
+
+    def line(cells: Iterable[str | float]) -> str:
+        return (
+            f"| {' | '.join(each if isinstance(each, str) else number(each) for each in cells)} |"
+        )
+
+    rule = "".join("|--:" if title.endswith(":") else "|---" for title in titles) + "|"
+    return "\n".join([line(title.removesuffix(":") for title in titles), rule, *map(line, lines)])
 
 
 def _verdict(
@@ -72,13 +83,10 @@ def _verdict(
     return None, None
 
 
-def _median_and_range(row: Row, name: str) -> str:
-    if name not in row.runs:
-        return ""
-    runs = row.runs[name]
-    spread = f" ({_number(min(runs))} to {_number(max(runs))})" if len(runs) > 1 else ""
-    return _number(row.medians[name]) + spread
+def median_and_range(runs: Sequence[float]) -> str:
+    spread = f" ({number(min(runs))} to {number(max(runs))})" if len(runs) > 1 else ""
+    return number(median(runs)) + spread if runs else ""
 
 
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 or isinstance(value, int) else f"{value:.3g}"

@@ -2,21 +2,18 @@
 
 import argparse
 import os
-import signal
-import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import median
 
-from tests.harness import TARGET, Bobbin, BrokerError
-from tests.harness.protocol import RefusedError
+from tests.harness import TARGET, Bobbin
 
 from .. import machine
-from ..__main__ import build
+from ..site import build, run_to_end
 from . import consuming, drivers, producing
-from .drivers import CLIENTS, DriverError, Round
+from .drivers import CLIENTS, Round
 
 _LOADS: list[producing.Produce | consuming.Consume] = [*producing.LOADS, *consuming.LOADS]
 _TARGET_RATIO = 2
@@ -92,17 +89,5 @@ def _compare(options: argparse.Namespace) -> None:
             print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def main() -> None:
-    options = _parse_arguments()
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
-    try:
-        _compare(options)
-    except KeyboardInterrupt:
-        sys.exit("interrupted")
-    except (BrokerError, DriverError, OSError, RefusedError, subprocess.CalledProcessError) as why:
-        sys.exit(f"error: {why}")
-
-
 if __name__ == "__main__":
-    main()
+    run_to_end(lambda: _compare(_parse_arguments()))

@@ -38,7 +38,7 @@ class Consume:
         records, key_size = options.megabytes * 10**6 // self.size, _KEY_BYTES * self.is_keyed
         topic = _filled(broker.address, records, self.size, key_size, options.batch_size)
         arguments = ["consume", topic, self.size, key_size, self.threads]
-        settings = {"bootstrap.servers": broker.address, **_settings(client)}
+        settings = {"bootstrap.servers": broker.address, **client_settings(client)}
         warm_up = options.java_warm_up_rounds * _JAVA_WARM_UP_FACTOR if client == "java" else 1
         rounds = run(driver, arguments, settings, [records] * (warm_up + options.rounds))
         return list(rounds)[warm_up:]
@@ -58,7 +58,7 @@ def _filled(address: str, records: int, size: int, key_size: int, batch_size: in
     return topic
 
 
-def _settings(client: str) -> dict[str, object]:
+def client_settings(client: str) -> dict[str, object]:
     """Java's defaults, in each client's words."""
     shared: dict[str, object] = {
         "check.crcs": "true",

@@ -17,7 +17,8 @@ from pathlib import Path
 
 from tests.harness import REPOSITORY, TARGET, java_command, kafka_classpath, kafka_version
 
-from ..machine import peak_resident_bytes, precise_process_seconds
+from ..machine import peak_resident_bytes, precise_process_seconds, thread_count
+from ..site import ClientError
 
 CLIENTS = ["bobbin", "librdkafka", "java"]
 
@@ -25,7 +26,7 @@ _SOURCES = Path(__file__).parent
 _BUILT = TARGET / "client-drivers"
 
 
-class DriverError(Exception):
+class DriverError(ClientError):
     """A driver ended, or moved fewer records than it was to."""
 
 
@@ -41,6 +42,7 @@ class Round:
     seconds: float
     cpu_seconds: float
     peak_bytes: int
+    threads: int
     allocations: int | None
 
 
@@ -96,6 +98,7 @@ def run(
                     time.monotonic() - started,
                     precise_process_seconds(process.pid) - spent,
                     peak_resident_bytes(process.pid),
+                    thread_count(process.pid),
                     int(answer[1]) if answer[1:] else None,
                 )
         finally:

@@ -33,7 +33,10 @@ class Produce:
         topic = next(_TOPICS)
         call(broker.address, requests.create_topic(topic, _PARTITIONS))
         arguments = ["produce", topic, self.size, _KEY_BYTES * self.is_keyed, self.threads]
-        settings = {"bootstrap.servers": broker.address, **_settings(client, options.batch_size)}
+        settings = {
+            "bootstrap.servers": broker.address,
+            **client_settings(client, options.batch_size),
+        }
         records = options.megabytes * 10**6 // self.size // self.threads * self.threads
         warm_up = options.java_warm_up_rounds if client == "java" else 1
         rounds = list(run(driver, arguments, settings, [records] * (warm_up + options.rounds)))
@@ -44,7 +47,7 @@ class Produce:
 LOADS = [Produce(*each) for each in itertools.product((100, 1000), (False, True), (1, 4))]
 
 
-def _settings(client: str, batch_size: int) -> dict[str, object]:
+def client_settings(client: str, batch_size: int) -> dict[str, object]:
     """Java's defaults, in each client's words."""
     shared: dict[str, object] = {
         "acks": "all",

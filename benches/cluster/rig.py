@@ -2,18 +2,19 @@
 
 import itertools
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 
-from tests.harness import Bobbin, BobbinCluster, Cluster, KafkaCluster, Network, requests
+from tests.harness import Bobbin, BobbinCluster, Broker, Cluster, KafkaCluster, Network, requests
 from tests.harness.protocol import call
 
-from ..client import Run
+from ..client import Run, run_bench
 from ..loads import Load
-from ..measure import PROMPT_DELETION, Figures, Plan, await_deletion, calm_disk, run_bench
+from ..measure import PROMPT_DELETION, Figures, Plan, await_deletion, calm_disk
+from ..site import Site, cpu_list
 
 # For both brokers. The first is Bobbin's default, and spares a wait of minutes between faults.
 _SETTINGS = {
@@ -75,21 +76,35 @@ class ClusterLoad(Load):
 
 @contextmanager
 def started(plan: Plan, name: str, setup: Setup) -> Iterator[Rig]:
-    cpus = [cpu for cpu in plan.cpus if cpu != plan.client_cpu or setup is not Setup.BUSY]
+    cpus = [cpu for cpu in plan.cpus if cpu not in plan.client_cpus or setup is not Setup.BUSY]
     with ExitStack() as stack:
-        scratch = tempfile.TemporaryDirectory(prefix=f"{name}-", dir=plan.data_dir)
-        directory = Path(stack.enter_context(scratch))
         network = stack.enter_context(Network()) if setup is Setup.FAULTY else None
+        yield Rig(plan, stack.enter_context(three_nodes(plan, name, cpus, _SETTINGS, network)))
+
+
+@contextmanager
+def three_nodes(
+    site: Site,
+    name: str,
+    cpus: Sequence[int],
+    settings: Mapping[str, str],
+    network: Network | None = None,
+    adjust: Callable[[Broker], None] = lambda _: None,
+) -> Iterator[Cluster]:
+    """Each node has a CPU of its own if there are enough, and otherwise all share them."""
+    with tempfile.TemporaryDirectory(prefix=f"{name}-", dir=site.data_dir) as scratch:
         cluster: Cluster
         if name == "kafka":
-            cluster = KafkaCluster(directory, settings=_SETTINGS | PROMPT_DELETION, network=network)
+            settings = {**PROMPT_DELETION, **settings}
+            cluster = KafkaCluster(Path(scratch), settings=settings, network=network)
         else:
-            settings = {**_SETTINGS, **plan.bobbin_settings}
-            cluster = BobbinCluster(plan.binary, directory, settings=settings, network=network)
-        # Each node has a CPU of its own if there are enough, and otherwise all share them.
+            settings = {**settings, **site.bobbin_settings}
+            cluster = BobbinCluster(site.binary, Path(scratch), settings=settings, network=network)
         for node, cpu in zip(cluster.nodes.values(), itertools.cycle(cpus), strict=False):
             allowed = [cpu] if len(cpus) >= len(cluster.nodes) else cpus
-            node.wrapper = [*node.wrapper, "taskset", "-c", ",".join(map(str, allowed))]
+            node.wrapper = [*node.wrapper, "taskset", "-c", cpu_list(allowed)]
             if isinstance(node, Bobbin):
                 node.cores = str(cpu)
-        yield Rig(plan, stack.enter_context(cluster))
+            adjust(node)
+        with cluster:
+            yield cluster

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 
+from .. import disk
 from ..loads import BATCHES, LATENCY, Figure, Load
 from ..measure import COLD_START_FACTOR, RAMP_S, Figures, calm_disk
-from . import disk
 from .rig import ClusterLoad, Rig, Setup
 
 _PARTITIONS = 16

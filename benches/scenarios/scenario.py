@@ -1,16 +1,16 @@
 """What a scenario is, and what it can do with the running broker."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from tests.harness import Bobbin, Broker, requests
+from tests.harness import Bobbin, Broker, requests, topology
 from tests.harness.protocol import Reply, Request, call, wait_for
 
-from ..client import Run
+from ..client import Run, run_bench
 from ..loads import Load
-from ..measure import Figures, Plan, await_deletion, run_bench
+from ..measure import Figures, Plan, await_deletion
 
 HEARTBEAT_MS = 200
 
@@ -55,7 +55,7 @@ class Bench:
     def wait_until_served(self, topic: str, partitions: int) -> None:
         # Asking for all of them again and again would slow the broker's work on them.
         for asked in ([partitions - 1], range(partitions)):
-            self._wait_for_offsets(requests.list_offsets(topic, asked, requests.LATEST))
+            self._wait_for_offsets(topic, asked)
 
     def delete(self, topic: str) -> None:
         """Returns once the topic's directories are gone."""
@@ -79,16 +79,12 @@ class Bench:
         requests.coordinator(self.broker.address, group)
         wait_for(lambda: self.call(requests.offset_fetch(group, topic, [0])), "the coordinator")
 
-    def _wait_for_offsets(self, request: Request) -> None:
-        def served() -> bool:
-            reply = self.call(request)
-            reply.skip("qq")
-            while reply.read(4):
-                reply.check_error()
-                reply.skip("qq")
-            return True
-
-        wait_for(served, "the partitions", interval_s=0.005)
+    def _wait_for_offsets(self, topic: str, partitions: Sequence[int]) -> None:
+        wait_for(
+            lambda: topology.end_offsets(self.broker.address, topic, partitions),
+            "the partitions",
+            interval_s=0.005,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

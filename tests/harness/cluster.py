@@ -2,7 +2,7 @@
 
 import base64
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -133,7 +133,8 @@ class Cluster(ABC):
         replicas: int = 3,
     ) -> None:
         """Returns once every partition is served."""
-        self._create_topic(topic, requests.create_topic(topic, partitions, settings, replicas))
+        request = requests.create_topic(topic, partitions, settings, replicas)
+        self._create_topic(topic, partitions, request)
 
     def create_assigned_topic(
         self,
@@ -141,7 +142,8 @@ class Cluster(ABC):
         assignment: Sequence[Sequence[int]],
         settings: Mapping[str, str] | None = None,
     ) -> None:
-        self._create_topic(topic, requests.create_assigned_topic(topic, assignment, settings))
+        request = requests.create_assigned_topic(topic, assignment, settings)
+        self._create_topic(topic, len(assignment), request)
 
     def wait_until_whole(self, *, preferred: bool = False) -> Topology:
         """Waits until every started node lists them all, and sees every replica in sync.
@@ -202,28 +204,10 @@ class Cluster(ABC):
             "log.dirs": str(node.data_dir),
         }
 
-    def _create_topic(self, topic: str, request: Request) -> None:
+    def _create_topic(self, topic: str, partitions: int, request: Request) -> None:
         call(self.address, request)
-
-        def served() -> bool:
-            views = [topology.describe(node.address) for node in self.started.values()]
-            if not all(topic in view.topics for view in views):
-                return False
-            partitions = views[0].topics[topic]
-            for leader in {each.leader for each in partitions.values()}:
-                led = [index for index, each in partitions.items() if each.leader == leader]
-                _check_served(views[0].addresses[leader], topic, led)
-            return True
-
-        wait_for(served, f"the partitions of {topic}", _POLL_INTERVAL_S)
-
-
-def _check_served(address: str, topic: str, partitions: Iterable[int]) -> None:
-    reply = call(address, requests.list_offsets(topic, partitions, requests.LATEST))
-    reply.skip("qq")
-    while reply.read(4):
-        reply.check_error()
-        reply.skip("qq")
+        addresses = [node.address for node in self.started.values()]
+        topology.wait_until_served(addresses, topic, partitions, _POLL_INTERVAL_S)
 
 
 class BobbinCluster(Cluster):

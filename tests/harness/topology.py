@@ -1,12 +1,18 @@
 """What a node says about its cluster: brokers, leaders, in-sync sets and the quorum."""
 
-from dataclasses import dataclass
+import os
+import struct
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from . import requests
-from .protocol import call
+from .protocol import RefusedError, call, wait_for
 
 # Each core of Bobbin is a broker, whose id is this much above the last one's.
 _BROKER_ID_STRIDE = 10_000
+
+# A partition's part of a ListOffsets reply: its index, the error code, a time and the offset.
+_LISTED = struct.Struct(">ihqq")
 
 
 def node_of(broker: int) -> int:
@@ -41,6 +47,14 @@ class Topology:
 
     def leader_address(self, topic: str, partition: int) -> str:
         return self.addresses[self.topics[topic][partition].leader]
+
+    def by_leader(self, topic: str) -> dict[str, list[int]]:
+        """The partitions that each address leads. Those without a leader are left out."""
+        led: dict[str, list[int]] = {}
+        for index, partition in self.topics[topic].items():
+            if partition.leader in self.addresses:
+                led.setdefault(self.addresses[partition.leader], []).append(index)
+        return led
 
 
 @dataclass(frozen=True)
@@ -78,6 +92,60 @@ def describe(address: str) -> Topology:
     addresses = dict(reply.array(broker))
     reply.skip("Si")
     return Topology(addresses, dict(reply.array(topic)))
+
+
+def end_offsets(address: str, topic: str, partitions: Iterable[int]) -> dict[int, int]:
+    """Raises RefusedError unless this broker serves them all."""
+    reply = call(address, requests.list_offsets(topic, partitions, requests.LATEST))
+    reply.seek(-struct.calcsize(">ih"), os.SEEK_CUR)
+    listed = list(_LISTED.iter_unpack(reply.read()))
+    if code := next((error for _, error, _, _ in listed if error), 0):
+        raise RefusedError(code)
+    return {index: offset for index, _, _, offset in listed}
+
+
+def wait_until_served(
+    addresses: Sequence[str], topic: str, partitions: int, interval_s: float
+) -> None:
+    """Waits until all these brokers know the topic, and each partition's leader serves it."""
+
+    def served() -> bool:
+        views = [describe(address) for address in addresses]
+        if not all(topic in view.topics for view in views):
+            return False
+        led = views[0].by_leader(topic).items()
+        return sum(len(end_offsets(leader, topic, its)) for leader, its in led) == partitions
+
+    wait_for(served, f"the partitions of {topic}", interval_s)
+
+
+def stored_bytes(address: str, topic: str) -> int:
+    """The size of all the topic's replicas, on every broker that this one knows."""
+    view = describe(address)
+    request = requests.describe_log_dirs(topic, view.topics[topic])
+
+    def on(broker: str) -> int:
+        reply = call(broker, replace(request, before_error=None))
+        reply.skip("i")
+
+        def replica() -> int:
+            reply.skip("i")
+            size = reply.number("q")
+            reply.skip("q?")
+            return size
+
+        def its_topic() -> int:
+            reply.skip("S")
+            return sum(reply.array(replica))
+
+        def directory() -> int:
+            reply.check_error()
+            reply.skip("S")
+            return sum(reply.array(its_topic))
+
+        return sum(reply.array(directory))
+
+    return sum(map(on, view.addresses.values()))
 
 
 def describe_quorum(address: str) -> Quorum:

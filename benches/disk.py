@@ -1,4 +1,4 @@
-"""What the disk that all nodes share can flush."""
+"""What a disk can flush."""
 
 import mmap
 import os

@@ -1,0 +1,1 @@
+"""How Bobbin behaves with many partitions, several cores and much time."""
