@@ -22,6 +22,14 @@ impl Producer {
         base_sequence: -1,
     };
 
+    /// For the batch that follows `count` records. Sequences go on from `i32::MAX` to 0.
+    pub fn after(mut self, count: i32) -> Self {
+        if self != Self::NONE {
+            self.base_sequence = self.base_sequence.wrapping_add(count) & i32::MAX;
+        }
+        self
+    }
+
     pub(super) fn write(self, header: &mut Header) {
         header.set(at::PRODUCER_ID, self.id.0.to_be_bytes());
         header.set(at::PRODUCER_EPOCH, self.epoch.to_be_bytes());
@@ -234,13 +242,20 @@ impl Builder {
 ///
 /// If `batch` is not exactly one batch.
 pub fn restamp(batch: &mut [u8], producer: Producer, timestamp: Timestamp) {
+    let header = restamped(batch, producer, timestamp);
+    batch[..HEADER_BYTES].copy_from_slice(header.as_bytes());
+}
+
+/// The header that [`restamp`] would give `batch`.
+pub fn restamped(batch: &[u8], producer: Producer, timestamp: Timestamp) -> Header {
     let mut header = Header::parse(batch).expect("a built batch");
     assert_eq!(header.size(), batch.len());
     let span = header.max_timestamp().0 - header.base_timestamp().0;
     header.set(at::BASE_TIMESTAMP, timestamp.0.to_be_bytes());
     header.set(at::MAX_TIMESTAMP, (timestamp.0 + span).to_be_bytes());
     producer.write(&mut header);
-    seal(header, batch);
+    header.seal(&batch[HEADER_BYTES..]);
+    header
 }
 
 pub(super) fn seal(mut header: Header, batch: &mut [u8]) {

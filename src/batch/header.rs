@@ -148,7 +148,7 @@ impl Header {
         self.set(at::LEADER_EPOCH, epoch.0.to_be_bytes());
     }
 
-    pub(super) fn crc(&self) -> u32 {
+    pub fn crc(&self) -> u32 {
         u32::from_be_bytes(self.get(at::CRC))
     }
 

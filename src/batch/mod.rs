@@ -21,7 +21,7 @@ mod spool;
 mod stored;
 mod validate;
 
-pub use builder::{Builder, Entry, Producer, restamp};
+pub use builder::{Builder, Entry, Producer, restamp, restamped};
 pub use codec::Codec;
 pub use control::{Identity, Marker, Outcome};
 pub use cursor::{Cursor, Headers, Located, decompress_into};

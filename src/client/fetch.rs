@@ -1,11 +1,17 @@
-//! Fetch requests to one topic, and their replies, without copies. No I/O.
+//! Fetch requests to one topic, and their replies, without copies.
 //!
 //! Each request names all its partitions: no fetch session is opened.
+
+use std::time::Duration;
 
 use bytes::BufMut;
 use kafka_protocol::{messages::FetchRequest, protocol::VersionRange};
 
-use super::{Aborted, Error, MalformedReply, Refusal, Session, Topic, one_topic};
+use super::{
+    Aborted, Address, Error, MalformedReply, Refusal, Topic,
+    net::{Link, Reply},
+    one_topic,
+};
 use crate::{
     model::{LeaderEpoch, Offset, ProducerId},
     protocol::{Reader, Writer},
@@ -35,7 +41,9 @@ pub struct Limits {
 pub struct Format {
     version: i16,
     flexible: bool,
+    address: Address,
     topic: String,
+    wait: Duration,
     partition_max_bytes: i32,
     /// The body up to the array of partitions.
     front: Vec<u8>,
@@ -44,8 +52,12 @@ pub struct Format {
 type Fetched<'a> = (i32, Result<&'a [u8], Refusal>, Aborted);
 
 impl Format {
-    pub fn negotiate(session: &Session, topic: &Topic, limits: Limits) -> Result<Self, Error> {
-        let version = session.version::<FetchRequest>(one_topic::versions_for(topic, VERSIONS))?;
+    pub fn negotiate(link: &Link, topic: &Topic, limits: Limits) -> Result<Self, Error> {
+        let version = link.version::<FetchRequest>(one_topic::versions_for(topic, VERSIONS))?;
+        Ok(Self::new(link.address(), version, topic, limits))
+    }
+
+    pub(super) fn new(address: &Address, version: i16, topic: &Topic, limits: Limits) -> Self {
         let flexible = version >= FLEXIBLE_SINCE;
         let (not_a_replica, no_session, no_session_epoch) = (-1, 0, -1);
         let mut front = Vec::new();
@@ -61,25 +73,35 @@ impl Format {
             front.put_i32(no_session_epoch);
         }
         one_topic::write(&mut Writer::new(&mut front, flexible), topic, version);
-        Ok(Self {
+        Self {
             version,
             flexible,
+            address: address.clone(),
             topic: topic.name.clone(),
+            wait: Duration::from_millis(limits.max_wait_ms as u64),
             partition_max_bytes: limits.partition_max_bytes,
             front,
+        }
+    }
+
+    /// The broker fills the reply from the `positions` in their order.
+    pub fn send(
+        &self,
+        link: &Link,
+        positions: impl ExactSizeIterator<Item = (i32, Offset)>,
+    ) -> Reply {
+        link.send::<FetchRequest>(self.version, self.wait, |out| {
+            self.write(positions, &mut out.bytes)
         })
     }
 
-    /// Appends a request. The broker fills the reply from the `positions` in their order.
-    pub fn write(
+    pub(super) fn write(
         &self,
-        session: &mut Session,
         positions: impl ExactSizeIterator<Item = (i32, Offset)>,
         out: &mut Vec<u8>,
     ) {
         let version = self.version;
         let mut writer = Writer::new(out, self.flexible);
-        session.write_header::<FetchRequest>(version, 0, writer.buffer());
         writer.buffer().put_slice(&self.front);
         writer.length(Some(positions.len()));
         for (partition, offset) in positions {
@@ -109,21 +131,18 @@ impl Format {
             writer.string(rack);
         }
         writer.tagged_fields(0);
-        writer.finish(0);
     }
 
     /// Shows `visit` each partition, its batches, of which the last may be cut short, and the
     /// aborted transactions among them. Fails at the first refusal.
     pub fn read<'a, E: From<Error>>(
         &self,
-        session: &mut Session,
-        frame: &'a [u8],
+        body: &'a [u8],
         mut visit: impl FnMut(i32, &'a [u8], Aborted) -> Result<(), E>,
     ) -> Result<(), E> {
-        let body = session.read_header::<FetchRequest>(self.version, frame);
-        let blame = |cause| session.blame(cause);
+        let blame = |cause| Error::Malformed(self.address.clone(), cause);
         let mut reader = Reader {
-            rest: body.map_err(blame)?,
+            rest: body,
             flexible: self.flexible,
         };
         Refusal::check(self.read_code(&mut reader).map_err(blame)?, None)

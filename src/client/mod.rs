@@ -5,7 +5,7 @@
 //! plain threads and any executor alike: an operation returns a [`Pending`] result, to wait for or
 //! to `.await`.
 
-// What is hidden serves `bobbin bench` and the simulator, which do their own I/O.
+// What is hidden serves `bobbin bench`, which sends prebuilt batches, and the simulator.
 mod aborted;
 mod address;
 pub mod admin;
@@ -21,7 +21,8 @@ mod hook;
 pub mod metadata;
 #[doc(hidden)]
 pub mod net;
-mod offsets;
+#[doc(hidden)]
+pub mod offsets;
 mod one_topic;
 #[doc(hidden)]
 pub mod produce;
@@ -40,8 +41,6 @@ pub use config::{Config, ConfigError};
 pub use consumer::Consumer;
 pub use driver::Pending;
 pub use error::{BoxError, Error, LoginFailure, MalformedReply, Refusal};
-#[doc(hidden)]
-pub use offsets::Committer;
 #[doc(hidden)]
 pub use one_topic::{Leader, Topic};
 pub use producer::Producer;

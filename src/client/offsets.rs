@@ -1,60 +1,56 @@
-//! Commits a group's offset in one partition, as a consumer that joins no group does. No I/O.
+//! Commits a group's offsets.
 
-use kafka_protocol::messages::{
-    GroupId, OffsetCommitRequest, TopicName,
-    offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic},
+use kafka_protocol::{
+    messages::{
+        GroupId, OffsetCommitRequest,
+        offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic},
+    },
+    protocol::{StrBytes, VersionRange},
 };
 
-use super::{Error, MalformedReply, Refusal, Session, TopicPartition, admin::COMMIT_VERSIONS};
-use crate::model::Offset;
+use super::{
+    Error, OffsetAndMetadata, TopicPartition,
+    consumer::offsets::{align, by_topic},
+    net::Link,
+};
 
-/// The requests of one consumer.
-#[derive(Debug)]
-pub struct Committer {
-    version: i16,
-    commit: OffsetCommitRequest,
+/// Later versions name a topic by its id.
+pub const COMMIT_VERSIONS: VersionRange = VersionRange { min: 2, max: 9 };
+
+/// As from a consumer that joins no group.
+pub fn commit_request(
+    group: StrBytes,
+    offsets: &[(TopicPartition, OffsetAndMetadata)],
+) -> OffsetCommitRequest {
+    let partitions = offsets.iter().map(|(name, position)| {
+        let partition = OffsetCommitRequestPartition::default()
+            .with_partition_index(name.partition)
+            .with_committed_offset(position.offset.0)
+            .with_committed_leader_epoch(position.leader_epoch.0)
+            .with_committed_metadata(Some(position.metadata.clone().into()));
+        (name, partition)
+    });
+    let topics = by_topic(partitions, |name, partitions| {
+        let topic = OffsetCommitRequestTopic::default().with_name(name);
+        topic.with_partitions(partitions)
+    });
+    OffsetCommitRequest::default()
+        .with_group_id(GroupId(group))
+        .with_topics(topics)
 }
 
-impl Committer {
-    pub fn negotiate(session: &Session, group: &str, name: &TopicPartition) -> Result<Self, Error> {
-        let group = GroupId(group.to_owned().into());
-        let committed = OffsetCommitRequestTopic::default()
-            .with_name(TopicName(name.topic.to_string().into()))
-            .with_partitions(vec![
-                OffsetCommitRequestPartition::default().with_partition_index(name.partition),
-            ]);
-        Ok(Self {
-            version: session.version::<OffsetCommitRequest>(COMMIT_VERSIONS)?,
-            commit: OffsetCommitRequest::default()
-                .with_group_id(group.clone())
-                .with_topics(vec![committed]),
-        })
-    }
-
-    pub fn group(&self) -> &str {
-        &self.commit.group_id
-    }
-
-    /// Appends a request that commits `offset`.
-    pub fn write(
-        &mut self,
-        session: &mut Session,
-        offset: Offset,
-        out: &mut Vec<u8>,
-    ) -> Result<(), Error> {
-        self.commit.topics[0].partitions[0].committed_offset = offset.0;
-        session.write(&self.commit, self.version, out)
-    }
-
-    /// Fails unless `frame` acknowledges a commit.
-    pub fn read(&self, session: &mut Session, frame: &[u8]) -> Result<(), Error> {
-        let reply = session.read::<OffsetCommitRequest>(self.version, frame)?;
-        let partition = reply
-            .topics
-            .first()
-            .and_then(|topic| topic.partitions.first());
-        let partition = partition.ok_or_else(|| session.blame(MalformedReply::Mismatched))?;
-        Refusal::check(partition.error_code, None)
-            .map_err(|refusal| refusal.of(format!("commit an offset of group {:?}", self.group())))
-    }
+/// One attempt, which fails unless each of the request's partitions, the `names`, is accepted.
+pub async fn commit<'a>(
+    coordinator: &Link,
+    request: &OffsetCommitRequest,
+    versions: VersionRange,
+    names: impl Iterator<Item = &'a TopicPartition>,
+) -> Result<(), Error> {
+    let reply = coordinator.call_in(request, versions).await?;
+    let answers = reply.topics.iter().flat_map(|topic| {
+        let answers = topic.partitions.iter();
+        answers.map(|it| (&topic.name, it.partition_index, it.error_code, ()))
+    });
+    let outcomes = align(names, answers, "commit an offset of", coordinator);
+    outcomes.into_iter().collect()
 }

@@ -1,10 +1,15 @@
-//! The parts of Produce requests and replies, and whole ones for one topic. No allocation, no I/O.
+//! The parts of Produce requests and replies, and whole ones for one topic. No allocation.
 
 use std::time::Duration;
 
 use kafka_protocol::{messages::ProduceRequest, protocol::VersionRange};
 
-use super::{Error, MalformedReply, Refusal, Session, Topic, metadata::Leadership, one_topic};
+use super::{
+    Address, Error, MalformedReply, Refusal, Topic,
+    metadata::Leadership,
+    net::{Link, Outbox, Reply},
+    one_topic,
+};
 use crate::{
     model::{BrokerId, LeaderEpoch, Offset, Timestamp},
     protocol::{Reader, Writer},
@@ -43,25 +48,37 @@ pub(super) fn write_terms(
     writer.i32(timeout.as_millis().try_into().unwrap_or(i32::MAX));
 }
 
-/// Appends what follows a topic's name. `fill` is called with each slot's index where its batch
-/// belongs, and may note the place instead of copying the batch there.
+/// Appends what follows a topic's name. `fill` appends the batch of the slot with this index.
 #[inline]
-pub(super) fn write_batches<Out: AsMut<Vec<u8>>>(
-    out: &mut Out,
+pub(super) fn write_batches(
+    out: &mut Outbox,
     flexible: bool,
     slots: impl ExactSizeIterator<Item = Slot>,
-    mut fill: impl FnMut(usize, &mut Out),
+    mut fill: impl FnMut(usize, &mut Outbox),
 ) {
-    let mut writer = Writer::new(out.as_mut(), flexible);
+    let mut writer = Writer::new(&mut out.bytes, flexible);
     writer.length(Some(slots.len()));
     for (index, slot) in slots.enumerate() {
         writer.i32(slot.partition);
         writer.length(Some(slot.size));
         fill(index, out);
-        writer = Writer::new(out.as_mut(), flexible);
+        writer = Writer::new(&mut out.bytes, flexible);
         writer.tagged_fields(0);
     }
     writer.tagged_fields(0);
+}
+
+/// Queues a request whose body `write` appends. Without acknowledgements, its reply is empty.
+pub(super) fn send(
+    link: &Link,
+    version: i16,
+    acks: Acks,
+    write: impl FnOnce(&mut Outbox),
+) -> Reply {
+    match acks {
+        Acks::None => link.send_unanswered::<ProduceRequest>(version, write),
+        _ => link.send::<ProduceRequest>(version, Duration::ZERO, write),
+    }
 }
 
 /// What all requests of one connection have in common.
@@ -69,6 +86,7 @@ pub(super) fn write_batches<Out: AsMut<Vec<u8>>>(
 pub struct Format {
     version: i16,
     flexible: bool,
+    address: Address,
     topic: String,
     acks: Acks,
     timeout: Duration,
@@ -80,26 +98,36 @@ pub struct Format {
 impl Format {
     /// `timeout` is how long the leader may wait for its replicas.
     pub fn negotiate(
-        session: &Session,
+        link: &Link,
         topic: &Topic,
         acks: Acks,
         timeout: Duration,
     ) -> Result<Self, Error> {
-        let version =
-            session.version::<ProduceRequest>(one_topic::versions_for(topic, VERSIONS))?;
+        let version = link.version::<ProduceRequest>(one_topic::versions_for(topic, VERSIONS))?;
+        Ok(Self::new(link.address(), version, topic, acks, timeout))
+    }
+
+    pub(super) fn new(
+        address: &Address,
+        version: i16,
+        topic: &Topic,
+        acks: Acks,
+        timeout: Duration,
+    ) -> Self {
         let flexible = version >= FLEXIBLE_SINCE;
         let (mut terms, mut naming) = (Vec::new(), Vec::new());
         write_terms(&mut Writer::new(&mut terms, flexible), None, acks, timeout);
         one_topic::write(&mut Writer::new(&mut naming, flexible), topic, version);
-        Ok(Self {
+        Self {
             version,
             flexible,
+            address: address.clone(),
             topic: topic.name.clone(),
             acks,
             timeout,
             terms,
             naming,
-        })
+        }
     }
 
     /// Holds for every request from now on.
@@ -109,44 +137,34 @@ impl Format {
         write_terms(writer, Some(id), self.acks, self.timeout);
     }
 
-    /// Appends a request. `fill` is called with each slot's index where its batch belongs, and
-    /// may note the place instead of copying the batch there.
-    pub fn write<Out: AsMut<Vec<u8>>>(
-        &self,
-        session: &mut Session,
-        slots: &[Slot],
-        out: &mut Out,
-        fill: impl FnMut(usize, &mut Out),
-    ) {
-        let flexible = self.flexible;
-        let tags = usize::from(flexible);
-        let sizes = slots
-            .iter()
-            .map(|slot| 4 + Writer::size_of_length(slot.size, flexible) + slot.size + tags);
-        let body_len = self.terms.len()
-            + self.naming.len()
-            + Writer::size_of_length(slots.len(), flexible)
-            + sizes.sum::<usize>()
-            + 2 * tags;
+    /// `fill` appends the batch of the slot with this index.
+    pub fn send(&self, link: &Link, slots: &[Slot], fill: impl FnMut(usize, &mut Outbox)) -> Reply {
+        send(link, self.version, self.acks, |out| {
+            self.write(slots, out, fill)
+        })
+    }
 
-        session.write_header::<ProduceRequest>(self.version, body_len, out.as_mut());
-        out.as_mut().extend_from_slice(&self.terms);
-        out.as_mut().extend_from_slice(&self.naming);
-        write_batches(out, flexible, slots.iter().copied(), fill);
-        Writer::new(out.as_mut(), flexible).tagged_fields(0);
+    pub(super) fn write(
+        &self,
+        slots: &[Slot],
+        out: &mut Outbox,
+        fill: impl FnMut(usize, &mut Outbox),
+    ) {
+        out.bytes.extend_from_slice(&self.terms);
+        out.bytes.extend_from_slice(&self.naming);
+        write_batches(out, self.flexible, slots.iter().copied(), fill);
+        Writer::new(&mut out.bytes, self.flexible).tagged_fields(0);
     }
 
     /// Shows `visit` each partition and its batch's base offset or refusal, in the broker's order.
     pub fn read<E: From<Error>>(
         &self,
-        session: &mut Session,
-        frame: &[u8],
+        body: &[u8],
         mut visit: impl FnMut(i32, Result<Offset, Error>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let body = session.read_header::<ProduceRequest>(self.version, frame);
-        let blame = |cause| session.blame(cause);
+        let blame = |cause| Error::Malformed(self.address.clone(), cause);
         let mut reader = Reader {
-            rest: body.map_err(blame)?,
+            rest: body,
             flexible: self.flexible,
         };
         for _ in 0..one_topic::read(&mut reader, self.version).map_err(blame)? {

@@ -115,16 +115,8 @@ impl Session {
     }
 
     /// Takes the whole frame that answers the oldest unanswered request, and returns its body.
-    pub fn read_header<'a, R: Request>(
-        &mut self,
-        version: i16,
-        frame: &'a [u8],
-    ) -> Result<&'a [u8], MalformedReply> {
-        self.read_any_header(R::Response::header_version(version) >= 1, frame)
-    }
-
-    /// [`Self::read_header`], for a caller that knows whether the header has tagged fields.
-    pub fn read_any_header<'a>(
+    /// `tagged` says that its header ends in tagged fields.
+    pub fn read_header<'a>(
         &mut self,
         tagged: bool,
         frame: &'a [u8],
@@ -159,7 +151,7 @@ impl Session {
 
     /// Decodes the whole frame that answers the oldest unanswered request.
     pub fn read<R: Request>(&mut self, version: i16, frame: &[u8]) -> Result<R::Response, Error> {
-        let body = self.read_header::<R>(version, frame);
+        let body = self.read_header(R::Response::header_version(version) >= 1, frame);
         body.and_then(|body| Ok(decode_reply(body, version)?))
             .map_err(|cause| self.blame(cause))
     }
@@ -203,7 +195,7 @@ mod tests {
 
     #[test]
     fn a_reply_out_of_order_is_refused() {
-        let reply = session().read_header::<ProduceRequest>(3, &[0, 0, 0, 4, 0, 0, 0, 1]);
+        let reply = session().read_header(false, &[0, 0, 0, 4, 0, 0, 0, 1]);
         assert!(matches!(
             reply,
             Err(MalformedReply::OutOfOrder {

@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use bytes::{BufMut, Bytes};
+use bytes::Bytes;
 use kafka_protocol::{
     messages::{
-        ApiVersionsResponse, FetchRequest, FetchResponse, ProduceRequest, ProduceResponse,
-        RequestHeader, ResponseHeader, TopicName,
-        api_versions_response::ApiVersion,
+        FetchRequest, FetchResponse, ProduceRequest, ProduceResponse, TopicName,
         fetch_request::{FetchPartition, FetchTopic},
         fetch_response::{AbortedTransaction, FetchableTopicResponse, PartitionData},
         produce_request::{PartitionProduceData, TopicProduceData},
@@ -15,11 +13,12 @@ use kafka_protocol::{
             BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
         },
     },
-    protocol::{Encodable, HeaderVersion, Request},
+    protocol::Encodable,
 };
 use uuid::Uuid;
 
 use super::{
+    net::Outbox,
     produce::{Acks, Slot},
     *,
 };
@@ -44,48 +43,19 @@ fn topic() -> Topic {
     }
 }
 
-fn session<R: Request>(version: i16) -> Session {
-    let api = ApiVersion::default()
-        .with_api_key(R::KEY)
-        .with_max_version(version);
-    let mut session = Session::new("localhost:1".parse().unwrap());
-    session.learn_versions(&ApiVersionsResponse::default().with_api_keys(vec![api]));
-    session
+fn encoded(body: impl Encodable, version: i16) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    body.encode(&mut bytes, version).unwrap();
+    bytes
 }
 
-fn frame(
-    header: impl Encodable,
-    header_version: i16,
-    body: impl Encodable,
-    version: i16,
-) -> Vec<u8> {
-    let len = header.compute_size(header_version).unwrap() + body.compute_size(version).unwrap();
-    let mut frame = Vec::new();
-    frame.put_i32(len as i32);
-    header.encode(&mut frame, header_version).unwrap();
-    body.encode(&mut frame, version).unwrap();
-    frame
+fn produce_format(version: i16) -> produce::Format {
+    let (address, timeout) = ("localhost:1".parse().unwrap(), Duration::from_secs(2));
+    produce::Format::new(&address, version, &topic(), Acks::All, timeout)
 }
 
-fn request<R: Request>(body: R, version: i16) -> Vec<u8> {
-    let header = RequestHeader::default()
-        .with_request_api_key(R::KEY)
-        .with_request_api_version(version)
-        .with_client_id(Some("bobbin".into()));
-    frame(header, R::header_version(version), body, version)
-}
-
-fn reply<R: Encodable + HeaderVersion>(body: R, version: i16) -> Vec<u8> {
-    frame(
-        ResponseHeader::default(),
-        R::header_version(version),
-        body,
-        version,
-    )
-}
-
-fn produce_format(session: &Session) -> produce::Format {
-    produce::Format::negotiate(session, &topic(), Acks::All, Duration::from_secs(2)).unwrap()
+fn fetch_format(version: i16) -> fetch::Format {
+    fetch::Format::new(&"localhost:1".parse().unwrap(), version, &topic(), LIMITS)
 }
 
 /// Partition 5 is accepted and partition 6 refused.
@@ -104,7 +74,7 @@ fn produce_reply(version: i16) -> Vec<u8> {
         accepted.current_leader.leader_epoch = 3;
     }
     let topic = TopicProduceResponse::default().with_partition_responses(vec![accepted, refused]);
-    reply(
+    encoded(
         ProduceResponse::default().with_responses(vec![topic]),
         version,
     )
@@ -125,7 +95,7 @@ fn fetch_reply(version: i16) -> Vec<u8> {
         .with_aborted_transactions(None)
         .with_records(None);
     let topic = FetchableTopicResponse::default().with_partitions(vec![served, refused]);
-    reply(
+    encoded(
         FetchResponse::default().with_responses(vec![topic]),
         version,
     )
@@ -135,9 +105,8 @@ fn fetch_reply(version: i16) -> Vec<u8> {
 type Visited<T> = (Vec<(i32, T)>, Result<(), Error>);
 
 fn read_produce(version: i16, frame: &[u8]) -> Visited<Offset> {
-    let mut session = session::<ProduceRequest>(version);
     let mut seen = Vec::new();
-    let outcome = produce_format(&session).read(&mut session, frame, |partition, offset| {
+    let outcome = produce_format(version).read(frame, |partition, offset| {
         seen.push((partition, offset?));
         Ok(())
     });
@@ -145,10 +114,8 @@ fn read_produce(version: i16, frame: &[u8]) -> Visited<Offset> {
 }
 
 fn read_fetch(version: i16, frame: &[u8]) -> Visited<&[u8]> {
-    let mut session = session::<FetchRequest>(version);
-    let format = fetch::Format::negotiate(&session, &topic(), LIMITS).unwrap();
     let mut seen = Vec::new();
-    let outcome = format.read(&mut session, frame, |partition, records, _| {
+    let outcome = fetch_format(version).read(frame, |partition, records, _| {
         seen.push((partition, records));
         Ok(())
     });
@@ -165,10 +132,9 @@ fn produce_requests_match_the_reference_encoder() {
     let slots = [(3, 126), (0, 127), (9, 20_000)].map(|(partition, size)| Slot { partition, size });
     let batch = |slot: Slot| vec![slot.partition as u8; slot.size];
     for version in 3..=13 {
-        let mut session = session::<ProduceRequest>(version);
-        let mut written = Vec::new();
-        produce_format(&session).write(&mut session, &slots, &mut written, |index, out| {
-            out.extend(batch(slots[index]));
+        let mut written = Outbox::default();
+        produce_format(version).write(&slots, &mut written, |index, out| {
+            out.bytes.extend(batch(slots[index]));
         });
 
         let partitions = slots.map(|slot| {
@@ -184,7 +150,10 @@ fn produce_requests_match_the_reference_encoder() {
             .with_acks(-1)
             .with_timeout_ms(2000)
             .with_topic_data(vec![topic]);
-        assert!(written == request(expected, version), "version {version}");
+        assert!(
+            written.bytes == encoded(expected, version),
+            "version {version}"
+        );
     }
 }
 
@@ -192,10 +161,8 @@ fn produce_requests_match_the_reference_encoder() {
 fn fetch_requests_match_the_reference_encoder() {
     let positions = [(3, Offset(30)), (0, Offset(1 << 40))];
     for version in 4..=18 {
-        let mut session = session::<FetchRequest>(version);
-        let format = fetch::Format::negotiate(&session, &topic(), LIMITS).unwrap();
         let mut written = Vec::new();
-        format.write(&mut session, positions.into_iter(), &mut written);
+        fetch_format(version).write(positions.into_iter(), &mut written);
 
         let partitions = positions.map(|(partition, offset)| {
             FetchPartition::default()
@@ -212,21 +179,17 @@ fn fetch_requests_match_the_reference_encoder() {
             .with_min_bytes(2)
             .with_max_bytes(3)
             .with_topics(vec![topic]);
-        assert_eq!(written, request(expected, version), "version {version}");
+        assert_eq!(written, encoded(expected, version), "version {version}");
     }
 }
 
 #[test]
 fn a_topic_without_an_id_is_named_in_an_older_version() {
-    let mut session = session::<FetchRequest>(18);
     let topic = Topic {
         id: None,
         ..topic()
     };
-    let format = fetch::Format::negotiate(&session, &topic, LIMITS).unwrap();
-    let mut written = Vec::new();
-    format.write(&mut session, [].into_iter(), &mut written);
-    assert_eq!(written[6..8], 12_i16.to_be_bytes());
+    assert_eq!(one_topic::versions_for(&topic, produce::VERSIONS).max, 12);
 }
 
 #[test]

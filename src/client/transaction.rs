@@ -1,102 +1,88 @@
-//! What a producer asks of coordinators, under version 2 of the transaction protocol. No I/O.
+//! The requests that give a producer its identity and end its transactions. Each is one attempt.
 
 use kafka_protocol::{
-    messages::{EndTxnRequest, FindCoordinatorRequest, InitProducerIdRequest, TransactionalId},
-    protocol::{Request, VersionRange},
+    ResponseError::InvalidTxnState,
+    messages::{EndTxnRequest, InitProducerIdRequest, TransactionalId},
+    protocol::VersionRange,
 };
 
-use super::{Address, Error, MalformedReply, Refusal, Session};
+use super::{Error, Refusal, net::Link};
 use crate::batch::{Identity, Outcome};
 
-/// Version 0 knows only groups, and later ones ask about several keys.
-const FIND_VERSIONS: VersionRange = VersionRange { min: 1, max: 3 };
-pub(super) const INIT_VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };
+/// That of Java's producer.
+pub const DEFAULT_TIMEOUT_MS: i32 = 60_000;
 
-/// Earlier versions speak the older protocol.
-const END_VERSIONS: VersionRange = VersionRange { min: 5, max: 5 };
+const INIT_VERSIONS: VersionRange = VersionRange { min: 0, max: 5 };
 
-const TRANSACTION_KEY: i8 = 1;
+/// Those that can raise the epoch of an id that the producer has already.
+const BUMP_VERSIONS: VersionRange = VersionRange { min: 3, max: 5 };
 
-/// The default of Java's producer.
-const TIMEOUT_MS: i32 = 60_000;
+/// From this version on, EndTxn and TxnOffsetCommit speak version 2 of the protocol.
+const V2_SINCE: i16 = 5;
 
-/// Fails unless the broker has this protocol.
-pub fn check_served(session: &Session) -> Result<(), Error> {
-    session.version::<EndTxnRequest>(END_VERSIONS).map(drop)
+/// Those of EndTxn or TxnOffsetCommit, from `oldest` on, that speak this version of the protocol.
+pub fn versions(is_v2: bool, oldest: i16) -> VersionRange {
+    let (min, max) = match is_v2 {
+        true => (V2_SINCE, V2_SINCE),
+        false => (oldest, V2_SINCE - 1),
+    };
+    VersionRange { min, max }
 }
 
-pub fn write_find(
-    session: &mut Session,
+/// For a producer that is only idempotent. Any broker answers.
+pub async fn new_identity(link: &Link) -> Result<Identity, Error> {
+    let request = InitProducerIdRequest::default().with_transactional_id(None);
+    init(link, &request, INIT_VERSIONS).await
+}
+
+/// Fences earlier producers with this `id`. `current` is the identity that this one has, if any.
+pub async fn raise_epoch(
+    coordinator: &Link,
     id: &TransactionalId,
-    out: &mut Vec<u8>,
-) -> Result<(), Error> {
-    let request = FindCoordinatorRequest::default()
-        .with_key_type(TRANSACTION_KEY)
-        .with_key(id.0.clone());
-    write(session, &request, FIND_VERSIONS, out)
-}
-
-/// The coordinator's address.
-pub fn read_find(session: &mut Session, frame: &[u8]) -> Result<Address, Error> {
-    let reply = read::<FindCoordinatorRequest>(session, FIND_VERSIONS, frame)?;
-    Refusal::check(reply.error_code, reply.error_message.as_deref())
-        .map_err(|refusal| refusal.of("find a transaction's coordinator"))?;
-    Address::of(&reply.host, reply.port).ok_or_else(|| session.blame(MalformedReply::Mismatched))
-}
-
-/// Without an `id` the producer is only idempotent, and any broker answers.
-pub fn write_init(
-    session: &mut Session,
-    id: Option<&TransactionalId>,
-    out: &mut Vec<u8>,
-) -> Result<(), Error> {
+    timeout_ms: i32,
+    current: Option<Identity>,
+) -> Result<Identity, Error> {
+    let versions = current.map_or(INIT_VERSIONS, |_| BUMP_VERSIONS);
+    let current = current.unwrap_or(Identity::NONE);
     let request = InitProducerIdRequest::default()
-        .with_transactional_id(id.cloned())
-        .with_transaction_timeout_ms(TIMEOUT_MS);
-    write(session, &request, INIT_VERSIONS, out)
+        .with_transactional_id(Some(id.clone()))
+        .with_transaction_timeout_ms(timeout_ms)
+        .with_producer_id(current.id.0.into())
+        .with_producer_epoch(current.epoch);
+    init(coordinator, &request, versions).await
 }
 
-pub fn read_init(session: &mut Session, frame: &[u8]) -> Result<Identity, Error> {
-    let reply = read::<InitProducerIdRequest>(session, INIT_VERSIONS, frame)?;
+async fn init(
+    link: &Link,
+    request: &InitProducerIdRequest,
+    versions: VersionRange,
+) -> Result<Identity, Error> {
+    let reply = link.call_in(request, versions).await?;
     Refusal::check(reply.error_code, None).map_err(|refusal| refusal.of("get a producer id"))?;
     Ok(Identity::new(reply.producer_id.0, reply.producer_epoch))
 }
 
-pub fn write_end(
-    session: &mut Session,
+/// Returns the identity for the next transaction. Under version 2 its sequences start at 0.
+pub async fn end(
+    coordinator: &Link,
     id: &TransactionalId,
-    producer: Identity,
+    identity: Identity,
     outcome: Outcome,
-    out: &mut Vec<u8>,
-) -> Result<(), Error> {
+    is_v2: bool,
+) -> Result<Identity, Error> {
     let request = EndTxnRequest::default()
         .with_transactional_id(id.clone())
-        .with_producer_id(producer.id.0.into())
-        .with_producer_epoch(producer.epoch)
+        .with_producer_id(identity.id.0.into())
+        .with_producer_epoch(identity.epoch)
         .with_committed(outcome == Outcome::Commit);
-    write(session, &request, END_VERSIONS, out)
-}
-
-/// The identity for the next transaction, whose sequences start again at 0.
-pub fn read_end(session: &mut Session, frame: &[u8]) -> Result<Identity, Error> {
-    let reply = read::<EndTxnRequest>(session, END_VERSIONS, frame)?;
-    Refusal::check(reply.error_code, None).map_err(|refusal| refusal.of("end a transaction"))?;
-    Ok(Identity::new(reply.producer_id.0, reply.producer_epoch))
-}
-
-fn write<R: Request>(
-    session: &mut Session,
-    request: &R,
-    versions: VersionRange,
-    out: &mut Vec<u8>,
-) -> Result<(), Error> {
-    session.write(request, session.version::<R>(versions)?, out)
-}
-
-fn read<R: Request>(
-    session: &mut Session,
-    versions: VersionRange,
-    frame: &[u8],
-) -> Result<R::Response, Error> {
-    session.read::<R>(session.version::<R>(versions)?, frame)
+    let reply = coordinator.call_in(&request, versions(is_v2, 0)).await?;
+    // Under version 1, the coordinator may have got none of the requests that add to it.
+    if reply.error_code == InvalidTxnState.code() && outcome == Outcome::Abort && !is_v2 {
+        return Ok(identity);
+    }
+    Refusal::check(reply.error_code, None).map_err(|refusal| refusal.of("end the transaction"))?;
+    Ok(match is_v2 {
+        true => Identity::new(reply.producer_id.0, reply.producer_epoch),
+        false => identity,
+    })
 }

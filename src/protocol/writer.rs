@@ -79,16 +79,6 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// The number of bytes that [`Self::length`] writes.
-    #[inline]
-    pub fn size_of_length(length: usize, flexible: bool) -> usize {
-        if flexible {
-            (length + 1).ilog2() as usize / 7 + 1
-        } else {
-            size_of::<i32>()
-        }
-    }
-
     /// Ends a structure, but for `count` calls of [`Self::tagged_field`], in the order of their tags.
     #[inline]
     pub fn tagged_fields(&mut self, count: usize) {

@@ -1,6 +1,7 @@
 //! `bobbin bench` as a process, against mock brokers that are honest or faulty.
 
 mod mock;
+mod sweep;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -175,6 +176,40 @@ fn end_to_end_times_every_new_batch_and_no_old_one() {
 }
 
 #[test]
+fn every_group_reads_every_batch_of_producers_that_share_partitions() {
+    let mock = Mock::start(Fault::None);
+    let e2e = "e2e --partitions 2 --connections 3 --groups 3 --records 320";
+    let report = bench(&mock.address, e2e).unwrap();
+    assert_eq!(report["produce"]["connections"], 6);
+    assert_eq!(report["consume"]["connections"], 6);
+    assert_eq!(report["end_to_end_ms"]["samples"], 3 * 20);
+    let bytes = stored(&mock).concat().concat().len();
+    assert_eq!(report["consume"]["whole_run"]["bytes"], 3 * bytes);
+}
+
+#[test]
+fn skew_holds_across_leaders_and_keeps_each_producer_s_sequences() {
+    let mock = Mock::start(Fault::None);
+    let produce = "produce --partitions 4 --connections 2 --skew 2 --idempotent --batch-size 0 \
+                   --record-size 10 --records 1000";
+    assert_eq!(
+        bench(&mock.address, produce).unwrap()["verified_records"],
+        1000
+    );
+
+    // The weights give 702, 176, 78 and 44. The odd partitions have the other leader.
+    let logs = stored(&mock);
+    assert!(logs[0].len() > 600 && logs[1].len() < 260 && logs[3].len() < logs[1].len());
+    for log in logs {
+        let mut next = HashMap::new();
+        for header in log.iter().map(|batch| Header::parse(batch).unwrap()) {
+            let expected = next.insert(header.producer_id(), header.last_sequence() + 1);
+            assert_eq!(header.base_sequence(), expected.unwrap_or(0));
+        }
+    }
+}
+
+#[test]
 fn with_a_rate_a_pause_delays_every_record_that_falls_due_in_it() {
     let mock = Mock::start(Fault::Pause(Duration::from_millis(400)));
     let report = bench(&mock.address, &format!("{SMALL} --in-flight 1 --rate 400")).unwrap();
@@ -273,6 +308,8 @@ fn options_that_cannot_work_are_refused_with_the_cause() {
     for (arguments, cause) in [
         ("consume", "topic \"bobbin-bench\" does not exist"),
         ("produce --acks 2", "expected 0, 1 or all"),
+        ("e2e --skew nan", "expected a number from 0 to 10"),
+        ("sweep --rate 5", "name them with --rates"),
         ("produce --duration 0", "expected more than 0 seconds"),
         ("produce --warm-up nan", "expected seconds"),
         (

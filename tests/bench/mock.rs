@@ -116,6 +116,7 @@ fn serve(mut stream: TcpStream, broker: usize, state: &Mutex<State>) -> io::Resu
             ApiKey::ApiVersions => answer(header, body, versions),
             ApiKey::Metadata => answer(header, body, |request| lock().metadata(request)),
             ApiKey::CreateTopics => answer(header, body, |request| lock().create(request)),
+            ApiKey::DeleteTopics => answer(header, body, |request| lock().delete(request)),
             ApiKey::ListOffsets => answer(header, body, |request| lock().offsets(request)),
             ApiKey::InitProducerId => answer(header, body, |request| lock().init(request)),
             ApiKey::Fetch => answer(header, body, |request| lock().fetch(request)),
@@ -161,6 +162,7 @@ fn versions(_: ApiVersionsRequest) -> ApiVersionsResponse {
         (ApiKey::ListOffsets, 4),
         (ApiKey::Metadata, 8),
         (ApiKey::CreateTopics, 4),
+        (ApiKey::DeleteTopics, 4),
         (ApiKey::InitProducerId, 1),
     ];
     let api = |(key, max)| {
@@ -203,6 +205,11 @@ impl State {
         let count = request.topics[0].num_partitions as usize;
         self.logs.resize_with(count, Log::default);
         CreateTopicsResponse::default().with_topics(vec![Default::default()])
+    }
+
+    fn delete(&mut self, _: DeleteTopicsRequest) -> DeleteTopicsResponse {
+        self.logs.clear();
+        DeleteTopicsResponse::default().with_responses(vec![Default::default()])
     }
 
     fn init(&mut self, _: InitProducerIdRequest) -> InitProducerIdResponse {
@@ -256,7 +263,9 @@ impl State {
 
     /// Serves up to three batches of each partition, and the start of a fourth.
     fn fetch(&self, request: FetchRequest) -> FetchResponse {
-        let partitions = request.topics[0].partitions.iter().map(|asked| {
+        // One can be under way when the topic is deleted.
+        let asked = request.topics[0].partitions.iter();
+        let partitions = asked.filter(|_| !self.logs.is_empty()).map(|asked| {
             let mut batches = self.logs[asked.partition as usize].batches.clone();
             if self.fault == Fault::Reorder {
                 let mut reversed = Log::default();

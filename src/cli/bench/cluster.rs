@@ -1,19 +1,24 @@
-//! A load's questions to the admin client. Unlike an operator, a load needs every partition to have
-//! a leader, and waits for that.
+//! A load's way to the cluster. Unlike an operator, a load needs every partition to have a leader,
+//! and waits for that. What is not `async` blocks the load's thread, and is for between its phases.
 
 use std::{
     collections::BTreeMap,
+    rc::Rc,
     thread,
     time::{Duration, Instant},
 };
 
-use kafka_protocol::ResponseError::{LeaderNotAvailable, UnknownTopicOrPartition};
+use kafka_protocol::ResponseError::UnknownTopicOrPartition;
 
+use super::clock::Clock;
 use crate::{
+    batch::Identity,
+    cli::access::Access,
     client::{
-        Address, Admin, Error, Leader, Refusal, Topic, TopicPartition,
+        Admin, Error, Leader, Topic, TopicPartition,
         admin::{NewTopic, Position},
-        net::Detached,
+        net::{self, Link, Settings, Target},
+        transaction::new_identity,
     },
     model::Offset,
 };
@@ -22,16 +27,37 @@ const ELECTION_POLL: Duration = Duration::from_millis(50);
 
 pub struct Cluster {
     pub admin: Admin,
-    timeout: Duration,
+    /// For the load's own connections.
+    pub net: net::Cluster,
+    pub clock: Rc<Clock>,
+    pub timeout: Duration,
 }
 
 impl Cluster {
-    pub fn new(admin: Admin, timeout: Duration) -> Self {
-        Self { admin, timeout }
+    pub fn connect(access: &Access) -> anyhow::Result<Self> {
+        let (config, timeout) = (access.config()?, access.timeout());
+        let mut settings = Settings::read("bench", &config)?;
+        settings.request_timeout = timeout;
+        Ok(Self {
+            admin: Access::connect(&config)?,
+            net: net::Cluster::new(settings),
+            clock: Clock::start()?,
+            timeout,
+        })
     }
 
-    pub fn open(&self, address: &Address) -> Result<Detached, Error> {
-        self.admin.detach(address).wait()
+    pub async fn open_coordinator(&self, group: &str) -> Result<Link, Error> {
+        let attempt = async || self.net.open(self.net.coordinator(group).await?).await;
+        (self
+            .net
+            .persist("find a coordinator", self.timeout, attempt))
+        .await
+    }
+
+    /// For an idempotent producer without transactions.
+    pub async fn new_producer(&self) -> Result<Identity, Error> {
+        let attempt = async || new_identity(&self.net.link(Target::Any).await?).await;
+        (self.net.persist("get a producer id", self.timeout, attempt)).await
     }
 
     /// The topic, unless it does not exist.
@@ -46,6 +72,21 @@ impl Cluster {
         let name = topic.name.clone();
         self.admin.create_topic(topic).wait()?;
         self.await_leaders(&name, || self.leaders(&name))
+    }
+
+    /// Returns once the topic is no longer listed, so that one of the same name can be made.
+    pub fn delete_topic(&self, name: &str) -> Result<(), Error> {
+        let is_gone = |error: &Error| error.code() == Some(UnknownTopicOrPartition);
+        match self.admin.delete_topic(name).wait() {
+            Err(error) if !is_gone(&error) => return Err(error),
+            _ => {}
+        }
+        self.wait(format!("see topic {name:?} go"), || {
+            match self.admin.describe_topic(name).wait() {
+                Err(error) if is_gone(&error) => Ok(Some(())),
+                listed => listed.map(|_| None),
+            }
+        })
     }
 
     /// The topic's leaders and the end of each partition, once all of those leaders serve.
@@ -77,16 +118,26 @@ impl Cluster {
         name: &str,
         attempt: impl Fn() -> Result<Option<T>, Error>,
     ) -> Result<T, Error> {
+        self.wait(format!("find the leaders of topic {name:?}"), attempt)
+    }
+
+    fn wait<T>(
+        &self,
+        action: String,
+        attempt: impl Fn() -> Result<Option<T>, Error>,
+    ) -> Result<T, Error> {
         let started = Instant::now();
         loop {
             if let Some(found) = attempt()? {
                 return Ok(found);
             }
             if started.elapsed() >= self.timeout {
-                let (code, message) = (LeaderNotAvailable, None);
-                return Err(
-                    Refusal { code, message }.of(format!("find the leaders of topic {name:?}"))
-                );
+                let (limit, last) = (self.timeout, None);
+                return Err(Error::Expired {
+                    action,
+                    limit,
+                    last,
+                });
             }
             thread::sleep(ELECTION_POLL);
         }

@@ -5,113 +5,90 @@ use std::time::Instant;
 
 use anyhow::ensure;
 
-use super::{cluster::Cluster, link::Link, poller::Readiness, tally::Tally};
+use super::{
+    cluster::Cluster,
+    load::{Shared, Tasks},
+    tally::Tally,
+    target::Target,
+};
 use crate::{
-    client::{Address, Committer, MalformedReply, Topic, TopicPartition},
+    client::{
+        TopicPartition,
+        net::Link,
+        offsets::{COMMIT_VERSIONS, commit, commit_request},
+    },
     model::Offset,
 };
 
-struct Lane {
-    link: Link,
-    committer: Committer,
+#[derive(Clone)]
+struct Group {
+    name: String,
     partition: TopicPartition,
     acknowledged: Offset,
-    /// When the one unanswered request was sent.
-    asked: Option<Instant>,
 }
 
+#[derive(Default)]
 pub struct Committers {
-    lanes: Vec<Lane>,
-    stopped: bool,
+    groups: Vec<Group>,
+    /// No request is sent from then on.
+    pub is_stopped: bool,
     pub tally: Tally,
 }
 
 impl Committers {
-    pub fn connect(cluster: &Cluster, topic: &Topic, consumers: u16) -> anyhow::Result<Self> {
+    pub async fn start(target: &Target, tasks: &mut Tasks) -> anyhow::Result<Shared<Self>> {
+        let Target { cluster, topic, .. } = target;
         let partitions = (0..topic.partition_count() as i32).cycle();
-        let mut lanes = Vec::new();
-        for (number, partition) in (0..consumers).zip(partitions) {
-            let group = format!("bobbin-bench-{}-{number}", topic.name);
+        let (all, mut links) = (Shared::<Self>::default(), Vec::new());
+        for (number, partition) in (0..target.connections).zip(partitions) {
+            let name = format!("bobbin-bench-{}-{number}", topic.name);
             let partition = TopicPartition::new(&*topic.name, partition);
             // Going on from here keeps an earlier run's commits from passing for this one's.
-            let acknowledged = cluster.committed(&group, &partition)?;
-            let link = Link::new(cluster.open(&cluster.admin.coordinator(&group).wait()?)?)?;
-            lanes.push(Lane {
-                committer: Committer::negotiate(&link.session, &group, &partition)?,
-                link,
+            let acknowledged = cluster.committed(&name, &partition)?;
+            links.push(cluster.open_coordinator(&name).await?);
+            all.borrow_mut().groups.push(Group {
+                name,
                 partition,
                 acknowledged,
-                asked: None,
             });
         }
-        Ok(Self {
-            lanes,
-            stopped: false,
-            tally: Tally::default(),
-        })
-    }
-
-    pub fn links(&self) -> impl ExactSizeIterator<Item = &Link> {
-        self.lanes.iter().map(|lane| &lane.link)
-    }
-
-    /// No request is sent after this.
-    pub fn stop(&mut self) {
-        self.stopped = true;
-    }
-
-    pub fn is_done(&self) -> bool {
-        self.stopped && self.oldest().is_none()
-    }
-
-    /// When the oldest unanswered request was sent, and to whom.
-    pub fn oldest(&self) -> Option<(Instant, &Address)> {
-        let waiting = self
-            .lanes
-            .iter()
-            .filter_map(|lane| Some((lane.asked?, lane.link.session.address())));
-        waiting.min_by_key(|&(sent, _)| sent)
-    }
-
-    /// Reads one connection's reply if it is complete, and then sends its next request.
-    pub fn serve(&mut self, index: usize, readiness: Readiness) -> anyhow::Result<()> {
-        let Lane {
-            link,
-            committer,
-            acknowledged,
-            asked,
-            ..
-        } = &mut self.lanes[index];
-        link.receive(readiness, |session, frame| {
-            committer.read(session, frame)?;
-            let unasked = || session.blame(MalformedReply::Mismatched);
-            self.tally.count_request(asked.take().ok_or_else(unasked)?);
-            *acknowledged = acknowledged.next();
-            Ok(())
-        })?;
-        if asked.is_none() && !self.stopped {
-            *asked = Some(Instant::now());
-            committer.write(&mut link.session, acknowledged.next(), link.outbox.as_mut())?;
+        for (index, link) in links.into_iter().enumerate() {
+            tasks.spawn_local(keep_committing(link, index, all.clone()));
         }
-        Ok(link.flush(&[])?)
+        Ok(all)
+    }
+
+    pub fn connections(&self) -> usize {
+        self.groups.len()
     }
 
     /// Checks that each group has the offset that was last acknowledged.
     pub fn verify(&self, cluster: &Cluster) -> anyhow::Result<()> {
-        for Lane {
-            committer,
-            partition,
-            acknowledged,
-            ..
-        } in &self.lanes
-        {
-            let group = committer.group();
-            let stored = cluster.committed(group, partition)?;
+        for group in &self.groups {
+            let (name, acknowledged) = (&group.name, group.acknowledged);
+            let stored = cluster.committed(name, &group.partition)?;
             ensure!(
-                stored == *acknowledged,
-                "group {group:?} has offset {stored}, but {acknowledged} was acknowledged last"
+                stored == acknowledged,
+                "group {name:?} has offset {stored}, but {acknowledged} was acknowledged last"
             );
         }
         Ok(())
     }
+}
+
+async fn keep_committing(link: Link, index: usize, all: Shared<Committers>) -> anyhow::Result<()> {
+    let group = all.borrow().groups[index].clone();
+    let mut offset = group.acknowledged;
+    let offsets = [(group.partition.clone(), offset.into())];
+    let mut request = commit_request(group.name.into(), &offsets);
+    while !all.borrow().is_stopped {
+        offset = offset.next();
+        request.topics[0].partitions[0].committed_offset = offset.0;
+        let (asked, names) = (Instant::now(), [&group.partition].into_iter());
+        commit(&link, &request, COMMIT_VERSIONS, names).await?;
+        let mut all = all.borrow_mut();
+        all.tally.count_request(asked);
+        all.groups[index].acknowledged = offset;
+    }
+    Ok(())
 }

@@ -6,7 +6,8 @@ use fastrand::Rng;
 
 use super::options::Produce;
 use crate::{
-    batch::{self, Builder},
+    batch::{self, Builder, HEADER_BYTES, Header, Producer},
+    client::net::Outbox,
     model::Timestamp,
 };
 
@@ -17,7 +18,7 @@ pub struct Keys {
     digits: usize,
     builder: Builder,
     /// Those of the request that is being written.
-    pub batches: Vec<Vec<u8>>,
+    batches: Vec<Vec<u8>>,
 }
 
 impl Keys {
@@ -51,6 +52,21 @@ impl Keys {
         batch.clear();
         self.builder.finish_into(batch);
         batch.len()
+    }
+
+    /// Appends a copy of the batch for `slot`, since the next request's takes its place.
+    pub fn stamp(
+        &self,
+        slot: usize,
+        producer: Producer,
+        time: Timestamp,
+        out: &mut Outbox,
+    ) -> Header {
+        let header = batch::restamped(&self.batches[slot], producer, time);
+        out.bytes.extend_from_slice(header.as_bytes());
+        out.bytes
+            .extend_from_slice(&self.batches[slot][HEADER_BYTES..]);
+        header
     }
 }
 

@@ -6,24 +6,24 @@ use std::{
     collections::HashSet,
     hash::BuildHasher,
     ops::Range,
-    thread,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, bail, ensure};
-use bytes::Bytes;
 use foldhash::quality::FixedState;
+use tokio::time::sleep;
 
 use super::{
-    cluster::Cluster,
     stock::{Stock, fingerprint},
+    target::Target,
 };
 use crate::{
     batch,
     client::{
-        Pending, Topic, TopicPartition,
+        Error,
         admin::Position,
-        fetch::{Isolation, Limits},
+        fetch::{Format, Isolation, Limits},
+        net::Link,
     },
     model::Offset,
 };
@@ -121,15 +121,13 @@ impl Ledger {
 
     /// Reads back all that the run added to the topic, and returns the number of records.
     /// `progress` hears the number so far.
-    pub fn verify(
+    pub async fn verify(
         &self,
-        cluster: &Cluster,
-        topic: &Topic,
+        target: &Target,
         stock: &Stock,
-        timeout: Duration,
         mut progress: impl FnMut(u64),
     ) -> anyhow::Result<u64> {
-        let ends = self.await_ends(cluster, topic, timeout)?;
+        let (topic, ends) = (&target.topic, self.await_ends(target).await?);
         let sent = stock
             .batches
             .iter()
@@ -137,40 +135,36 @@ impl Ledger {
             .collect();
         let mut records = 0;
         for leader in &topic.leaders {
+            let link = target.cluster.net.connect(&leader.address).await?;
+            let format = Format::negotiate(&link, topic, READ_BACK)?;
             for &partition in &leader.partitions {
-                let name = TopicPartition::new(&*topic.name, partition);
-                let fetch = |offset| cluster.admin.batches(leader.id, &name, offset, READ_BACK);
+                let place = || format!("in {}-{partition}", topic.name);
                 let advance = |count| {
                     records += count;
                     progress(records);
                 };
-                self.check_offsets(partition, ends[partition as usize])
-                    .and_then(|()| self.read_back(fetch, partition, &sent, advance))
-                    .with_context(|| format!("in {name}"))?;
+                (self.check_offsets(partition, ends[partition as usize])).with_context(place)?;
+                let read = self.read_back(&link, &format, partition, &sent, advance);
+                read.await.with_context(place)?;
             }
         }
         Ok(records)
     }
 
     /// Unless `acks` is all, a record may become readable some time after it counts as sent.
-    fn await_ends(
-        &self,
-        cluster: &Cluster,
-        topic: &Topic,
-        timeout: Duration,
-    ) -> anyhow::Result<Vec<Offset>> {
+    async fn await_ends(&self, target: &Target) -> anyhow::Result<Vec<Offset>> {
         let started = Instant::now();
         loop {
-            let ends = cluster.offsets(topic, Position::End)?;
+            let ends = target.cluster.offsets(&target.topic, Position::End)?;
             let behind = self
                 .accounts
                 .iter()
                 .zip(&ends)
                 .any(|(account, &end)| end < account.end());
-            if !behind || started.elapsed() >= timeout {
+            if !behind || started.elapsed() >= target.timeout {
                 return Ok(ends);
             }
-            thread::sleep(CATCH_UP_POLL);
+            sleep(CATCH_UP_POLL).await;
         }
     }
 
@@ -202,9 +196,10 @@ impl Ledger {
         Ok(())
     }
 
-    fn read_back(
+    async fn read_back(
         &self,
-        fetch: impl Fn(Offset) -> Pending<Bytes>,
+        link: &Link,
+        format: &Format,
         partition: i32,
         sent: &HashSet<u64>,
         mut advance: impl FnMut(u64),
@@ -214,7 +209,13 @@ impl Ledger {
         let last_end = account.end().max(account.acknowledged_end);
         while next < last_end {
             let asked = next;
-            for batch in batch::split(&fetch(asked).wait()?) {
+            let body = format.send(link, [(partition, asked)].into_iter()).await?;
+            let mut records = &[][..];
+            format.read(&body, |_, fetched, _| {
+                records = fetched;
+                Ok::<_, Error>(())
+            })?;
+            for batch in batch::split(records) {
                 let damaged = || format!("the batch at offset {next} is damaged");
                 let (header, bytes) = batch.with_context(damaged)?;
                 let content = batch::verify(bytes).and_then(|_| fingerprint(bytes));

@@ -1,20 +1,20 @@
-//! The event loop: one thread drives every connection through warm-up, measurement and drain.
+//! Takes a load through warm-up, measurement and drain. Each connection is a task on this thread.
 
 use std::{
-    io,
+    cell::RefCell,
+    rc::Rc,
     time::{Duration, Instant, SystemTime},
 };
 
 use anyhow::{bail, ensure};
 use rustix::time::{ClockId, clock_gettime};
+use tokio::{task::JoinSet, time::sleep_until};
 
 use super::{
     committers::Committers,
     consumers::Consumers,
-    poller::Poller,
     producers::Producers,
     progress::Progress,
-    routes::{Surplus, routes},
     tally::Counts,
     target::{Target, may_be_leader_change},
     transactors::Transactors,
@@ -28,24 +28,44 @@ use crate::{
 /// How often progress is shown and stalls are looked for.
 const TICK: Duration = Duration::from_millis(200);
 
+/// Between the tasks of one side of a load.
+pub type Shared<T> = Rc<RefCell<T>>;
+
+pub type Tasks = JoinSet<anyhow::Result<()>>;
+
+pub fn shared<T>(side: T) -> Shared<T> {
+    Rc::new(RefCell::new(side))
+}
+
 /// Producers, consumers, or both with the batches in transit between them; or else committers
 /// or transactors.
 #[derive(Default)]
 pub struct Load {
-    pub producers: Option<Producers>,
-    pub consumers: Option<Consumers>,
-    pub transit: Option<Transit>,
-    pub committers: Option<Committers>,
-    pub transactors: Option<Transactors>,
+    pub producers: Option<Shared<Producers>>,
+    pub consumers: Option<Shared<Consumers>>,
+    pub transit: Option<Shared<Transit>>,
+    pub committers: Option<Shared<Committers>>,
+    pub transactors: Option<Shared<Transactors>>,
+    /// Each ends once it may send no more and has its replies.
+    pub writers: Tasks,
+    /// The consumers' tasks, which can be given up at any time.
+    readers: Tasks,
     /// How often the connections were replaced because leaders had changed.
     pub leader_changes: u64,
-    /// The first failure that may mean such a change. The requests under way are awaited.
+    /// The first failure that may mean such a change. The writers' requests are awaited.
     interruption: Option<anyhow::Error>,
 }
 
+/// Where a phase ends, unless the records run out before.
+#[derive(Clone, Copy, Default)]
+pub struct Limit {
+    pub time: Option<Duration>,
+    /// Produced since the run began. They are counted at each tick.
+    pub records: Option<u64>,
+}
+
 pub struct Timing {
-    pub warm_up: Duration,
-    /// Without one, the load runs until its records run out.
+    pub warm_up: Limit,
     pub duration: Option<Duration>,
 }
 
@@ -71,88 +91,55 @@ pub struct Outcome {
 }
 
 impl Load {
-    /// Gives the producers and consumers connections to the leaders. `ends` are those of the logs.
-    pub fn connect(&mut self, target: &mut Target, ends: &[Offset]) -> anyhow::Result<()> {
-        let surplus = match self.consumers {
-            Some(_) => Surplus::FewerConnections,
-            None => Surplus::SharePartitions,
-        };
-        let Target {
-            cluster,
-            topic,
-            connections,
-            timeout,
-        } = target;
-        let routes = routes(topic, *connections, surplus);
-        if let Some(producers) = &mut self.producers {
-            producers.connect(cluster, topic, &routes, *timeout)?;
+    /// Starts the producers and consumers on connections to the leaders. `ends` are those of the
+    /// logs. No producer sends before this thread next waits.
+    pub async fn connect(&mut self, target: &Target, ends: &[Offset]) -> anyhow::Result<()> {
+        let transit = self.transit.as_ref();
+        if let Some(consumers) = &self.consumers {
+            if let Some(transit) = transit {
+                (transit.borrow_mut()).restart(ends, consumers.borrow().groups());
+            }
+            Consumers::start(consumers, transit, target, &mut self.readers).await?;
         }
-        if let Some(consumers) = &mut self.consumers {
-            consumers.connect(cluster, topic, &routes)?;
-        }
-        if let Some(transit) = &mut self.transit {
-            transit.restart(ends);
+        if let Some(producers) = &self.producers {
+            Producers::start(producers, transit, target, &mut self.writers).await?;
         }
         Ok(())
     }
 
-    fn poller(&self) -> io::Result<Poller> {
-        let poller = Poller::new()?;
-        let producing = self.producers.iter().flat_map(Producers::links);
-        let consuming = self.consumers.iter().flat_map(Consumers::links);
-        let committing = self.committers.iter().flat_map(Committers::links);
-        let transacting = self.transactors.iter().flat_map(Transactors::links);
-        let links = producing
-            .chain(consuming)
-            .chain(committing)
-            .chain(transacting);
-        for (token, link) in links.enumerate() {
-            poller.watch(link, token)?;
-        }
-        Ok(poller)
-    }
-
-    pub fn run(
+    pub async fn run(
         &mut self,
         target: &mut Target,
         timing: &Timing,
         progress: &mut Progress,
     ) -> anyhow::Result<Outcome> {
-        let mut poller = self.poller()?;
-        let mut drive = |load: &mut Self, phase, length: Option<Duration>| {
-            progress.begin(phase);
-            let until = length.map(|length| Instant::now() + length);
-            load.persist(&mut poller, target, until, progress)
-        };
-
         let first = self.snapshot();
-        if let Some(producers) = &mut self.producers {
-            producers.pace.start(first.at, Timestamp::now());
+        if let Some(producers) = &self.producers {
+            (producers.borrow_mut().pace).start(first.at, Timestamp::now());
         }
-        if !timing.warm_up.is_zero() {
-            drive(self, "warming up", Some(timing.warm_up))?;
+        if timing.warm_up.time != Some(Duration::ZERO) {
+            progress.begin("warming up");
+            self.drive(target, timing.warm_up, progress).await?;
             ensure!(!self.is_done(), "the records ran out during the warm-up");
             self.forget_latencies();
         }
 
-        let start = self.snapshot();
-        drive(self, "measuring", timing.duration)?;
+        progress.begin("measuring");
+        let (start, time, records) = (self.snapshot(), timing.duration, None);
+        self.drive(target, Limit { time, records }, progress)
+            .await?;
         let end = self.snapshot();
 
-        let mut unsent_records = 0;
-        if let Some(producers) = &mut self.producers {
-            unsent_records = producers.pace.stop(end.at) * producers.records_per_request();
+        let stop = |all: &Shared<Producers>| all.borrow_mut().stop(end.at);
+        let unsent_records = self.producers.as_ref().map_or(0, stop);
+        (self.committers.iter()).for_each(|all| all.borrow_mut().is_stopped = true);
+        (self.transactors.iter()).for_each(|all| all.borrow_mut().stop());
+        if self.producers.is_some() || self.consumers.is_none() {
+            progress.begin("draining");
             // Latencies still count, or a stall at the end of the window would go unseen.
-            drive(self, "draining", None)?;
+            self.drive(target, Limit::default(), progress).await?;
         }
-        if let Some(committers) = &mut self.committers {
-            committers.stop();
-            drive(self, "draining", None)?;
-        }
-        if let Some(transactors) = &mut self.transactors {
-            transactors.stop();
-            drive(self, "draining", None)?;
-        }
+        self.readers = Tasks::new();
         Ok(Outcome {
             window: [start, end],
             whole: [first, self.snapshot()],
@@ -160,202 +147,113 @@ impl Load {
         })
     }
 
-    /// Runs unmeasured until nothing is left to do.
-    pub fn finish(&mut self, target: &mut Target, progress: &mut Progress) -> anyhow::Result<()> {
-        self.persist(&mut self.poller()?, target, None, progress)
-    }
-
-    /// Drives the load through changes of leader.
-    fn persist(
+    /// Returns at the limit, or when nothing is left to do. It follows changes of leader.
+    pub async fn drive(
         &mut self,
-        poller: &mut Poller,
         target: &mut Target,
-        until: Option<Instant>,
+        limit: Limit,
         progress: &mut Progress,
     ) -> anyhow::Result<()> {
-        while let Some(cause) = self.drive(poller, until, target.timeout, progress)? {
-            let ends = target.follow(cause)?;
-            self.connect(target, &ends)?;
-            self.leader_changes += 1;
-            *poller = self.poller()?;
-        }
-        Ok(())
-    }
-
-    /// Returns at `until`, when nothing is left to do, or with what has interrupted the load.
-    fn drive(
-        &mut self,
-        poller: &mut Poller,
-        until: Option<Instant>,
-        timeout: Duration,
-        progress: &mut Progress,
-    ) -> anyhow::Result<Option<anyhow::Error>> {
-        let first_consumer = self.producers.as_ref().map_or(0, |all| all.links().len());
+        let until = limit.time.map(|time| Instant::now() + time);
         let mut next_tick = Instant::now() + TICK;
+        let emptied = self.transit.as_ref().map(|it| it.borrow().emptied.clone());
+        let emptied = emptied.unwrap_or_default();
         loop {
+            if let Some(cause) = self.interruption.take_if(|_| self.writers.is_empty()) {
+                let ends = target.follow(cause).await?;
+                self.connect(target, &ends).await?;
+                self.leader_changes += 1;
+            }
             let now = Instant::now();
-            if until.is_some_and(|until| now >= until) {
-                return Ok(None);
+            if self.is_done() || until.is_some_and(|until| now >= until) {
+                return Ok(());
             }
             if now >= next_tick {
                 next_tick = now + TICK;
-                self.check_stalls(now, timeout)?;
-                let Snapshot {
-                    produced,
-                    consumed,
-                    committed,
-                    ..
-                } = self.snapshot();
+                self.check_transit(now, target.timeout)?;
+                let counts = self.snapshot();
                 match (&self.producers, &self.consumers) {
-                    (Some(_), _) => progress.show_load(produced),
-                    (None, Some(_)) => progress.show_load(consumed),
-                    (None, None) => progress.show_commits(committed.requests),
+                    (Some(_), _) => progress.show_load(counts.produced),
+                    (None, Some(_)) => progress.show_load(counts.consumed),
+                    (None, None) => progress.show_commits(counts.committed.requests),
+                }
+                if (limit.records).is_some_and(|most| counts.produced.records >= most) {
+                    return Ok(());
                 }
             }
-            let sent = self
-                .producers
-                .as_mut()
-                .map(|all| all.send_all(now, self.transit.as_mut()));
-            let next_due = match sent.unwrap_or(Ok(None)) {
-                Ok(next_due) => next_due,
-                Err(error) => self.interrupt(error).map(|()| None)?,
+            let is_written = self.writers.is_empty();
+            let ended = tokio::select! {
+                Some(ended) = self.writers.join_next() => ended,
+                Some(ended) = self.readers.join_next() => ended,
+                () = emptied.notified(), if is_written => continue,
+                () = sleep_until(next_tick.min(until.unwrap_or(next_tick)).into()) => continue,
             };
-            if self.interruption.is_some() {
-                if self
-                    .producers
-                    .as_ref()
-                    .and_then(Producers::oldest)
-                    .is_none()
-                {
-                    return Ok(self.interruption.take());
-                }
-            } else if self.is_done() {
-                return Ok(None);
-            }
-
-            let next_retry = self.transactors.as_mut().map(|all| all.retry(now));
-            let deadline = next_due
-                .into_iter()
-                .chain(next_retry.transpose()?.flatten())
-                .chain(until)
-                .fold(next_tick, Instant::min);
-            for (token, readiness) in poller.wait(deadline)? {
-                if let Some(committers) = &mut self.committers {
-                    committers.serve(token, readiness)?;
-                    continue;
-                }
-                if let Some(transactors) = &mut self.transactors {
-                    transactors.serve(token, readiness)?;
-                    continue;
-                }
-                let transit = self.transit.as_mut();
-                let served = match (
-                    token.checked_sub(first_consumer),
-                    &mut self.producers,
-                    &mut self.consumers,
-                ) {
-                    (None, Some(producers), _) => producers.serve(token, readiness, transit),
-                    (Some(_), ..) if self.interruption.is_some() => Ok(()),
-                    (Some(index), _, Some(consumers)) => consumers.serve(index, readiness, transit),
-                    _ => unreachable!("every token is a link's"),
-                };
-                served.or_else(|error| self.interrupt(error))?;
-            }
+            ended?.or_else(|error| self.interrupt(error))?;
         }
     }
 
     /// Fails unless the load can go on after `error`.
     fn interrupt(&mut self, error: anyhow::Error) -> anyhow::Result<()> {
-        // After the first refusal, those of later sequences and the like follow from it.
+        let can_follow = match &self.producers {
+            Some(producers) => producers.borrow().can_follow_leaders(),
+            None => self.consumers.is_some(),
+        };
+        // What other connections meet after the first failure follows from it.
         let follows = self.interruption.is_some() && error.is::<Error>();
-        let can_follow = self
-            .producers
-            .as_ref()
-            .is_none_or(Producers::can_follow_leaders);
         if !(can_follow && (follows || may_be_leader_change(&error))) {
             return Err(error);
         }
-        self.producers.iter_mut().for_each(Producers::pause);
+        (self.producers.iter()).for_each(|all| all.borrow_mut().pause());
+        self.readers = Tasks::new();
         self.interruption.get_or_insert(error);
         Ok(())
     }
 
     fn is_done(&self) -> bool {
-        match &self.producers {
-            Some(producers) => {
-                producers.is_done() && self.transit.as_ref().and_then(Transit::oldest).is_none()
+        self.writers.is_empty()
+            && match &self.transit {
+                Some(transit) => transit.borrow().is_empty(),
+                None => self.readers.is_empty(),
             }
-            None => {
-                self.consumers.as_ref().is_none_or(Consumers::is_done)
-                    && self.committers.as_ref().is_none_or(Committers::is_done)
-                    && self.transactors.as_ref().is_none_or(Transactors::is_done)
-            }
-        }
     }
 
-    fn check_stalls(&self, now: Instant, timeout: Duration) -> anyhow::Result<()> {
-        let produce = self.producers.as_ref().and_then(Producers::oldest);
-        let commit = self.committers.as_ref().and_then(Committers::oldest);
-        let transact = self.transactors.as_ref().and_then(Transactors::oldest);
-        if let Some((sent, address)) = produce.or(commit).or(transact) {
-            ensure!(
-                now - sent < timeout,
-                Error::Timeout(address.clone(), timeout)
-            );
-        }
-        // Consumers that follow a slow producer are rightly left waiting.
-        if let Some(transit) = &self.transit {
-            if let Some((sent, partition)) = transit.oldest()
-                && now - sent >= timeout
-            {
-                bail!("a batch sent to partition {partition} was not fetched within {timeout:?}");
-            }
-        } else if let Some((since, address)) = self.consumers.as_ref().and_then(Consumers::oldest) {
-            ensure!(
-                now - since < timeout,
-                "{address} sent no records within {timeout:?}"
-            );
+    fn check_transit(&self, now: Instant, timeout: Duration) -> anyhow::Result<()> {
+        let transit = self.transit.as_ref().filter(|_| !self.readers.is_empty());
+        if let Some((sent, partition)) = transit.and_then(|transit| transit.borrow().oldest())
+            && now - sent >= timeout
+        {
+            bail!("a batch sent to partition {partition} was not fetched within {timeout:?}");
         }
         Ok(())
     }
 
-    fn forget_latencies(&mut self) {
-        let produce = self.producers.as_mut().map(|all| &mut all.tally.latencies);
-        let fetch = self.consumers.as_mut().map(|all| &mut all.tally.latencies);
-        let transit = self.transit.as_mut().map(|all| &mut all.latencies);
-        let commit = self.committers.as_mut().map(|all| &mut all.tally.latencies);
-        for latencies in [produce, fetch, transit, commit].into_iter().flatten() {
-            latencies.reset();
-        }
-        if let Some(transactors) = &mut self.transactors {
-            transactors.tally.latencies.reset();
-            transactors.whole_latencies.reset();
+    fn forget_latencies(&self) {
+        (self.producers.iter()).for_each(|all| all.borrow_mut().tally.latencies.reset());
+        (self.consumers.iter()).for_each(|all| all.borrow_mut().tally.latencies.reset());
+        (self.committers.iter()).for_each(|all| all.borrow_mut().tally.latencies.reset());
+        (self.transit.iter()).for_each(|all| all.borrow_mut().latencies.reset());
+        if let Some(all) = &self.transactors {
+            all.borrow_mut().tally.latencies.reset();
+            all.borrow_mut().whole_latencies.reset();
         }
     }
 
     fn snapshot(&self) -> Snapshot {
+        let produced = self.producers.as_ref().map(|all| all.borrow().tally.counts);
+        let consumed = self.consumers.as_ref().map(|all| all.borrow().tally.counts);
+        let offsets = self
+            .committers
+            .as_ref()
+            .map(|all| all.borrow().tally.counts);
+        let transactions = (self.transactors.as_ref()).map(|all| all.borrow().tally.counts);
+        let cpu = clock_gettime(ClockId::ProcessCPUTime).try_into();
         Snapshot {
             at: Instant::now(),
             wall: SystemTime::now(),
-            cpu: clock_gettime(ClockId::ProcessCPUTime)
-                .try_into()
-                .unwrap_or_default(),
-            produced: self
-                .producers
-                .as_ref()
-                .map(|all| all.tally.counts)
-                .unwrap_or_default(),
-            committed: self
-                .committers
-                .as_ref()
-                .map(|all| all.tally.counts)
-                .or(self.transactors.as_ref().map(|all| all.tally.counts))
-                .unwrap_or_default(),
-            consumed: self
-                .consumers
-                .as_ref()
-                .map(|all| all.tally.counts)
-                .unwrap_or_default(),
+            cpu: cpu.unwrap_or_default(),
+            produced: produced.unwrap_or_default(),
+            consumed: consumed.unwrap_or_default(),
+            committed: offsets.or(transactions).unwrap_or_default(),
         }
     }
 }

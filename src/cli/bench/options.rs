@@ -21,6 +21,23 @@ pub const MAX_SIZE: i64 = 100 << 20;
 
 #[derive(Subcommand)]
 pub enum Bench {
+    #[command(flatten)]
+    Run(Run),
+    /// Run e2e at a series of rates, and draw latency against throughput
+    Sweep(Sweep),
+    /// Draw saved sweeps in one picture
+    Plot {
+        /// The SVG file to write
+        #[arg(long, value_name = "FILE")]
+        plot: PathBuf,
+        /// A name for the legend, and what a sweep's --json wrote
+        #[arg(required = true, value_name = "LABEL=FILE", value_parser = saved)]
+        sweeps: Vec<Saved>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Run {
     /// Write records, then check that the log holds them
     Produce {
         #[command(flatten)]
@@ -39,14 +56,7 @@ pub enum Bench {
         fetch: Fetch,
     },
     /// Write and read at once, and time each record from producer to consumer
-    E2e {
-        #[command(flatten)]
-        common: Common,
-        #[command(flatten)]
-        produce: Produce,
-        #[command(flatten)]
-        fetch: Fetch,
-    },
+    E2e(E2e),
     /// Commit offsets, each connection as a consumer with a group of its own
     Commit {
         #[command(flatten)]
@@ -61,7 +71,44 @@ pub enum Bench {
     },
 }
 
+#[derive(Args, Clone)]
+pub struct E2e {
+    #[command(flatten)]
+    pub common: Common,
+    /// Sets of consumers, each of which reads every record
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = value_parser!(u8).range(1..=100))]
+    pub groups: u8,
+    #[command(flatten)]
+    pub produce: Produce,
+    #[command(flatten)]
+    pub fetch: Fetch,
+}
+
 #[derive(Args)]
+#[command(mut_arg("rate", |rate| rate.hide(true)))]
+pub struct Sweep {
+    /// Draw the results in this SVG file
+    #[arg(long, value_name = "FILE")]
+    pub plot: Option<PathBuf>,
+    /// Records per second, separated by commas [default: from 10% to 100% of the top rate]
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = value_parser!(u32).range(1..))]
+    pub rates: Vec<u32>,
+    /// A step ends early when it has written about this much, before compression
+    #[arg(long, value_name = "BYTES", default_value_t = 4_000_000_000)]
+    #[arg(value_parser = value_parser!(u64).range(1..))]
+    pub step_bytes: u64,
+    #[command(flatten)]
+    pub e2e: E2e,
+}
+
+#[derive(Clone)]
+pub struct Saved {
+    pub label: String,
+    pub path: PathBuf,
+}
+
+#[derive(Args, Clone)]
 pub struct Common {
     /// The topic; all but consume create it if it is missing
     #[arg(long, value_name = "NAME", default_value = "bobbin-bench")]
@@ -87,13 +134,16 @@ pub struct Common {
     pub delete_topic: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[group(skip)]
 #[command(next_help_heading = "Producing")]
 pub struct Produce {
     /// Partitions of the topic [default: 16, or those of the existing topic]
     #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(1..))]
     pub partitions: Option<i32>,
+    /// Pick partitions at random, with Zipf weights of this exponent; 0 takes them in turn
+    #[arg(long, value_name = "S", default_value = "0", value_parser = skew)]
+    pub skew: f64,
     /// The size of a record's value
     #[arg(long, value_name = "BYTES", default_value_t = 1000)]
     #[arg(value_parser = value_parser!(u32).range(..=MAX_SIZE))]
@@ -167,7 +217,7 @@ pub struct Transact {
     pub idempotent: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Fetching")]
 pub struct Fetch {
     /// The most that a reply may hold
@@ -209,6 +259,20 @@ fn isolation(text: &str) -> Result<Isolation, &'static str> {
         "read_committed" => Ok(Isolation::ReadCommitted),
         _ => Err("expected read_uncommitted or read_committed"),
     }
+}
+
+fn skew(text: &str) -> Result<f64, &'static str> {
+    match text.trim().parse() {
+        Ok(exponent @ 0.0..=10.0) => Ok(exponent),
+        _ => Err("expected a number from 0 to 10"),
+    }
+}
+
+/// A label such as `flush.messages=1` is likelier to have the sign than a file's name is.
+fn saved(text: &str) -> Result<Saved, &'static str> {
+    let (label, path) = text.rsplit_once('=').ok_or("expected LABEL=FILE")?;
+    let (label, path) = (label.into(), path.into());
+    Ok(Saved { label, path })
 }
 
 fn acks(text: &str) -> Result<Acks, &'static str> {

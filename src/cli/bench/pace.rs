@@ -4,6 +4,35 @@ use std::time::{Duration, Instant};
 
 use crate::model::Timestamp;
 
+/// Without a rate, a connection that keeps to its share may be ahead of it by this factor, and by
+/// so many requests. It then waits for so long.
+const MAX_LEAD: (f64, f64) = (1.02, 8.0);
+const LEAD_PAUSE: Duration = Duration::from_millis(1);
+
+/// A request that would be due later than this after the start is due then.
+const MAX_SECONDS: f64 = 1e9;
+
+/// One connection's part in the schedule.
+pub struct Turns {
+    /// Of all requests.
+    share: f64,
+    /// From 0 to 1, so that the connections do not all begin at once.
+    phase: f64,
+    sent: u64,
+}
+
+impl Turns {
+    /// For each connection, by its weight.
+    pub fn deal(weights: &[f64]) -> impl Iterator<Item = Self> {
+        let total: f64 = weights.iter().sum();
+        weights.iter().enumerate().map(move |(index, weight)| Self {
+            share: weight / total,
+            phase: index as f64 / weights.len() as f64,
+            sent: 0,
+        })
+    }
+}
+
 /// With a rate, the connections take turns at evenly spaced times that nothing can delay. A
 /// request that cannot be sent on time keeps its due time, so that its wait counts as latency.
 pub struct Pace {
@@ -11,7 +40,8 @@ pub struct Pace {
     wall_start: Timestamp,
     /// In seconds, between the requests of all connections together.
     interval: Option<f64>,
-    connections: u64,
+    /// Whether connections keep to their shares even without a rate.
+    keeps_shares: bool,
     /// The requests of earlier connections.
     first_turn: u64,
     allowed: u64,
@@ -19,12 +49,12 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn new(requests_per_second: Option<f64>, allowed: Option<u64>) -> Self {
+    pub fn new(requests_per_second: Option<f64>, allowed: Option<u64>, keeps_shares: bool) -> Self {
         Self {
             start: Instant::now(),
             wall_start: Timestamp::now(),
             interval: requests_per_second.map(f64::recip),
-            connections: 0,
+            keeps_shares,
             first_turn: 0,
             allowed: allowed.unwrap_or(u64::MAX),
             sent: 0,
@@ -35,23 +65,30 @@ impl Pace {
         (self.start, self.wall_start) = (now, wall);
     }
 
-    /// The schedule goes on with this many new connections.
-    pub fn deal(&mut self, connections: usize) {
-        (self.connections, self.first_turn) = (connections as u64, self.sent);
+    /// The schedule goes on with new connections.
+    pub fn resume(&mut self) {
+        self.first_turn = self.sent;
     }
 
-    /// When the request is due that follows the first `sent` of a connection, if there is one.
-    pub fn due(&self, connection: usize, sent: u64, now: Instant) -> Option<Instant> {
-        let turn = self.first_turn + sent * self.connections + connection as u64;
+    /// When a connection's next request is due, if there is one.
+    pub fn due(&self, turns: &Turns, now: Instant) -> Option<Instant> {
+        let (own, all) = (turns.sent as f64, (self.sent - self.first_turn) as f64);
         match self.interval {
             _ if self.is_exhausted() => None,
+            Some(interval) => {
+                let turn = self.first_turn as f64 + (own + turns.phase) / turns.share;
+                Some(self.start + Duration::from_secs_f64((turn * interval).min(MAX_SECONDS)))
+            }
+            None if self.keeps_shares && own > all * turns.share * MAX_LEAD.0 + MAX_LEAD.1 => {
+                Some(now + LEAD_PAUSE)
+            }
             None => Some(now),
-            Some(interval) => Some(self.start + Duration::from_secs_f64(turn as f64 * interval)),
         }
     }
 
-    pub fn count_sent(&mut self) {
+    pub fn count_sent(&mut self, turns: &mut Turns) {
         self.sent += 1;
+        turns.sent += 1;
     }
 
     pub fn is_exhausted(&self) -> bool {
@@ -80,26 +117,27 @@ mod tests {
 
     #[test]
     fn a_late_request_keeps_the_time_at_which_it_was_due() {
-        let mut pace = Pace::new(Some(4.0), None);
-        pace.deal(2);
+        let mut pace = Pace::new(Some(4.0), None, false);
+        let mut turns = Turns::deal(&[1.0, 1.0]).nth(1).unwrap();
+        (0..3).for_each(|_| pace.count_sent(&mut turns));
         let start = Instant::now();
         pace.start(start, Timestamp(5000));
         let late = start + Duration::from_secs(60);
 
-        let due = pace.due(1, 3, late).unwrap();
+        let due = pace.due(&turns, late).unwrap();
         assert_eq!(due - start, Duration::from_millis(7 * 250));
         assert_eq!(pace.timestamp(due), Timestamp(6750));
     }
 
     #[test]
     fn stopping_counts_what_was_due_and_not_sent() {
-        let mut pace = Pace::new(Some(4.0), None);
-        pace.deal(1);
+        let mut pace = Pace::new(Some(4.0), None, false);
+        let mut turns = Turns::deal(&[1.0]).next().unwrap();
         let start = Instant::now();
         pace.start(start, Timestamp(0));
-        pace.count_sent();
+        pace.count_sent(&mut turns);
 
         assert_eq!(pace.stop(start + Duration::from_secs(2)), 7);
-        assert_eq!(pace.due(0, 1, start), None);
+        assert_eq!(pace.due(&turns, start), None);
     }
 }

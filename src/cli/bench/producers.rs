@@ -1,32 +1,28 @@
 //! The producing side of a load. Each connection acts as a producer of its own.
 
-use std::{
-    collections::VecDeque,
-    time::{Duration, Instant},
-};
+use std::{rc::Rc, time::Instant};
 
 use anyhow::{Context, ensure};
 use fastrand::Rng;
 
 use super::{
-    cluster::Cluster,
+    clock::Clock,
     keys::{Keys, digits_of},
     ledger::Ledger,
-    link::Link,
+    load::{Shared, Tasks},
     options::Produce,
-    pace::Pace,
-    poller::Readiness,
-    routes::Route,
+    pace::{Pace, Turns},
+    picker::{Picker, weight},
+    producer::{Flights, Lane, Pending},
+    routes::{Dealing, Route, routes},
     stock::Stock,
     tally::Tally,
+    target::Target,
     transit::Transit,
 };
 use crate::{
-    batch::{self, Identity, Producer},
-    client::{
-        Address, Error, MalformedReply, Topic,
-        produce::{Acks, Format, Slot},
-    },
+    batch::{Identity, Producer},
+    client::produce::{Acks, Format},
     model::Offset,
 };
 
@@ -36,48 +32,25 @@ const MAX_IDEMPOTENT_IN_FLIGHT: u16 = 5;
 /// Kafka's default `socket.request.max.bytes`; a broker hangs up on a larger request.
 const MAX_REQUEST_BYTES: usize = 100 << 20;
 
-struct Request {
-    due: Instant,
-    sent: Instant,
-}
-
-/// A batch of an unanswered request.
-struct Pending {
-    partition: i32,
-    /// Its place in the stock.
-    batch: usize,
-    size: usize,
-}
-
-struct Lane {
-    link: Link,
-    format: Format,
-    /// Written to in turn, each with the stamp of its next batch.
-    partitions: Vec<(i32, Producer)>,
-    turn: usize,
-    sent: u64,
-    requests: VecDeque<Request>,
-    batches: VecDeque<Pending>,
-}
-
+/// What the connections share.
 pub struct Producers {
-    lanes: Vec<Lane>,
-    acks: Acks,
+    pub acks: Acks,
     idempotent: bool,
-    paused: bool,
-    in_flight: usize,
-    batches_per_request: usize,
-    rng: Rng,
-    keys: Option<Keys>,
-    /// Those of the request that is being written.
-    slots: Vec<Slot>,
+    skew: f64,
+    /// Nothing more is sent on the present connections.
+    pub is_paused: bool,
+    pub in_flight: usize,
+    pub batches_per_request: usize,
+    pub connections: usize,
+    pub rng: Rng,
+    pub keys: Option<Keys>,
+    pub clock: Rc<Clock>,
     pub pace: Pace,
     pub stock: Stock,
     pub ledger: Ledger,
     pub tally: Tally,
 }
 
-/// Refuses options that do not go together, before anything is asked of a broker.
 pub fn check(options: &Produce) -> anyhow::Result<()> {
     if options.idempotent {
         ensure!(options.acks == Acks::All, "--idempotent needs --acks all");
@@ -107,7 +80,7 @@ pub fn check(options: &Produce) -> anyhow::Result<()> {
 
 impl Producers {
     /// `ends` has the end of each partition's log.
-    pub fn new(ends: &[Offset], options: &Produce) -> anyhow::Result<Self> {
+    pub fn new(ends: &[Offset], options: &Produce, clock: &Rc<Clock>) -> anyhow::Result<Self> {
         let batches_per_request = usize::from(options.batches_per_request);
         let mut rng = Rng::new();
         let stock = Stock::build(options, &mut rng).context("cannot build the batches")?;
@@ -117,33 +90,51 @@ impl Producers {
             .map(|rate| f64::from(rate) / per_request as f64);
         let allowed = options.records.map(|records| records.div_ceil(per_request));
         Ok(Self {
-            pace: Pace::new(rate, allowed),
-            lanes: Vec::new(),
+            pace: Pace::new(rate, allowed, options.skew > 0.0),
+            connections: 0,
+            skew: options.skew,
             idempotent: options.idempotent,
-            paused: false,
+            is_paused: false,
             acks: options.acks,
             in_flight: options.in_flight.into(),
             batches_per_request,
             rng,
             keys: Keys::new(options),
-            slots: Vec::new(),
+            clock: clock.clone(),
             ledger: Ledger::new(ends, stock.records_per_batch, options.acks != Acks::None),
             stock,
             tally: Tally::default(),
         })
     }
 
-    /// Replaces the connections, which must have no request under way.
-    pub fn connect(
-        &mut self,
-        cluster: &Cluster,
-        topic: &Topic,
-        routes: &[Route],
-        timeout: Duration,
+    /// Opens new connections. Earlier ones must have no request under way.
+    pub async fn start(
+        all: &Shared<Self>,
+        transit: Option<&Shared<Transit>>,
+        target: &Target,
+        tasks: &mut Tasks,
     ) -> anyhow::Result<()> {
-        let batches_per_request = self.batches_per_request;
-        self.lanes.clear();
-        for route in routes {
+        let Target { cluster, topic, .. } = target;
+        let Self {
+            acks,
+            idempotent,
+            skew,
+            batches_per_request,
+            ..
+        } = *all.borrow();
+        let dealing = if skew > 0.0 {
+            Dealing::All
+        } else {
+            Dealing::Spread
+        };
+        let routes = routes(topic, target.connections, dealing);
+        let weigh = |route: &Route| match dealing {
+            Dealing::All => route.partitions.iter().map(|&it| weight(it, skew)).sum(),
+            _ => 1.0,
+        };
+        let weights = Vec::from_iter(routes.iter().map(weigh));
+        let mut lanes = Vec::new();
+        for (route, turns) in routes.iter().zip(Turns::deal(&weights)) {
             ensure!(
                 batches_per_request <= route.partitions.len(),
                 "--batches-per-request {batches_per_request} needs as many partitions on each \
@@ -151,55 +142,42 @@ impl Producers {
                 route.partitions.len()
             );
             let mut producer = Producer::NONE;
-            if self.idempotent {
-                let Identity { id, epoch } = cluster.admin.new_producer().wait()?;
-                producer = Producer {
-                    id,
-                    epoch,
-                    base_sequence: 0,
-                };
+            if idempotent {
+                let Identity { id, epoch } = cluster.new_producer().await?;
+                (producer.id, producer.epoch, producer.base_sequence) = (id, epoch, 0);
             }
-            let link = Link::new(cluster.open(route.address)?)?;
-            self.lanes.push(Lane {
-                format: Format::negotiate(&link.session, topic, self.acks, timeout)?,
+            let link = cluster.net.connect(route.address).await?;
+            lanes.push(Lane {
+                format: Format::negotiate(&link, topic, acks, target.timeout)?,
                 link,
-                partitions: route
-                    .partitions
-                    .iter()
-                    .map(|&index| (index, producer))
-                    .collect(),
-                turn: 0,
-                sent: 0,
-                requests: VecDeque::new(),
-                batches: VecDeque::new(),
+                partitions: route.partitions.iter().map(|&it| (it, producer)).collect(),
+                picker: Picker::new(&route.partitions, skew),
+                turns,
+                alarm: cluster.clock.alarm(),
+                transit: transit.cloned(),
+                flights: Flights::default(),
             });
         }
 
-        self.pace.deal(self.lanes.len());
-        self.paused = false;
+        let mut own = all.borrow_mut();
+        own.pace.resume();
+        (own.connections, own.is_paused) = (lanes.len(), false);
+        for lane in lanes {
+            tasks.spawn_local(lane.run(all.clone()));
+        }
         Ok(())
     }
 
-    /// Nothing more is sent on these connections.
     pub fn pause(&mut self) {
-        self.paused = true;
+        self.is_paused = true;
+        self.clock.wake_all();
     }
 
-    /// Gives up on the requests of a connection that has failed.
-    fn abandon(&mut self, index: usize) {
-        let lane = &mut self.lanes[index];
-        lane.requests.clear();
-        for sent in lane.batches.drain(..) {
-            self.ledger.doubt(sent.partition);
-        }
-    }
-
-    pub fn links(&self) -> impl ExactSizeIterator<Item = &Link> {
-        self.lanes.iter().map(|lane| &lane.link)
-    }
-
-    pub fn records_per_request(&self) -> u64 {
-        u64::from(self.stock.records_per_batch) * self.batches_per_request as u64
+    /// Allows no more requests, and counts the records that were due by `now` and are not sent.
+    pub fn stop(&mut self, now: Instant) -> u64 {
+        self.clock.wake_all();
+        let per_request = u64::from(self.stock.records_per_batch) * self.batches_per_request as u64;
+        self.pace.stop(now) * per_request
     }
 
     /// With `acks=0` nobody can say what a change of leader has lost.
@@ -207,215 +185,10 @@ impl Producers {
         self.acks != Acks::None
     }
 
-    pub fn is_done(&self) -> bool {
-        self.pace.is_exhausted() && self.oldest().is_none()
+    /// Counts a batch that was acknowledged at `offset`, or with `acks=0` just sent.
+    pub fn enter(&mut self, sent: &Pending, offset: Offset) {
+        let fingerprint = self.stock.batches[sent.batch].fingerprint;
+        self.ledger.enter(sent.partition, offset, fingerprint);
+        (self.tally).count_batch(self.stock.records_per_batch.into(), sent.size);
     }
-
-    /// When the oldest unanswered request was sent, and to whom.
-    pub fn oldest(&self) -> Option<(Instant, &Address)> {
-        let waiting = self
-            .lanes
-            .iter()
-            .filter_map(|lane| Some((lane.requests.front()?.sent, lane.link.session.address())));
-        waiting.min_by_key(|&(sent, _)| sent)
-    }
-
-    /// Sends what is due on every connection. Returns when more is, unless that takes a reply.
-    pub fn send_all(
-        &mut self,
-        now: Instant,
-        mut transit: Option<&mut Transit>,
-    ) -> anyhow::Result<Option<Instant>> {
-        let mut next = None;
-        for index in 0..self.lanes.len() {
-            if self.next_due(index, now).is_some_and(|due| due <= now) {
-                (self.send(index, Instant::now(), transit.as_deref_mut()))
-                    .inspect_err(|_| self.abandon(index))?;
-            }
-            next = next.into_iter().chain(self.next_due(index, now)).min();
-        }
-        Ok(next)
-    }
-
-    /// Reads one connection's replies, and at once sends what they make room for. A refusal
-    /// fails the call only after the replies that came with it are counted.
-    pub fn serve(
-        &mut self,
-        index: usize,
-        readiness: Readiness,
-        transit: Option<&mut Transit>,
-    ) -> anyhow::Result<()> {
-        let mut refusal = None;
-        let served = self.receive(index, readiness, &mut refusal).and_then(|()| {
-            self.paused |= refusal.is_some();
-            self.send(index, Instant::now(), transit)
-        });
-        if served.is_err() {
-            self.abandon(index);
-        }
-        refusal.map_or(served, |refusal| Err(refusal.into()))
-    }
-
-    fn receive(
-        &mut self,
-        index: usize,
-        readiness: Readiness,
-        refusal: &mut Option<Error>,
-    ) -> anyhow::Result<()> {
-        let Lane {
-            link,
-            format,
-            requests,
-            batches,
-            ..
-        } = &mut self.lanes[index];
-        link.receive(readiness, |session, frame| {
-            let mut left = self.batches_per_request.min(batches.len());
-            let mut strange = left == 0;
-            format.read(session, frame, |partition, offset| {
-                // Brokers answer a request's partitions in any order.
-                match batches
-                    .range(..left)
-                    .position(|sent| sent.partition == partition)
-                {
-                    Some(place) => {
-                        let sent = batches.swap_remove_front(place).expect("it was found");
-                        match offset {
-                            Ok(offset) => {
-                                enter(sent, offset, &self.stock, &mut self.ledger, &mut self.tally)
-                            }
-                            Err(error) => {
-                                self.ledger.doubt(partition);
-                                refusal.get_or_insert(error);
-                            }
-                        }
-                        left -= 1;
-                    }
-                    None => strange = true,
-                }
-                anyhow::Ok(())
-            })?;
-            ensure!(
-                left == 0 && !strange,
-                session.blame(MalformedReply::Mismatched)
-            );
-            let request = requests.pop_front().expect("its batches were pending");
-            self.tally.count_request(request.due);
-            Ok(())
-        })
-    }
-
-    /// Requests are added only to an empty outbox, which therefore stays small.
-    fn next_due(&self, index: usize, now: Instant) -> Option<Instant> {
-        let lane = &self.lanes[index];
-        if self.paused || lane.requests.len() == self.in_flight || !lane.link.outbox.is_empty() {
-            return None;
-        }
-        self.pace.due(index, lane.sent, now)
-    }
-
-    fn send(
-        &mut self,
-        index: usize,
-        now: Instant,
-        mut transit: Option<&mut Transit>,
-    ) -> anyhow::Result<()> {
-        if !self.flush(index)? || self.paused {
-            return Ok(());
-        }
-        while self.lanes[index].requests.len() < self.in_flight
-            && let Some(due) = self.pace.due(index, self.lanes[index].sent, now)
-            && due <= now
-        {
-            self.write_request(index, Request { due, sent: now });
-            if let Some(transit) = &mut transit {
-                self.slots
-                    .iter()
-                    .for_each(|slot| transit.sent(slot.partition, due, now));
-            }
-        }
-        self.flush(index)?;
-        Ok(())
-    }
-
-    /// Returns whether the outbox is now empty.
-    fn flush(&mut self, index: usize) -> anyhow::Result<bool> {
-        let lane = &mut self.lanes[index];
-        lane.link.flush(&self.stock.batches)?;
-        let flushed = lane.link.outbox.is_empty();
-        if flushed && self.acks == Acks::None {
-            for sent in lane.batches.drain(..) {
-                enter(
-                    sent,
-                    Offset::NONE,
-                    &self.stock,
-                    &mut self.ledger,
-                    &mut self.tally,
-                );
-            }
-            for request in lane.requests.drain(..) {
-                self.tally.count_request(request.due);
-            }
-        }
-        Ok(flushed)
-    }
-
-    fn write_request(&mut self, index: usize, request: Request) {
-        let lane = &mut self.lanes[index];
-        let Stock {
-            batches: stock,
-            records_per_batch,
-        } = &mut self.stock;
-        let (first_turn, first_pending) = (lane.turn, lane.batches.len());
-        self.slots.clear();
-        for slot in 0..self.batches_per_request {
-            let (partition, _) = lane.partitions[lane.turn];
-            let batch = self.rng.usize(..stock.len());
-            let size = match &mut self.keys {
-                Some(keys) => keys.rekey(slot, &stock[batch].bytes, &mut self.rng),
-                None => stock[batch].bytes.len(),
-            };
-            self.slots.push(Slot { partition, size });
-            lane.batches.push_back(Pending {
-                partition,
-                batch,
-                size,
-            });
-            lane.turn = (lane.turn + 1) % lane.partitions.len();
-        }
-
-        let timestamp = self.pace.timestamp(request.due);
-        let Link {
-            session, outbox, ..
-        } = &mut lane.link;
-        lane.format
-            .write(session, &self.slots, outbox, |slot, outbox| {
-                let batch = lane.batches[first_pending + slot].batch;
-                let turn = (first_turn + slot) % lane.partitions.len();
-                let (_, producer) = &mut lane.partitions[turn];
-                if let Some(keys) = &mut self.keys {
-                    batch::restamp(&mut keys.batches[slot], *producer, timestamp);
-                    outbox.as_mut().extend_from_slice(&keys.batches[slot]);
-                } else {
-                    batch::restamp(&mut stock[batch].bytes, *producer, timestamp);
-                    outbox.push_batch(stock, batch);
-                }
-                if *producer != Producer::NONE {
-                    // Sequences go on from `i32::MAX` to 0.
-                    let next = producer
-                        .base_sequence
-                        .wrapping_add_unsigned(*records_per_batch);
-                    producer.base_sequence = next & i32::MAX;
-                }
-            });
-        lane.requests.push_back(request);
-        lane.sent += 1;
-        self.pace.count_sent();
-    }
-}
-
-fn enter(sent: Pending, offset: Offset, stock: &Stock, ledger: &mut Ledger, tally: &mut Tally) {
-    let batch = &stock.batches[sent.batch];
-    ledger.enter(sent.partition, offset, batch.fingerprint);
-    tally.count_batch(stock.records_per_batch.into(), sent.size);
 }

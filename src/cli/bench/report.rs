@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::{
     load::{Load, Outcome, Snapshot},
-    tally::{Counts, Percentiles},
+    tally::{Counts, Percentiles, Tally},
 };
 use crate::client::Topic;
 
@@ -25,21 +25,22 @@ pub struct Report {
     partitions: usize,
     replication_factor: usize,
     leaders: usize,
+    groups: usize,
     leader_changes: u64,
     doubtful_records: u64,
-    window: Span,
+    pub window: Span,
     whole_run: Span,
-    produce: Option<Side>,
+    pub produce: Option<Side>,
     consume: Option<Side>,
     commit: Option<Side>,
     transact: Option<Transactions>,
-    end_to_end_ms: Option<Percentiles>,
+    pub end_to_end_ms: Option<Percentiles>,
     unsent_records: u64,
     pub verified_records: Option<u64>,
 }
 
 #[derive(Serialize)]
-struct Span {
+pub struct Span {
     start_unix_seconds: f64,
     end_unix_seconds: f64,
     seconds: f64,
@@ -48,14 +49,14 @@ struct Span {
 
 /// The work of the producers, the consumers or the committers.
 #[derive(Serialize)]
-struct Side {
+pub struct Side {
     connections: usize,
     window: Counts,
     whole_run: Counts,
     requests_per_second: f64,
-    records_per_second: f64,
-    megabytes_per_second: f64,
-    latency_ms: Percentiles,
+    pub records_per_second: f64,
+    pub megabytes_per_second: f64,
+    pub latency_ms: Percentiles,
 }
 
 /// A request of `commits` is a committed transaction. The counts here are of the whole run.
@@ -70,6 +71,11 @@ struct Transactions {
 }
 
 impl Span {
+    /// Of one core.
+    pub fn client_percent(&self) -> f64 {
+        100.0 * self.client_cpu_seconds / self.seconds
+    }
+
     fn new([start, end]: &[Snapshot; 2]) -> Self {
         let unix = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default();
         Self {
@@ -84,7 +90,7 @@ impl Span {
 impl Report {
     pub fn new(topic: &Topic, load: &Load, outcome: &Outcome) -> Self {
         let span = Span::new(&outcome.window);
-        let side = |connections, latency_ms, counts: fn(&Snapshot) -> Counts| {
+        let side = |connections, tally: &Tally, counts: fn(&Snapshot) -> Counts| {
             let added = |[start, end]: &[Snapshot; 2]| counts(end) - counts(start);
             let window = added(&outcome.window);
             Side {
@@ -94,9 +100,13 @@ impl Report {
                 requests_per_second: window.requests as f64 / span.seconds,
                 records_per_second: window.records as f64 / span.seconds,
                 megabytes_per_second: window.bytes as f64 / 1e6 / span.seconds,
-                latency_ms,
+                latency_ms: tally.latencies.percentiles(),
             }
         };
+        let producers = load.producers.as_ref().map(|all| all.borrow());
+        let consumers = load.consumers.as_ref().map(|all| all.borrow());
+        let committers = load.committers.as_ref().map(|all| all.borrow());
+        let transactors = load.transactors.as_ref().map(|all| all.borrow());
         let arguments = std::env::args_os().skip(1);
         Self {
             version: FORMAT_VERSION,
@@ -107,41 +117,31 @@ impl Report {
             partitions: topic.partition_count(),
             replication_factor: topic.replication_factor,
             leaders: topic.leaders.len(),
+            groups: consumers.as_ref().map_or(0, |all| all.groups()),
             leader_changes: load.leader_changes,
-            doubtful_records: (load.producers.as_ref())
-                .map_or(0, |all| all.ledger.doubtful_records()),
-            produce: load.producers.as_ref().map(|all| {
-                side(all.links().len(), all.tally.latencies.percentiles(), |at| {
-                    at.produced
-                })
-            }),
-            consume: load.consumers.as_ref().map(|all| {
-                side(all.links().len(), all.tally.latencies.percentiles(), |at| {
-                    at.consumed
-                })
-            }),
-            commit: load.committers.as_ref().map(|all| {
-                side(all.links().len(), all.tally.latencies.percentiles(), |at| {
-                    at.committed
-                })
-            }),
-            transact: load.transactors.as_ref().map(|all| Transactions {
-                commits: side(
-                    all.links().count(),
-                    all.tally.latencies.percentiles(),
-                    |at| at.committed,
-                ),
+            doubtful_records: (producers.as_ref()).map_or(0, |all| all.ledger.doubtful_records()),
+            produce: producers.map(|all| side(all.connections, &all.tally, |at| at.produced)),
+            consume: consumers.map(|all| side(all.connections, &all.tally, |at| at.consumed)),
+            commit: committers.map(|all| side(all.connections(), &all.tally, |at| at.committed)),
+            transact: transactors.map(|all| Transactions {
+                commits: side(all.connections, &all.tally, |at| at.committed),
                 transaction_ms: all.whole_latencies.percentiles(),
                 aborts: all.aborts,
                 retries: all.retries,
                 producer_ids: all.producer_ids,
             }),
-            end_to_end_ms: load.transit.as_ref().map(|all| all.latencies.percentiles()),
+            end_to_end_ms: (load.transit.as_ref()).map(|all| all.borrow().latencies.percentiles()),
             window: span,
             whole_run: Span::new(&outcome.whole),
             unsent_records: outcome.unsent_records,
             verified_records: None,
         }
+    }
+
+    /// The records per second that were both written and read by every group.
+    pub fn end_to_end_rate(&self) -> f64 {
+        let rate = |side: &Option<Side>| side.as_ref().map_or(0.0, |it| it.records_per_second);
+        rate(&self.produce).min(rate(&self.consume) / self.groups as f64)
     }
 }
 
@@ -163,7 +163,7 @@ impl fmt::Display for Report {
             f,
             "measured    {:.2} s, in which this client used {:.0}% of a core",
             window.seconds,
-            100.0 * window.client_cpu_seconds / window.seconds
+            window.client_percent()
         )?;
         for (name, side) in [("produced", &self.produce), ("consumed", &self.consume)] {
             let Some(side) = side else { continue };

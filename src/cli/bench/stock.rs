@@ -1,13 +1,17 @@
 //! The batches that producers send: built once, and then only stamped.
 
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::{
+    hash::{BuildHasher, Hash, Hasher},
+    rc::Rc,
+};
 
 use fastrand::Rng;
 use foldhash::quality::FixedState;
 
 use super::options::Produce;
 use crate::{
-    batch::{self, Builder, Codec, Damage},
+    batch::{self, Builder, Codec, Damage, HEADER_BYTES, Header, Producer},
+    client::net::Outbox,
     model::Timestamp,
 };
 
@@ -18,7 +22,7 @@ const STOCK_BYTES: usize = 256 << 10;
 const MIN_BATCHES: usize = 4;
 
 pub struct Batch {
-    pub bytes: Vec<u8>,
+    pub bytes: Rc<Vec<u8>>,
     pub fingerprint: u64,
 }
 
@@ -59,7 +63,7 @@ impl Stock {
         while batches.len() < MIN_BATCHES || total < STOCK_BYTES {
             (0..records_per_batch).for_each(|_| add_record(&mut builder));
             total += builder.uncompressed_size();
-            let bytes = builder.finish();
+            let bytes = Rc::new(builder.finish());
             let fingerprint = fingerprint(&bytes)?;
             batches.push(Batch { bytes, fingerprint });
         }
@@ -68,6 +72,14 @@ impl Stock {
             records_per_batch,
         })
     }
+}
+
+/// Appends `batch` under a new header, and returns that. Large records are sent from where they lie.
+pub fn stamp(batch: &Rc<Vec<u8>>, producer: Producer, time: Timestamp, out: &mut Outbox) -> Header {
+    let header = batch::restamped(batch, producer, time);
+    out.bytes.extend_from_slice(header.as_bytes());
+    out.splice(batch, HEADER_BYTES);
+    header
 }
 
 /// A hash of the keys and values in order, so the same after a broker recompresses the batch or

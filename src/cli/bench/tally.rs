@@ -6,7 +6,7 @@ use std::{
 };
 
 use hdrhistogram::Histogram;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// A longer latency is recorded as this one.
 const MAX_LATENCY: Duration = Duration::from_secs(86_400);
@@ -37,7 +37,7 @@ impl Sub for Counts {
 pub struct Latencies(Histogram<u64>);
 
 /// In milliseconds.
-#[derive(Serialize)]
+#[derive(Deserialize, Serialize)]
 pub struct Percentiles {
     pub samples: u64,
     pub mean: f64,

@@ -1,6 +1,6 @@
 //! The topic under load, and the search for its leaders after they have changed.
 
-use std::time::Duration;
+use std::{rc::Rc, time::Duration};
 
 use anyhow::Context;
 use kafka_protocol::ResponseError::{FencedLeaderEpoch, NotLeaderOrFollower, UnknownLeaderEpoch};
@@ -12,7 +12,7 @@ use crate::{
 };
 
 pub struct Target {
-    pub cluster: Cluster,
+    pub cluster: Rc<Cluster>,
     pub topic: Topic,
     /// To each leader.
     pub connections: u16,
@@ -39,10 +39,10 @@ impl Target {
 
     /// As [`Self::refresh`], but fails with `cause` if that is a broker which hung up although it
     /// is there and leads what it led.
-    pub fn follow(&mut self, cause: anyhow::Error) -> anyhow::Result<Vec<Offset>> {
+    pub async fn follow(&mut self, cause: anyhow::Error) -> anyhow::Result<Vec<Offset>> {
         let hung_up = match cause.downcast_ref() {
             Some(Error::Io(address, _) | Error::Closed(address)) => {
-                self.cluster.open(address).is_ok()
+                self.cluster.net.connect(address).await.is_ok()
             }
             _ => false,
         };

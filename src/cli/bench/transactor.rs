@@ -1,4 +1,4 @@
-//! One transactional producer: its connections, and the requests of each step.
+//! One transactional producer: its connections, and the steps of each transaction.
 
 use std::time::{Duration, Instant};
 
@@ -8,28 +8,27 @@ use kafka_protocol::{
         ConcurrentTransactions, CoordinatorLoadInProgress, CoordinatorNotAvailable, NotCoordinator,
         NotEnoughReplicas,
     },
-    messages::TransactionalId,
+    messages::{EndTxnRequest, TransactionalId},
 };
 
-use super::{cluster::Cluster, link::Link, poller::Readiness};
+use super::{clock::Alarm, load::Shared, stock::stamp, target::Target, transactors::Transactors};
 use crate::{
-    batch::{self, Identity, Outcome, Producer},
+    batch::{Identity, Outcome, Producer},
     client::{
-        Address, Error, MalformedReply, Topic,
+        Address, Error, MalformedReply,
+        net::{Link, Reply, Role, find_coordinator},
         produce::{Acks, Format, Slot},
-        transaction,
+        transaction::{self, DEFAULT_TIMEOUT_MS},
     },
     model::Timestamp,
 };
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Step {
-    Idle,
-    Find,
-    Init,
-    Produce,
-    End,
-}
+/// Short, so that the figures show the broker and not this wait. With none, a refused producer
+/// would take the broker's time from the work that it waits for.
+const RETRY_BACKOFF: Duration = Duration::from_millis(1);
+
+/// The version of the protocol, under which a batch adds its partition to the transaction.
+const IS_V2: bool = true;
 
 /// One batch of a transaction.
 pub struct Share {
@@ -40,177 +39,161 @@ pub struct Share {
     pub batch: usize,
 }
 
-struct Peer {
-    link: Link,
-    format: Format,
-    /// When the one unanswered request was sent.
-    asked: Option<Instant>,
-}
-
 pub struct Transactor {
+    all: Shared<Transactors>,
     /// One for each broker.
-    peers: Vec<Peer>,
+    peers: Vec<(Link, Format)>,
     coordinator: usize,
     /// Without one, the producer is only idempotent.
     id: Option<TransactionalId>,
     identity: Identity,
-    slots: Vec<Slot>,
-    pub step: Step,
-    pub step_began: Instant,
-    /// When the transaction's first request was sent.
-    pub began: Instant,
-    pub outcome: Outcome,
     /// Those that are not acknowledged yet.
-    pub shares: Vec<Share>,
-    /// Why the step has to be tried again.
-    pub refusal: Option<Error>,
+    shares: Vec<Share>,
+    slots: Vec<Slot>,
+    /// Each with its broker's place.
+    replies: Vec<(usize, Reply)>,
+    alarm: Alarm,
+    timeout: Duration,
 }
 
 impl Transactor {
-    pub fn connect(
-        cluster: &Cluster,
+    pub async fn connect(
+        all: Shared<Transactors>,
         brokers: &[Address],
-        topic: &Topic,
-        timeout: Duration,
-    ) -> anyhow::Result<Self> {
+        target: &Target,
+    ) -> Result<Self, Error> {
         let mut peers = Vec::new();
         for address in brokers {
-            let link = Link::new(cluster.open(address)?)?;
-            transaction::check_served(&link.session)?;
-            peers.push(Peer {
-                format: Format::negotiate(&link.session, topic, Acks::All, timeout)?,
-                link,
-                asked: None,
-            });
+            let link = target.cluster.net.connect(address).await?;
+            link.version::<EndTxnRequest>(transaction::versions(IS_V2, 0))?;
+            let format = Format::negotiate(&link, &target.topic, Acks::All, target.timeout)?;
+            peers.push((link, format));
         }
-        let now = Instant::now();
         Ok(Self {
+            all,
             peers,
             coordinator: 0,
             id: None,
             identity: Identity::NONE,
-            slots: Vec::new(),
-            step: Step::Idle,
-            step_began: now,
-            began: now,
-            outcome: Outcome::Commit,
             shares: Vec::new(),
-            refusal: None,
+            slots: Vec::new(),
+            replies: Vec::new(),
+            alarm: target.cluster.clock.alarm(),
+            timeout: target.timeout,
         })
     }
 
-    pub fn links(&self) -> impl Iterator<Item = &Link> {
-        self.peers.iter().map(|peer| &peer.link)
-    }
-
-    /// When each unanswered request was sent, and to whom.
-    pub fn unanswered(&self) -> impl Iterator<Item = (Instant, &Address)> {
-        (self.peers.iter()).filter_map(|peer| Some((peer.asked?, peer.link.session.address())))
-    }
-
-    pub fn has_identity(&self) -> bool {
-        self.identity != Identity::NONE
-    }
-
-    pub fn rename(&mut self, id: String) {
-        for peer in &mut self.peers {
-            peer.format.set_transactional_id(&id);
-        }
-        self.id = Some(TransactionalId(id.into()));
-    }
-
-    /// Sends the step's requests, or those of them that were refused.
-    pub fn send(&mut self, batches: &mut [Vec<u8>]) -> Result<(), Error> {
-        if self.step == Step::Produce {
-            return self.produce(batches);
-        }
-        let Peer { link, asked, .. } = &mut self.peers[self.coordinator];
-        let (session, out) = (&mut link.session, link.outbox.as_mut());
-        match (self.step, &self.id) {
-            (Step::Find, Some(id)) => transaction::write_find(session, id, out)?,
-            (Step::Init, id) => transaction::write_init(session, id.as_ref(), out)?,
-            (Step::End, Some(id)) => {
-                transaction::write_end(session, id, self.identity, self.outcome, out)?;
+    pub async fn run(mut self) -> anyhow::Result<()> {
+        loop {
+            let Some(outcome) = self.all.borrow_mut().begin(&mut self.shares) else {
+                return Ok(());
+            };
+            if self.identity == Identity::NONE || self.all.borrow().options.short_lived {
+                self.start_anew().await?;
             }
-            _ => unreachable!("this producer has no such step"),
+            let began = Instant::now();
+            self.persist(Self::produce).await?;
+            let mut last_step = began;
+            if let Some(id) = self.id.clone() {
+                last_step = Instant::now();
+                let end = async |it: &mut Self| {
+                    transaction::end(it.link(), &id, it.identity, outcome, IS_V2).await
+                };
+                self.identity = self.persist(end).await?;
+            }
+            match outcome {
+                Outcome::Commit => self.all.borrow_mut().count_commit(began, last_step),
+                Outcome::Abort => self.all.borrow_mut().aborts += 1,
+            }
         }
-        *asked = Some(Instant::now());
-        link.flush(&[])
+    }
+
+    /// Becomes another producer.
+    async fn start_anew(&mut self) -> anyhow::Result<()> {
+        let Some(name) = self.all.borrow_mut().name_producer() else {
+            let init = async |it: &mut Self| transaction::new_identity(it.link()).await;
+            self.identity = self.persist(init).await?;
+            return Ok(());
+        };
+        (self.peers.iter_mut()).for_each(|(_, format)| format.set_transactional_id(&name));
+        let id = TransactionalId(name.into());
+        let find = async |it: &mut Self| find_coordinator(it.link(), Role::Transaction, &id).await;
+        let (_, address) = self.persist(find).await?;
+        let place = (self.peers.iter()).position(|(link, _)| *link.address() == address);
+        self.coordinator = place.with_context(|| {
+            format!("the coordinator {address} was not a broker when the run began")
+        })?;
+        let init = async |it: &mut Self| {
+            transaction::raise_epoch(it.link(), &id, DEFAULT_TIMEOUT_MS, None).await
+        };
+        self.identity = self.persist(init).await?;
+        self.id = Some(id);
+        Ok(())
+    }
+
+    fn link(&self) -> &Link {
+        &self.peers[self.coordinator].0
+    }
+
+    async fn persist<T>(
+        &mut self,
+        attempt: impl AsyncFn(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let began = Instant::now();
+        loop {
+            match attempt(self).await {
+                Err(error) if passes_soon(&error) && began.elapsed() < self.timeout => {}
+                outcome => return outcome,
+            }
+            self.alarm.sleep(RETRY_BACKOFF).await;
+            self.all.borrow_mut().retries += 1;
+        }
+    }
+
+    async fn produce(&mut self) -> Result<(), Error> {
+        self.send_shares();
+        let mut outcome = Ok(());
+        for (broker, reply) in self.replies.drain(..) {
+            let (_, format) = &self.peers[broker];
+            format.read(&reply.await?, |partition, offset| {
+                match offset {
+                    Ok(_) => self.shares.retain(|share| share.partition != partition),
+                    Err(refusal) if passes_soon(&refusal) => outcome = Err(refusal),
+                    Err(refusal) => return Err(refusal),
+                }
+                Ok(())
+            })?;
+        }
+        outcome?;
+        self.shares.first().map_or(Ok(()), |left_out| {
+            let (link, _) = &self.peers[left_out.broker];
+            Err(link.blame(MalformedReply::Mismatched))
+        })
     }
 
     /// Each leader gets one request with all its partitions.
-    fn produce(&mut self, batches: &mut [Vec<u8>]) -> Result<(), Error> {
-        let now = Timestamp::now();
+    fn send_shares(&mut self) {
+        let (batches, now) = (&self.all.borrow().batches, Timestamp::now());
         let producer = Producer {
             id: self.identity.id,
             epoch: self.identity.epoch,
             base_sequence: 0,
         };
-        for (broker, peer) in self.peers.iter_mut().enumerate() {
+        for (broker, (link, format)) in self.peers.iter().enumerate() {
             let mut led = self.shares.iter().filter(|share| share.broker == broker);
             self.slots.clear();
             self.slots.extend(led.clone().map(|share| Slot {
                 partition: share.partition,
                 size: batches[share.batch].len(),
             }));
-            if self.slots.is_empty() {
-                continue;
+            if !self.slots.is_empty() {
+                let reply = format.send(link, &self.slots, |_, out| {
+                    let share = led.next().expect("a share for each slot");
+                    stamp(&batches[share.batch], producer, now, out);
+                });
+                self.replies.push((broker, reply));
             }
-            let Link {
-                session, outbox, ..
-            } = &mut peer.link;
-            peer.format.write(session, &self.slots, outbox, |_, out| {
-                let batch = &mut batches[led.next().expect("a share for each slot").batch];
-                batch::restamp(batch, producer, now);
-                out.as_mut().extend_from_slice(batch);
-            });
-            peer.asked = Some(Instant::now());
-            peer.link.flush(&[])?;
         }
-        Ok(())
-    }
-
-    /// Takes in a change of one connection, and says whether it brought the last awaited reply.
-    pub fn receive(&mut self, broker: usize, readiness: Readiness) -> anyhow::Result<bool> {
-        let Peer {
-            link,
-            format,
-            asked,
-        } = &mut self.peers[broker];
-        let (was_waiting, mut found) = (asked.is_some(), None);
-        link.receive(readiness, |session, frame| {
-            (asked.take()).ok_or_else(|| session.blame(MalformedReply::Mismatched))?;
-            let mut note = |outcome: Result<(), Error>| match outcome {
-                Err(error) if passes_soon(&error) => {
-                    self.refusal = Some(error);
-                    Ok(())
-                }
-                outcome => outcome,
-            };
-            let identity = &mut self.identity;
-            match self.step {
-                Step::Idle => unreachable!("an idle producer has asked nothing"),
-                Step::Find => {
-                    note(transaction::read_find(session, frame).map(|at| found = Some(at)))
-                }
-                Step::Init => {
-                    note(transaction::read_init(session, frame).map(|new| *identity = new))
-                }
-                Step::End => note(transaction::read_end(session, frame).map(|new| *identity = new)),
-                Step::Produce => format.read(session, frame, |partition, offset| {
-                    note(offset.map(|_| self.shares.retain(|share| share.partition != partition)))
-                }),
-            }?;
-            Ok(())
-        })?;
-        link.flush(&[])?;
-        if let Some(address) = found {
-            let place = (self.links()).position(|link| *link.session.address() == address);
-            self.coordinator = place.with_context(|| {
-                format!("the coordinator {address} was not a broker when the run began")
-            })?;
-        }
-        Ok(was_waiting && self.unanswered().next().is_none())
     }
 }
 

@@ -7,15 +7,12 @@ mod configs;
 mod groups;
 mod offsets;
 mod quotas;
-#[cfg(feature = "broker")]
-mod raw;
 mod topics;
 mod users;
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use self::calls::Calls;
-pub(super) use self::offsets::COMMIT_VERSIONS;
 pub use self::{
     acls::{Acl, Operation, Pattern, Permission, ResourceType},
     brokers::{Broker, Brokers, Quorum, Reassignment, Voter},
@@ -27,7 +24,7 @@ pub use self::{
     topics::{NewTopic, Partition, Topic},
     users::{Credential, Scram},
 };
-use super::{Config, Error, Pending, driver::Driver, net::Target};
+use super::{Address, Config, Error, Pending, driver::Driver, net::Target};
 pub use crate::model::{BrokerId, NodeId, TopicId};
 
 /// An admin client, which any number of threads can share.
@@ -69,6 +66,15 @@ impl Admin {
     /// it is for a program that would rather fail at once than wait for a cluster.
     pub fn connect(&self) -> Pending<()> {
         self.run(async |calls| calls.cluster.link(Target::Any).await.map(drop))
+    }
+
+    /// Those of the brokers that were up when a topic was last looked up.
+    #[doc(hidden)]
+    pub fn addresses(&self) -> Pending<BTreeMap<BrokerId, Address>> {
+        self.run(async |calls| {
+            let metadata = calls.cluster.metadata();
+            Ok((metadata.brokers().map(|(id, at)| (id, at.clone()))).collect())
+        })
     }
 
     fn run<T: Send + 'static>(

@@ -5,13 +5,7 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use kafka_protocol::{
-    messages::{
-        OffsetCommitRequest, OffsetFetchRequest,
-        offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic},
-    },
-    protocol::VersionRange,
-};
+use kafka_protocol::{messages::OffsetFetchRequest, protocol::VersionRange};
 
 use super::{
     Admin,
@@ -21,14 +15,12 @@ use super::{
 use crate::{
     client::{
         Error, Pending, TopicPartition,
-        consumer::offsets::{by_topic, list},
+        consumer::offsets::list,
         fetch::Isolation,
+        offsets::{COMMIT_VERSIONS, commit_request},
     },
     model::{BrokerId, LeaderEpoch, Offset, Timestamp},
 };
-
-/// Later versions name a topic by its id.
-pub(in crate::client) const COMMIT_VERSIONS: VersionRange = VersionRange { min: 2, max: 9 };
 
 /// Earlier versions cannot ask for all offsets, and later ones ask about several groups.
 const FETCH_VERSIONS: VersionRange = VersionRange { min: 2, max: 7 };
@@ -86,17 +78,9 @@ impl Admin {
     pub fn set_group_offsets(&self, group: &str, offsets: Offsets) -> Pending<()> {
         let group = group.to_owned();
         self.run(async move |calls| {
-            let partitions = offsets.iter().map(|(name, &offset)| {
-                let partition = OffsetCommitRequestPartition::default();
-                let partition = partition.with_partition_index(name.partition);
-                (name, partition.with_committed_offset(offset))
-            });
-            let topics = by_topic(partitions, |name, partitions| {
-                (OffsetCommitRequestTopic::default().with_name(name)).with_partitions(partitions)
-            });
-            let request = OffsetCommitRequest::default()
-                .with_group_id(wire(&group))
-                .with_topics(topics);
+            let offsets = offsets.into_iter();
+            let offsets = Vec::from_iter(offsets.map(|(name, at)| (name, Offset(at).into())));
+            let request = commit_request(wire(&group), &offsets);
             let (action, whom) = (
                 format!("set the offsets of group {group:?}"),
                 Whom::Coordinator(&group),

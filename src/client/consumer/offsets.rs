@@ -162,9 +162,9 @@ pub fn by_topic<'a, P, T>(
 }
 
 /// Finds each of `names` among the `answers`: topic, partition, error code and content.
-pub fn align<'a, T: Clone>(
+pub fn align<'a, 'b, T: Clone>(
     names: impl Iterator<Item = &'a TopicPartition>,
-    answers: impl Iterator<Item = (&'a TopicName, i32, i16, T)>,
+    answers: impl Iterator<Item = (&'b TopicName, i32, i16, T)>,
     action: &str,
     link: &Link,
 ) -> Vec<Result<T, Error>> {

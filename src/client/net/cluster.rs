@@ -19,10 +19,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use super::{
-    Detached, Link, Settings,
-    dial::{detach, dial},
-};
+use super::{Link, Settings, dial::dial};
 use crate::{
     client::{Address, Error, MalformedReply, Refusal, metadata::Metadata},
     model::{BrokerId, HashMap},
@@ -51,7 +48,7 @@ pub enum Target<'a> {
 
 /// As FindCoordinator numbers them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Role {
+pub enum Role {
     Group = 0,
     Transaction = 1,
 }
@@ -207,11 +204,6 @@ impl Cluster {
         (self.connect(&address.ok_or(Error::UnknownBroker(broker))?)).await
     }
 
-    /// One attempt at a connection that leaves this thread.
-    pub async fn detach(&self, address: &Address) -> Result<Detached, Error> {
-        detach(address, &self.0.settings).await
-    }
-
     /// The coordinator of a group.
     pub async fn coordinator(&self, group: &str) -> Result<BrokerId, Error> {
         self.find(Role::Group, group).await
@@ -222,16 +214,7 @@ impl Cluster {
         if let Some(&known) = self.0.coordinators.borrow().get(&entry) {
             return Ok(known);
         }
-        let request = FindCoordinatorRequest::default()
-            .with_key_type(role as i8)
-            .with_key(StrBytes::from_string(key.to_owned()));
-        let link = self.any().await?;
-        let reply = link.call_in(&request, FIND_VERSIONS).await?;
-        Refusal::check(reply.error_code, reply.error_message.as_deref())
-            .map_err(|refusal| refusal.of(format!("find the coordinator of {key:?}")))?;
-        let address = Address::of(&reply.host, reply.port);
-        let address = address.ok_or_else(|| link.blame(MalformedReply::Mismatched))?;
-        let broker = BrokerId(reply.node_id.0);
+        let (broker, address) = find_coordinator(&self.any().await?, role, key).await?;
         self.metadata_mut().note_broker(broker, address);
         self.0.coordinators.borrow_mut().insert(entry, broker);
         Ok(broker)
@@ -264,7 +247,8 @@ impl Cluster {
         self.0.outages.borrow().get(address).map(|&(_, due)| due)
     }
 
-    async fn connect(&self, address: &Address) -> Result<Link, Error> {
+    /// As [`Self::open`], for a caller that knows the address.
+    pub async fn connect(&self, address: &Address) -> Result<Link, Error> {
         if let Some(due) = self.next_attempt(address) {
             sleep_until(due).await;
         }
@@ -277,6 +261,23 @@ impl Cluster {
         }
         link
     }
+}
+
+/// One attempt, of which nothing is remembered.
+pub async fn find_coordinator(
+    link: &Link,
+    role: Role,
+    key: &str,
+) -> Result<(BrokerId, Address), Error> {
+    let request = FindCoordinatorRequest::default()
+        .with_key_type(role as i8)
+        .with_key(StrBytes::from_string(key.to_owned()));
+    let reply = link.call_in(&request, FIND_VERSIONS).await?;
+    Refusal::check(reply.error_code, reply.error_message.as_deref())
+        .map_err(|refusal| refusal.of(format!("find the coordinator of {key:?}")))?;
+    let address = Address::of(&reply.host, reply.port);
+    let address = address.ok_or_else(|| link.blame(MalformedReply::Mismatched))?;
+    Ok((BrokerId(reply.node_id.0), address))
 }
 
 async fn fill(slot: &Slot, open: impl Future<Output = Result<Link, Error>>) -> Result<Link, Error> {

@@ -15,9 +15,9 @@ use kafka_protocol::{
     messages::{ApiVersionsRequest, SaslAuthenticateRequest, SaslHandshakeRequest},
     protocol::{Message, Request, StrBytes},
 };
-use rustls::{ClientConnection, pki_types::ServerName};
+use rustls::pki_types::ServerName;
 use tokio::{
-    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader},
     net::{TcpSocket, TcpStream, lookup_host},
     task::spawn_blocking,
     time::{Instant, timeout},
@@ -39,31 +39,13 @@ const SASL_HANDSHAKE_VERSION: i16 = 1;
 /// The part of a login's life after which the next request renews it.
 const RENEW_AT: f64 = 0.85;
 
-pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin {
-    fn into_parts(self: Box<Self>) -> (TcpStream, Option<ClientConnection>);
-}
+/// The most that is encrypted for one write, or read to be decrypted. By itself, rustls reads
+/// 4 KiB at a time. This much stays in the CPU's cache.
+const TLS_STEP_BYTES: usize = 256 << 10;
 
-impl Stream for TcpStream {
-    fn into_parts(self: Box<Self>) -> (TcpStream, Option<ClientConnection>) {
-        (*self, None)
-    }
-}
+pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin {}
 
-impl Stream for TlsStream<TcpStream> {
-    fn into_parts(self: Box<Self>) -> (TcpStream, Option<ClientConnection>) {
-        let (stream, tls) = self.into_inner();
-        (stream, Some(tls))
-    }
-}
-
-/// A connection that is set up, for a caller that does its own I/O. Its login is not renewed.
-pub struct Detached {
-    /// It does not block.
-    pub stream: std::net::TcpStream,
-    /// After its handshake, with nothing left to send or to read.
-    pub tls: Option<ClientConnection>,
-    pub session: Session,
-}
+impl<S: AsyncRead + AsyncWrite + Unpin> Stream for S {}
 
 pub(super) struct Dialled {
     pub stream: Box<dyn Stream>,
@@ -75,27 +57,10 @@ pub(super) struct Dialled {
 }
 
 pub(super) async fn dial(address: &Address, settings: &Rc<Settings>) -> Result<Link, Error> {
-    let (dialled, session) = set_up_in_time(address, settings).await?;
-    Ok(Link::start(dialled, session))
-}
-
-pub(super) async fn detach(address: &Address, settings: &Rc<Settings>) -> Result<Detached, Error> {
-    let (dialled, session) = set_up_in_time(address, settings).await?;
-    let (stream, tls) = dialled.stream.into_parts();
-    Ok(Detached {
-        stream: (stream.into_std()).map_err(|cause| Error::Io(address.clone(), cause.into()))?,
-        tls,
-        session,
-    })
-}
-
-async fn set_up_in_time(
-    address: &Address,
-    settings: &Rc<Settings>,
-) -> Result<(Dialled, Session), Error> {
     let limit = settings.setup_timeout.min(settings.request_timeout);
     let set_up = timeout(limit, set_up(address, settings)).await;
-    set_up.unwrap_or_else(|_| Err(Error::Timeout(address.clone(), limit)))
+    let (dialled, session) = set_up.map_err(|_| Error::Timeout(address.clone(), limit))??;
+    Ok(Link::start(dialled, session))
 }
 
 async fn set_up(address: &Address, settings: &Rc<Settings>) -> Result<(Dialled, Session), Error> {
@@ -156,12 +121,15 @@ async fn encrypt(
     stream: TcpStream,
     address: &Address,
     config: Arc<rustls::ClientConfig>,
-) -> Result<TlsStream<TcpStream>, Error> {
+) -> Result<TlsStream<BufReader<TcpStream>>, Error> {
     let name = ServerName::try_from(address.host.clone());
     let name =
         name.map_err(|cause| Error::Connect(address.clone(), io::Error::other(cause).into()))?;
+    let stream = BufReader::with_capacity(TLS_STEP_BYTES, stream);
     let stream = TlsConnector::from(config).connect(name, stream).await;
-    stream.map_err(|cause| Error::of_socket(address, cause))
+    let mut stream = stream.map_err(|cause| Error::of_socket(address, cause))?;
+    stream.get_mut().1.set_buffer_limit(Some(TLS_STEP_BYTES));
+    Ok(stream)
 }
 
 impl Dialled {

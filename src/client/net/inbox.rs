@@ -50,6 +50,10 @@ impl Inbox {
 
     /// A fresh buffer costs a page fault for every 4 KiB, so one that has come free is preferred.
     fn make_room(&mut self, total: usize) {
+        if self.buffer.is_empty() {
+            // Goes back to the start, or a long frame would have to be moved there half read.
+            _ = self.buffer.try_reclaim(self.buffer.capacity() + 1);
+        }
         if self.buffer.try_reclaim(total - self.buffer.len()) {
             return;
         }

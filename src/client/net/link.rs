@@ -3,6 +3,7 @@
 use std::{
     cell::RefCell,
     collections::VecDeque,
+    mem,
     pin::Pin,
     rc::Rc,
     task::{Context, Poll, Waker},
@@ -11,13 +12,17 @@ use std::{
 
 use bytes::Bytes;
 use kafka_protocol::protocol::{HeaderVersion, Request, VersionRange};
-use tokio::{sync::oneshot, task::AbortHandle, time::Instant};
+use slab::Slab;
+use tokio::{task::AbortHandle, time::Instant};
 
 use super::{Outbox, dial::Dialled, wire};
 use crate::{
     client::{Address, Error, MalformedReply, Session},
     protocol::decode_reply,
 };
+
+/// Most requests that are not for records fit in this.
+const USUAL_BODY_BYTES: usize = 256;
 
 /// A connection that is ready for requests. Once it has failed, every request on it fails in the
 /// same way. It closes when its last clone is dropped.
@@ -35,6 +40,7 @@ struct Owner {
 impl Drop for Owner {
     fn drop(&mut self) {
         self.task.abort();
+        self.queue.borrow_mut().fail(Error::Stopped);
     }
 }
 
@@ -45,7 +51,9 @@ pub(super) struct Queue {
     pub outbox: Outbox,
     /// One for each request that is queued or unanswered, the oldest first.
     pub waiters: VecDeque<Waiter>,
-    pub failure: Option<Error>,
+    /// One for each [`Reply`]. Their places are used again, so a request allocates nothing.
+    outcomes: Slab<Outcome>,
+    failure: Option<Error>,
     pub task: Option<Waker>,
 }
 
@@ -55,19 +63,64 @@ pub(super) struct Waiter {
     pub tagged: Option<bool>,
     pub queued: Instant,
     pub timeout: Duration,
-    pub done: oneshot::Sender<Result<Bytes, Error>>,
+    outcome: usize,
+}
+
+#[derive(Debug)]
+enum Outcome {
+    Awaited(Option<Waker>),
+    Known(Result<Bytes, Error>),
+    Unwanted,
+}
+
+impl Queue {
+    /// Ends the oldest request.
+    pub fn finish(&mut self, result: Result<Bytes, Error>) {
+        let key = self.waiters.pop_front().expect("a request waits").outcome;
+        match mem::replace(&mut self.outcomes[key], Outcome::Known(result)) {
+            Outcome::Awaited(waker) => waker.into_iter().for_each(Waker::wake),
+            _ => _ = self.outcomes.remove(key),
+        }
+    }
+
+    /// Ends every request, and all later ones.
+    pub fn fail(&mut self, failure: Error) {
+        self.outbox = Outbox::default();
+        while !self.waiters.is_empty() {
+            self.finish(Err(failure.clone()));
+        }
+        self.failure = Some(failure);
+    }
 }
 
 /// The body of a reply, after its header. Dropping it leaves the request under way.
 #[derive(Debug)]
-pub struct Reply(oneshot::Receiver<Result<Bytes, Error>>);
+pub struct Reply {
+    queue: Rc<RefCell<Queue>>,
+    outcome: usize,
+}
 
 impl Future for Reply {
     type Output = Result<Bytes, Error>;
 
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
-        let received = Pin::new(&mut self.0).poll(context);
-        received.map(|result| result.unwrap_or(Err(Error::Stopped)))
+    fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
+        match &mut self.queue.borrow_mut().outcomes[self.outcome] {
+            Outcome::Known(result) => Poll::Ready(mem::replace(result, Err(Error::Stopped))),
+            Outcome::Awaited(Some(waker)) if waker.will_wake(context.waker()) => Poll::Pending,
+            awaited => {
+                *awaited = Outcome::Awaited(Some(context.waker().clone()));
+                Poll::Pending
+            }
+        }
+    }
+}
+
+impl Drop for Reply {
+    fn drop(&mut self) {
+        let outcomes = &mut self.queue.borrow_mut().outcomes;
+        if let Outcome::Known(_) = mem::replace(&mut outcomes[self.outcome], Outcome::Unwanted) {
+            outcomes.remove(self.outcome);
+        }
     }
 }
 
@@ -78,6 +131,7 @@ impl Link {
             session,
             outbox: Outbox::default(),
             waiters: VecDeque::new(),
+            outcomes: Slab::new(),
             failure: None,
             task: None,
         }));
@@ -129,7 +183,7 @@ impl Link {
         version: i16,
         wait: Duration,
     ) -> Result<R::Response, Error> {
-        let mut body = Vec::new();
+        let mut body = Vec::with_capacity(USUAL_BODY_BYTES);
         let encoded = request.encode(&mut body, version);
         encoded.map_err(|cause| Error::Unencodable(cause.to_string()))?;
         let reply = self.send::<R>(version, wait, |outbox| outbox.bytes.extend(body));
@@ -165,11 +219,17 @@ impl Link {
         wait: Duration,
         write: impl FnOnce(&mut Outbox),
     ) -> Reply {
-        let (done, reply) = oneshot::channel();
         let queue = &mut *self.0.queue.borrow_mut();
-        if let Some(failure) = &queue.failure {
-            _ = done.send(Err(failure.clone()));
-            return Reply(reply);
+        let outcome = queue.outcomes.insert(match &queue.failure {
+            Some(failure) => Outcome::Known(Err(failure.clone())),
+            None => Outcome::Awaited(None),
+        });
+        let reply = Reply {
+            queue: self.0.queue.clone(),
+            outcome,
+        };
+        if queue.failure.is_some() {
+            return reply;
         }
         let (outbox, session) = (&mut queue.outbox, &mut queue.session);
         let (start, before) = (outbox.bytes.len(), outbox.len());
@@ -181,11 +241,11 @@ impl Link {
             tagged,
             queued: Instant::now(),
             timeout: self.0.request_timeout + wait,
-            done,
+            outcome,
         });
         if let Some(task) = queue.task.take() {
             task.wake();
         }
-        Reply(reply)
+        reply
     }
 }

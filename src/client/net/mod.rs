@@ -14,8 +14,7 @@ mod settings;
 mod wire;
 
 pub use backoff::Backoff;
-pub use cluster::{Cluster, Target};
-pub use dial::Detached;
+pub use cluster::{Cluster, Role, Target, find_coordinator};
 pub use link::{Link, Reply};
 pub use outbox::Outbox;
 pub use settings::{Settings, request_timeout};

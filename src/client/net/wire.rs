@@ -47,12 +47,7 @@ pub(super) async fn drive(dialled: Dialled, queue: Rc<RefCell<Queue>>) {
         // These go out even if the login took so long that it is due again.
         wire.take(&mut queue.borrow_mut());
     };
-    let queue = &mut *queue.borrow_mut();
-    queue.outbox = Outbox::default();
-    for waiter in queue.waiters.drain(..) {
-        _ = waiter.done.send(Err(failure.clone()));
-    }
-    queue.failure = Some(failure);
+    queue.borrow_mut().fail(failure);
 }
 
 impl Wire {
@@ -72,7 +67,7 @@ impl Wire {
     fn answer(&mut self, queue: &mut Queue, frame: &Bytes) -> Result<(), Error> {
         let due = queue.waiters.front().filter(|_| self.taken > 0);
         let body = match due.and_then(|waiter| waiter.tagged) {
-            Some(tagged) => queue.session.read_any_header(tagged, frame),
+            Some(tagged) => queue.session.read_header(tagged, frame),
             None => Err(MalformedReply::Mismatched),
         };
         let body = body.map_err(|cause| queue.session.blame(cause))?;
@@ -81,8 +76,7 @@ impl Wire {
     }
 
     fn finish(&mut self, queue: &mut Queue, body: Bytes) {
-        let waiter = queue.waiters.pop_front().expect("a request was taken");
-        _ = waiter.done.send(Ok(body));
+        queue.finish(Ok(body));
         self.taken -= 1;
         self.progress = Instant::now();
     }

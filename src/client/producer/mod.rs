@@ -29,7 +29,7 @@ mod sender;
 mod settings;
 mod standing;
 mod topics;
-pub(super) mod transaction;
+mod transaction;
 
 use std::{
     fmt,

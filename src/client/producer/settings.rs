@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     batch::Codec,
-    client::{Config, ConfigError, net, produce::Acks},
+    client::{Config, ConfigError, net, produce::Acks, transaction::DEFAULT_TIMEOUT_MS},
 };
 
 /// A broker remembers this many batches of a producer, so more in flight could be stored twice.
@@ -65,7 +65,7 @@ impl Settings {
             transactional_id: config.name("transactional.id")?,
             transaction_timeout_ms: config.number(
                 "transaction.timeout.ms",
-                60_000,
+                DEFAULT_TIMEOUT_MS,
                 1..=i32::MAX,
             )?,
         };

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use kafka_protocol::{
     ResponseError,
     messages::{
-        AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, EndTxnRequest, GroupId,
-        InitProducerIdRequest, TopicName, TransactionalId, TxnOffsetCommitRequest,
+        AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, GroupId, TopicName, TransactionalId,
+        TxnOffsetCommitRequest,
         add_partitions_to_txn_request::AddPartitionsToTxnTopic,
         txn_offset_commit_request::{TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic},
     },
@@ -23,31 +23,17 @@ use crate::{
     client::{
         Error, GroupMetadata, MalformedReply, OffsetAndMetadata, Refusal, TopicPartition,
         net::{Cluster, Target},
-        transaction::INIT_VERSIONS,
+        transaction::{self, versions},
     },
 };
 
-/// Those that can raise the epoch of an id that the producer has already.
-const BUMP_VERSIONS: VersionRange = VersionRange { min: 3, max: 5 };
-
 /// Later ones are for brokers.
 const ADD_PARTITIONS_VERSIONS: VersionRange = VersionRange { min: 0, max: 3 };
-
-/// From this version on, EndTxn and TxnOffsetCommit speak version 2 of the protocol.
-const V2_SINCE: i16 = 5;
 
 /// The first TxnOffsetCommit that names the group's member.
 const MEMBERS_SINCE: i16 = 3;
 
 type Offsets = [(TopicPartition, OffsetAndMetadata)];
-
-/// An id for a producer that is only idempotent.
-pub async fn new_identity(cluster: Cluster) -> Result<Identity, Error> {
-    let request = InitProducerIdRequest::default().with_transactional_id(None);
-    let reply = (cluster.call_in(Target::Any, &request, INIT_VERSIONS)).await?;
-    check(reply.error_code, "get a producer id")?;
-    Ok(Identity::new(reply.producer_id.0, reply.producer_epoch))
-}
 
 /// Each call but [`Self::add_partitions`] repeats its requests for up to `max.block.ms`.
 pub(super) struct Coordinator {
@@ -172,7 +158,7 @@ impl Coordinator {
             .with_topics(topics.collect());
         let (target, versions) = (
             Target::Group(&group.group_id),
-            versions(term, MEMBERS_SINCE),
+            versions(term.is_v2, MEMBERS_SINCE),
         );
         let reply = self.cluster.call_in(target, &request, versions).await?;
         let mut partitions = reply.topics.iter().flat_map(|topic| &topic.partitions);
@@ -202,7 +188,10 @@ impl Coordinator {
 
         let mut identity = term.identity.expect("a transaction is open");
         if is_started {
-            let attempt = async || self.send_end(term, identity, outcome).await;
+            let attempt = async || {
+                let link = self.cluster.link(self.target()).await?;
+                transaction::end(&link, &self.id(), identity, outcome, term.is_v2).await
+            };
             let ended = self.persist("end the transaction", attempt).await;
             identity = ended.map_err(|cause| self.judge_end(cause, outcome))?;
             self.shared.standing(|standing| standing.is_started = false);
@@ -219,32 +208,6 @@ impl Coordinator {
         Ok(())
     }
 
-    /// Returns the identity for the next transaction.
-    async fn send_end(
-        &self,
-        term: Term,
-        identity: Identity,
-        outcome: Outcome,
-    ) -> Result<Identity, Error> {
-        let request = EndTxnRequest::default()
-            .with_transactional_id(self.id())
-            .with_producer_id(identity.id.0.into())
-            .with_producer_epoch(identity.epoch)
-            .with_committed(outcome == Outcome::Commit);
-        let reply = (self.cluster).call_in(self.target(), &request, versions(term, 0));
-        let reply = reply.await?;
-        // Under version 1, the coordinator may have got none of the requests that add to it.
-        let is_unknown = reply.error_code == ResponseError::InvalidTxnState.code();
-        if is_unknown && outcome == Outcome::Abort && !term.is_v2 {
-            return Ok(identity);
-        }
-        check(reply.error_code, "end the transaction")?;
-        Ok(match term.is_v2 {
-            true => Identity::new(reply.producer_id.0, reply.producer_epoch),
-            false => identity,
-        })
-    }
-
     fn judge_end(&self, cause: Error, outcome: Outcome) -> Error {
         self.shared.standing(|standing| match cause.code() {
             _ if matches!(cause, Error::Expired { .. }) => cause,
@@ -258,22 +221,14 @@ impl Coordinator {
 
     /// Also tells whether the cluster has version 2 of the protocol.
     async fn raise_epoch(&self, current: Option<Identity>) -> Result<(Identity, bool), Error> {
-        const ACTION: &str = "get a transactional producer's id";
-        let versions = current.map_or(INIT_VERSIONS, |_| BUMP_VERSIONS);
-        let current = current.unwrap_or(Identity::NONE);
-        let request = InitProducerIdRequest::default()
-            .with_transactional_id(Some(self.id()))
-            .with_transaction_timeout_ms(self.shared.settings.transaction_timeout_ms)
-            .with_producer_id(current.id.0.into())
-            .with_producer_epoch(current.epoch);
+        let timeout_ms = self.shared.settings.transaction_timeout_ms;
         let attempt = async || {
             let link = self.cluster.link(self.target()).await?;
-            let reply = link.call_in(&request, versions).await?;
-            check(reply.error_code, ACTION)?;
-            let identity = Identity::new(reply.producer_id.0, reply.producer_epoch);
+            let identity = transaction::raise_epoch(&link, &self.id(), timeout_ms, current).await?;
             Ok((identity, link.feature_level("transaction.version") >= 2))
         };
-        self.persist(ACTION, attempt).await
+        self.persist("get a transactional producer's id", attempt)
+            .await
     }
 
     async fn persist<T>(
@@ -297,14 +252,6 @@ impl Coordinator {
     fn target(&self) -> Target<'_> {
         Target::Transaction(self.name())
     }
-}
-
-fn versions(term: Term, oldest: i16) -> VersionRange {
-    let (min, max) = match term.is_v2 {
-        true => (V2_SINCE, V2_SINCE),
-        false => (oldest, V2_SINCE - 1),
-    };
-    VersionRange { min, max }
 }
 
 fn check(code: i16, action: &str) -> Result<(), Error> {

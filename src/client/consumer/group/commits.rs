@@ -5,18 +5,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use kafka_protocol::{
-    messages::{
-        GroupId, OffsetCommitRequest,
-        offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic},
-    },
-    protocol::StrBytes,
-};
+use kafka_protocol::{messages::OffsetCommitRequest, protocol::StrBytes};
 use tokio::sync::oneshot;
 
 use crate::client::{
-    Error, OffsetAndMetadata, Pending, TopicPartition,
-    consumer::{offsets::by_topic, settings::Settings},
+    Error, OffsetAndMetadata, Pending, TopicPartition, consumer::settings::Settings,
+    offsets::commit_request,
 };
 
 pub type Offsets = Vec<(TopicPartition, OffsetAndMetadata)>;
@@ -127,21 +121,7 @@ impl Attempt {
         member: Option<(StrBytes, i32)>,
         settings: &Settings,
     ) -> OffsetCommitRequest {
-        let partitions = self.offsets.iter().map(|(name, position)| {
-            let partition = OffsetCommitRequestPartition::default()
-                .with_partition_index(name.partition)
-                .with_committed_offset(position.offset.0)
-                .with_committed_leader_epoch(position.leader_epoch.0)
-                .with_committed_metadata(Some(position.metadata.clone().into()));
-            (name, partition)
-        });
-        let topics = by_topic(partitions, |name, partitions| {
-            let topic = OffsetCommitRequestTopic::default().with_name(name);
-            topic.with_partitions(partitions)
-        });
-        let request = OffsetCommitRequest::default()
-            .with_group_id(GroupId(group.clone()))
-            .with_topics(topics);
+        let request = commit_request(group.clone(), &self.offsets);
         match member {
             Some((id, generation)) => request
                 .with_member_id(id)

@@ -34,12 +34,12 @@ pub use self::{
 };
 use super::{
     hooks::intercept,
-    offsets::align,
     state::{Shared, alarm},
 };
 use crate::client::{
     Error, MalformedReply,
     net::{Cluster, Link},
+    offsets::commit,
 };
 
 /// Each starts at the first that knows static members. Later commits name topics by id.
@@ -160,14 +160,8 @@ impl Task<'_> {
         request: &OffsetCommitRequest,
     ) -> Result<(), Error> {
         let link = self.link().await?;
-        let reply = link.call_in(request, COMMIT_VERSIONS).await?;
-        let answers = reply.topics.iter().flat_map(|topic| {
-            let answers = topic.partitions.iter();
-            answers.map(|it| (&topic.name, it.partition_index, it.error_code, ()))
-        });
         let names = attempt.offsets.iter().map(|(name, _)| name);
-        let outcomes = align(names, answers, "commit an offset of", &link);
-        outcomes.into_iter().collect::<Result<(), _>>()?;
+        commit(&link, request, COMMIT_VERSIONS, names).await?;
         for interceptor in self.shared.interceptors.read().iter() {
             intercept(|| interceptor.on_commit(&attempt.offsets));
         }

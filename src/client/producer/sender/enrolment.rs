@@ -6,9 +6,10 @@ use std::{collections::BTreeMap, task};
 use super::{Context, Errand, lane::Lane, lanes::Lanes};
 use crate::{
     batch::Identity,
-    client::producer::{
-        mailbox::Place,
-        transaction::{Coordinator, new_identity},
+    client::{
+        net::Target,
+        producer::{mailbox::Place, transaction::Coordinator},
+        transaction::new_identity,
     },
 };
 
@@ -85,8 +86,10 @@ impl Enrolment {
             context.term,
         );
         let Some(identity) = term.identity else {
-            let enrol = async { new_identity(cluster).await.map(Enrolled::Producer) };
-            return self.errand.start(enrol);
+            return self.errand.start(async move {
+                let link = cluster.link(Target::Any).await?;
+                new_identity(&link).await.map(Enrolled::Producer)
+            });
         };
         let mut topics = BTreeMap::<_, Vec<_>>::new();
         for &place in &waiting {

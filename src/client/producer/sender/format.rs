@@ -75,7 +75,7 @@ pub(super) fn write(
             size: bytes.len(),
         });
         produce::write_batches(outbox, flexible, slots, |index, outbox| {
-            outbox.splice(run[index].1.clone());
+            outbox.splice(&run[index].1, 0);
         });
         writer = Writer::new(&mut outbox.bytes, flexible);
     }

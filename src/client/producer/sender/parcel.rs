@@ -88,13 +88,7 @@ impl Parcel {
         let halves = batch::halve(&self.bytes);
         let [mut first, mut second] = halves.map(|it| Self::piece(it, self.opened, self.serial));
         first.producer = self.producer;
-        second.producer = self.producer.map(|mut producer| {
-            if producer != batch::Producer::NONE {
-                let sequence = producer.base_sequence.wrapping_add(first.count);
-                producer.base_sequence = sequence & i32::MAX;
-            }
-            producer
-        });
+        second.producer = self.producer.map(|producer| producer.after(first.count));
         second.owner = self.owner;
         [first, second]
     }

@@ -20,7 +20,7 @@ use crate::{
     client::{
         Error,
         net::{Link, Outbox, Reply},
-        produce::Acks,
+        produce::{self, Acks},
         producer::{mailbox::Place, outcome::Stored},
     },
     model::{BrokerId, TopicId},
@@ -169,10 +169,7 @@ impl Pipe {
             Ok(version) => {
                 let write =
                     |out: &mut Outbox| format::write(out, version, &self.batches, lanes, context);
-                let reply = match context.shared.settings.acks {
-                    Acks::None => link.send_unanswered::<ProduceRequest>(version, write),
-                    _ => link.send::<ProduceRequest>(version, Duration::ZERO, write),
-                };
+                let reply = produce::send(link, version, context.shared.settings.acks, write);
                 self.flights.push_back(Flight {
                     reply,
                     version,
