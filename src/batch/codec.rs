@@ -2,7 +2,7 @@
 
 use std::{fmt, io, io::Write, str::FromStr};
 
-use flate2::{Compression, write::GzEncoder};
+use flate2::write::GzEncoder;
 use lz4_flex::frame::{BlockSize, FrameEncoder, FrameInfo};
 
 /// The discriminant is the id in a batch's attributes.
@@ -37,23 +37,53 @@ impl Codec {
 
     /// Appends the compressed form of `records`, at the codec's default level.
     pub(super) fn compress(self, records: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
-        match self {
-            Self::None => out.extend_from_slice(records),
-            Self::Gzip => {
-                let mut encoder = GzEncoder::new(out, Compression::default());
+        Compression::from(self).compress(records, out)
+    }
+}
+
+/// How a producer sends its batches, or a topic stores them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Compression {
+    pub codec: Codec,
+    /// For gzip, where -1 is the default, and zstd.
+    pub level: i32,
+}
+
+impl From<Codec> for Compression {
+    fn from(codec: Codec) -> Self {
+        let level = match codec {
+            Codec::Zstd => zstd::DEFAULT_COMPRESSION_LEVEL,
+            _ => -1,
+        };
+        Self { codec, level }
+    }
+}
+
+impl Compression {
+    /// Appends the compressed form of `records`.
+    pub(super) fn compress(self, records: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
+        match self.codec {
+            Codec::None => out.extend_from_slice(records),
+            Codec::Gzip => {
+                let mut encoder = gzip_encoder(out, self.level);
                 encoder.write_all(records)?;
                 encoder.finish()?;
             }
-            Self::Snappy => out.extend(snap::raw::Encoder::new().compress_vec(records)?),
-            Self::Lz4 => {
+            Codec::Snappy => out.extend(snap::raw::Encoder::new().compress_vec(records)?),
+            Codec::Lz4 => {
                 let mut encoder = lz4_encoder(out);
                 encoder.write_all(records)?;
                 encoder.finish()?;
             }
-            Self::Zstd => out.extend(zstd::bulk::compress(records, 0)?),
+            Codec::Zstd => out.extend(zstd::bulk::compress(records, self.level)?),
         }
         Ok(())
     }
+}
+
+pub(super) fn gzip_encoder<W: Write>(out: W, level: i32) -> GzEncoder<W> {
+    let level = u32::try_from(level).map(flate2::Compression::new);
+    GzEncoder::new(out, level.unwrap_or_default())
 }
 
 pub(super) fn lz4_encoder<W: Write>(out: W) -> FrameEncoder<W> {

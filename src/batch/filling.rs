@@ -1,7 +1,7 @@
 //! Batches that a producer writes in place, in buffers that it supplies.
 
 use super::{
-    Codec, HEADER_BYTES, Header, Producer,
+    Codec, Compression, HEADER_BYTES, Header, Producer,
     builder::{Entry, put_field, put_varint},
     crc32c, decompress,
     header::{TRANSACTIONAL, at},
@@ -73,11 +73,12 @@ impl Filling {
     }
 
     /// Compresses by way of `scratch`, unless that would not make the batch smaller.
-    pub fn finish(mut self, mut codec: Codec, scratch: &mut Vec<u8>) -> Vec<u8> {
+    pub fn finish(mut self, compression: Compression, scratch: &mut Vec<u8>) -> Vec<u8> {
+        let mut codec = compression.codec;
         if codec != Codec::None {
             let records = &self.bytes[HEADER_BYTES..];
             scratch.clear();
-            if codec.compress(records, scratch).is_ok() && scratch.len() < records.len() {
+            if compression.compress(records, scratch).is_ok() && scratch.len() < records.len() {
                 self.bytes.truncate(HEADER_BYTES);
                 self.bytes.extend_from_slice(scratch);
             } else {
@@ -154,7 +155,7 @@ mod tests {
     }
 
     fn finished(filling: Filling, codec: Codec) -> Vec<u8> {
-        let mut batch = filling.finish(codec, &mut Vec::new());
+        let mut batch = filling.finish(codec.into(), &mut Vec::new());
         assign(&mut batch, Producer::NONE, false);
         batch
     }

@@ -22,13 +22,13 @@ mod stored;
 mod validate;
 
 pub use builder::{Builder, Entry, Producer, restamp, restamped};
-pub use codec::Codec;
+pub use codec::{Codec, Compression};
 pub use control::{Identity, Marker, Outcome};
 pub use cursor::{Cursor, Headers, Located, decompress_into};
 pub use decompress::{MAX_DECOMPRESSED_BYTES, free_decoders};
 pub use filling::{Filling, NO_HEADERS, assign, halve, put_header, put_header_count};
 pub use header::{HEADER_BYTES, Header};
-pub use recompress::{Compression, Recompression};
+pub use recompress::Recompression;
 pub use refusal::{BadRecord, Damage, MAX_RECORD_ERRORS, RecordFault, Refusal};
 pub use sieve::{Sieve, Sifted};
 pub use spool::Spool;

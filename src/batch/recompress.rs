@@ -3,12 +3,11 @@
 
 use std::io::{self, Write};
 
-use flate2::write::GzEncoder;
 use zstd::zstd_safe::CParameter;
 
-use super::codec::lz4_encoder;
+use super::codec::{gzip_encoder, lz4_encoder};
 use super::decompress::{XERIAL_MAGIC, with_stream};
-use super::{Codec, Damage, HEADER_BYTES, Header, Refusal};
+use super::{Codec, Compression, Damage, HEADER_BYTES, Header, Refusal};
 
 /// As in Kafka's own snappy streams.
 const SNAPPY_BLOCK_BYTES: usize = 32 << 10;
@@ -19,14 +18,6 @@ const ZSTD_WINDOW_LOG: u32 = 21;
 /// More bytes of records, or a higher zstd level, take too long for a core's turn.
 const MAX_QUICK_BYTES: usize = 32 << 10;
 const MAX_QUICK_LEVEL: i32 = 9;
-
-/// How a topic stores its batches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Compression {
-    pub codec: Codec,
-    /// For gzip, where -1 is the default, and zstd.
-    pub level: i32,
-}
 
 /// The work of recompressing one valid batch.
 #[derive(Clone, Copy, Debug)]
@@ -92,8 +83,7 @@ impl Recompression {
         match self.target.codec {
             Codec::None => copy(out)?,
             Codec::Gzip => {
-                let level = u32::try_from(level).map(flate2::Compression::new);
-                let mut encoder = GzEncoder::new(out, level.unwrap_or_default());
+                let mut encoder = gzip_encoder(out, level);
                 copy(&mut encoder)?;
                 encoder.finish()?;
             }

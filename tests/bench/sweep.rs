@@ -9,8 +9,8 @@ use crate::{
 };
 
 /// Each step has room for 10 batches of 4 records.
-const SWEEP: &str =
-    "sweep --partitions 2 --connections 1 --record-size 100 --batch-size 510 --step-bytes 5100";
+const SWEEP: &str = "sweep --partitions 2 --connections 1 --record-size 100 --batch-size 510 \
+                     --step-bytes 5100 --duration 600";
 
 /// The picture, or what was written to standard error.
 fn plot(directory: &Path, sweeps: &[&str]) -> Result<String, String> {

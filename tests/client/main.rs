@@ -6,6 +6,9 @@
 //! | `CLIENT_BOOTSTRAP` | Uses this running cluster of three nodes instead, Bobbin's or Kafka's |
 //! | `CLIENT_CONTROL` | With it, the address that takes the lines `kill N` and `start N` |
 
+#[allow(dead_code)]
+#[path = "../common/certificates.rs"]
+mod certificates;
 mod consumer;
 mod failover;
 mod mock;

@@ -11,7 +11,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::eventually;
+use crate::{certificates::Authority, eventually};
 
 const PORT: u16 = 29_092;
 const CONTROLLER_PORT: u16 = 29_093;
@@ -27,6 +27,25 @@ pub struct Node {
 
 /// Nodes 1 to `count`, ready for clients. A lone node has two cores, and so is two brokers.
 pub fn start(count: usize, settings: &[&str]) -> Vec<Node> {
+    start_with(count, settings, |_| ())
+}
+
+/// A lone node, whose clients need TLS and a login. They are to trust `authority`.
+pub fn start_secured(authority: &Authority, settings: &[&str]) -> Node {
+    let secure = |node: &mut Node| {
+        let host = node.host;
+        let own = authority.issue("node", &[&host.to_string()]);
+        fs::write(node.home.path().join("own.pem"), own.key + &own.certificate).unwrap();
+        node.settings.extend([
+            format!("listeners=SASL_SSL://{host}:{PORT},CONTROLLER://{host}:{CONTROLLER_PORT}"),
+            "listener.security.protocol.map=SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT".into(),
+            "ssl.keystore.location=own.pem".into(),
+        ]);
+    };
+    start_with(1, settings, secure).remove(0)
+}
+
+fn start_with(count: usize, settings: &[&str], prepare: impl Fn(&mut Node)) -> Vec<Node> {
     static NODES: AtomicU32 = AtomicU32::new(1);
     let unique = || (process::id() % 0xff00 + 1) << 8 | NODES.fetch_add(1, Ordering::Relaxed);
     let hosts = Vec::from_iter((0..count).map(|_| Ipv4Addr::from(127 << 24 | unique())));
@@ -66,6 +85,7 @@ pub fn start(count: usize, settings: &[&str]) -> Vec<Node> {
         }
     };
     let mut nodes = Vec::from_iter((1..).zip(hosts).map(node));
+    nodes.iter_mut().for_each(prepare);
     nodes.iter_mut().for_each(Node::spawn);
     nodes.iter_mut().for_each(Node::await_ready);
     nodes

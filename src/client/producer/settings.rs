@@ -3,12 +3,15 @@
 use std::time::Duration;
 
 use crate::{
-    batch::Codec,
+    batch::{Codec, Compression},
     client::{Config, ConfigError, net, produce::Acks, transaction::DEFAULT_TIMEOUT_MS},
 };
 
 /// A broker remembers this many batches of a producer, so more in flight could be stored twice.
 const MAX_IDEMPOTENT_IN_FLIGHT: usize = 5;
+
+/// At this level, its default, Java uses LZ4's fast encoder. At any other it uses LZ4 HC.
+const FAST_LZ4_LEVEL: i32 = 9;
 
 const MAX_INT: usize = i32::MAX as usize;
 
@@ -22,7 +25,7 @@ pub(super) struct Settings {
     pub max_block: Duration,
     pub delivery_timeout: Duration,
     pub metadata_max_idle: Duration,
-    pub codec: Codec,
+    pub compression: Compression,
     pub acks: Acks,
     pub max_in_flight: usize,
     pub retries: u32,
@@ -45,7 +48,6 @@ impl Settings {
             ("0", Acks::None),
             ("1", Acks::Leader),
         ];
-        let codecs = Codec::ALL.map(|codec| (codec.name(), codec));
         let in_flight = "max.in.flight.requests.per.connection";
         let mut settings = Self {
             buffer_memory,
@@ -55,7 +57,7 @@ impl Settings {
             max_block: config.millis("max.block.ms", 60_000)?,
             delivery_timeout: delivery_timeout(config, linger + net::request_timeout(config)?)?,
             metadata_max_idle: config.millis("metadata.max.idle.ms", 300_000)?,
-            codec: config.choice("compression.type", Codec::None, &codecs)?,
+            compression: compression(config)?,
             acks: config.choice("acks", Acks::All, &acks)?,
             max_in_flight: config.number(in_flight, 5, 1..=MAX_INT)?,
             retries: config.number("retries", MAX_INT as u32, 0..=MAX_INT as u32)?,
@@ -94,6 +96,27 @@ impl Settings {
                 Ok(())
             }
         }
+    }
+}
+
+fn compression(config: &Config) -> Result<Compression, ConfigError> {
+    const GZIP: &str = "compression.gzip.level";
+    const LZ4: &str = "compression.lz4.level";
+    let usual = |codec| Compression::from(codec).level;
+    let gzip = config.number(GZIP, usual(Codec::Gzip), -1..=9).ok();
+    let gzip = (gzip.filter(|&level| level != 0))
+        .ok_or_else(|| config.invalid(GZIP, "expected a number from 1 to 9, or -1"))?;
+    let zstd = config.number("compression.zstd.level", usual(Codec::Zstd), -131_072..=22)?;
+    let lz4 = config.number(LZ4, FAST_LZ4_LEVEL, 1..=17)?;
+    let codecs = Codec::ALL.map(|codec| (codec.name(), codec));
+    match config.choice("compression.type", Codec::None, &codecs)? {
+        codec @ Codec::Gzip => Ok(Compression { codec, level: gzip }),
+        codec @ Codec::Zstd => Ok(Compression { codec, level: zstd }),
+        Codec::Lz4 if lz4 != FAST_LZ4_LEVEL => Err(config.invalid(
+            LZ4,
+            "this client has only LZ4's fast encoder, which is level 9",
+        )),
+        codec => Ok(codec.into()),
     }
 }
 

@@ -3,6 +3,7 @@
 mod bad_input;
 mod groups;
 mod reading;
+mod security;
 mod truncation;
 
 use std::time::Duration;

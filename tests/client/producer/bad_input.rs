@@ -207,9 +207,15 @@ fn settings_that_cannot_work_are_refused_by_name() {
             .unwrap_err()
             .to_string()
     };
-    let cases: [(&[_], _); 7] = [
+    let cases: [(&[_], _); 10] = [
         (&[("linger.ms", "soon")], "linger.ms cannot be \"soon\""),
         (&[("compression.type", "zip")], "none, gzip, snappy"),
+        (&[("compression.gzip.level", "0")], "from 1 to 9, or -1"),
+        (&[("compression.zstd.level", "23")], "from -131072 to 22"),
+        (
+            &[("compression.type", "lz4"), ("compression.lz4.level", "12")],
+            "only LZ4's fast encoder",
+        ),
         (&[("bootstrap.servers", "a")], "expected HOST:PORT"),
         (&[("delivery.timeout.ms", "9")], "at least linger.ms plus"),
         (

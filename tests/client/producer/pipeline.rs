@@ -97,6 +97,27 @@ fn the_broker_s_time_is_reported_where_the_topic_uses_it() {
 }
 
 #[test]
+fn a_higher_level_of_compression_gives_a_smaller_batch() {
+    let rig = Rig::shared();
+    let topic = rig.topic(1, &[]);
+    let value = String::from_iter((0..2_000).map(|n| format!("{} ", n * n % 1_009)));
+    for (codec, levels) in [("gzip", ["1", "9"]), ("zstd", ["-5", "9"])] {
+        let key = format!("compression.{codec}.level");
+        let [low, high] = levels.map(|level| {
+            let producer = producer(&rig.config(&[("compression.type", codec), (&key, level)]));
+            producer
+                .send(record(&topic, &value))
+                .unwrap()
+                .wait()
+                .unwrap();
+            producer.metrics().batch_size.sum
+        });
+        assert!(high < low, "{codec}: {high} and {low}");
+    }
+    assert!(rig.values(&topic, 0) == [value.as_str(); 4]);
+}
+
+#[test]
 fn every_codec_and_level_of_acks_keeps_the_records_in_order() {
     let rig = Rig::shared();
     let values = Vec::from_iter((0..2_000).map(|n| format!("record number {n:020}")));

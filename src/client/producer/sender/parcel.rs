@@ -53,8 +53,8 @@ impl Parcel {
     /// Its size on the wire.
     pub fn finish(&mut self, context: &mut Context) -> usize {
         if let Some(filling) = self.filling.take() {
-            let (plain, codec) = (filling.size(), context.shared.settings.codec);
-            *Rc::make_mut(&mut self.bytes) = filling.finish(codec, &mut context.scratch);
+            let (plain, how) = (filling.size(), context.shared.settings.compression);
+            *Rc::make_mut(&mut self.bytes) = filling.finish(how, &mut context.scratch);
             let mut metrics = context.shared.metrics.lock();
             metrics.batch_size.add(self.bytes.len() as u64);
             metrics.uncompressed_bytes += plain as u64;
