@@ -1,4 +1,4 @@
-"""Runs the same loads on Apache Kafka and on Bobbin, on the same cores, and prints their ratios."""
+"""Compares Kafka and Bobbin in what the matrix leaves out: groups, admin, faults and more."""
 
 import argparse
 import dataclasses
@@ -13,17 +13,16 @@ from tests.harness import REPOSITORY, TARGET, Network, kafka_classpath, kafka_ve
 from . import machine, site, table
 from .cluster import CLUSTER_LOADS, measure_cluster
 from .cluster.rig import Setup
-from .loads import LOADS
-from .measure import Figures, Plan, measure
+from .loads import STARTUP
+from .measure import Figures, Plan, measure_start
 from .scenarios import SCENARIOS, measure_scenarios
 from .scenarios.transactions import TRANSACTION_SCENARIOS
-from .tls import TLS_LOADS, measure_tls
+from .tls import RECONNECTS, measure_reconnects
 
-_LOADS = {**LOADS, **SCENARIOS, **CLUSTER_LOADS, **TLS_LOADS}
+_LOADS = {STARTUP.name: STARTUP, **SCENARIOS, **CLUSTER_LOADS, RECONNECTS.name: RECONNECTS}
 _SETS = {
-    "node": [*LOADS, *SCENARIOS],
+    "node": [STARTUP.name, *SCENARIOS],
     "exactly-once": [load.name for load in TRANSACTION_SCENARIOS],
-    "tls": list(TLS_LOADS),
     "cluster": [name for name, load in CLUSTER_LOADS.items() if not load.is_long],
 }
 _BROKERS = ["kafka", "bobbin"]
@@ -31,8 +30,8 @@ _BROKERS = ["kafka", "bobbin"]
 # Rises when a field of the JSON goes away or changes its meaning.
 _FORMAT_VERSION = 1
 
-# Room for a broker's journal and metadata beside one run's records.
-_SPARE_DISK_GB = 2
+# For the load that stores most.
+_DISK_GB = 8
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -43,7 +42,6 @@ def _parse_arguments() -> argparse.Namespace:
     add("--runs", type=site.count, default=5, help="measured runs of each load")
     add("--warm-up-runs", type=int, default=4, help="discarded runs, tripled for the first load")
     add("--seconds", type=site.positive, default=3, help="the measured length of a run")
-    add("--run-gb", type=int, default=8, help="a run ends early when it has written this much")
     add("--saturated-seconds", type=site.positive, default=600, help="the length of `saturated`")
     add("--warm-memory", type=site.spare_gibibytes, default="6", help="GiB for the page cache")
     add("--json", type=Path, default=TARGET / "benchmark.json", help="where every figure goes")
@@ -52,12 +50,10 @@ def _parse_arguments() -> argparse.Namespace:
     args.loads = [name for each in args.loads for name in _SETS.get(each, [each])]
     if _faulty(args.loads) and (obstacle := Network.obstacle()):
         parser.error(f"cannot run {', '.join(_faulty(args.loads))}: {obstacle}")
-    if args.run_gb < 2:
-        parser.error("--run-gb must be at least 2, which some loads always write")
     if args.warm_up_runs < 0:
         parser.error("--warm-up-runs cannot be negative")
-    # Bobbin fills the page cache only when it is read from.
-    if "kafka" not in args.brokers and not any(_LOADS[name].is_fetch for name in args.loads):
+    # Bobbin writes past the page cache.
+    if "kafka" not in args.brokers:
         args.warm_memory = 0
     if len(args.broker_cpus) > 1:
         parser.error("these loads are for a broker with one CPU")
@@ -76,16 +72,14 @@ def _compare(args: argparse.Namespace) -> None:
     if "kafka" in args.brokers or _faulty(args.loads):
         kafka_classpath()
     plan = Plan(
-        **vars(site.prepare(args, args.run_gb + _SPARE_DISK_GB)),
+        **vars(site.prepare(args, _DISK_GB)),
         runs=args.runs,
         warm_up_runs=args.warm_up_runs,
         seconds=args.seconds,
         saturated_seconds=args.saturated_seconds,
-        max_run_bytes=args.run_gb * 10**9,
     )
 
     loads = [_LOADS[name] for name in dict.fromkeys(args.loads)]
-    plain = [load for load in loads if load.name in LOADS]
     scenarios = [SCENARIOS[load.name] for load in loads if load.name in SCENARIOS]
     on_cluster = [CLUSTER_LOADS[load.name] for load in loads if load.name in CLUSTER_LOADS]
     runs: dict[str, dict[str, list[Figures]]] = {load.name: {} for load in loads}
@@ -94,9 +88,9 @@ def _compare(args: argparse.Namespace) -> None:
     with machine.warm_free_memory(args.warm_memory << 30):
         for broker in args.brokers:
             for load, figures in itertools.chain(
-                measure(plan, broker, plain),
+                measure_start(plan, broker) if STARTUP in loads else (),
                 measure_scenarios(plan, broker, scenarios),
-                measure_tls(plan, broker, [load for load in loads if load.name in TLS_LOADS]),
+                measure_reconnects(plan, broker) if RECONNECTS in loads else (),
                 measure_cluster(plan, broker, on_cluster),
             ):
                 runs[load.name].setdefault(broker, []).append(figures)

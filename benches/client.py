@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +41,8 @@ class Run:
     def figures(self) -> dict[str, float]:
         side = main_side(self.report)
         window, whole = self.report["window"], side["whole_run"]
+        if not whole["requests"]:
+            raise ClientError("the broker answered no request; the run may be too short")
         figures = {
             "mb_per_s": side["megabytes_per_second"],
             "records_per_s": side["records_per_second"],
@@ -80,10 +82,10 @@ class Client:
 
 @contextmanager
 def launched(
-    site: Site, broker: Broker, topic: str, arguments: str, more: Sequence[str] = ()
+    site: Site, broker: Broker, topic: str, arguments: str, address: str = ""
 ) -> Iterator[Client]:
-    """The client inherits this thread's CPUs and priority. `more` is not split into words."""
-    words = [*arguments.split(), *more, "--bootstrap-server", broker.address, "--topic", topic]
+    """The client inherits this thread's CPUs and priority. `address` is of another listener."""
+    words = [*arguments.split(), "--bootstrap-server", address or broker.address, "--topic", topic]
     with tempfile.NamedTemporaryFile(suffix=".json", dir=broker.directory) as report:
         command = [str(site.binary), "bench", *words, *site.client_options, "--json", report.name]
         with subprocess.Popen(
@@ -95,11 +97,11 @@ def launched(
                 process.kill()
 
 
-def run_bench(site: Site, broker: Broker, topic: str, arguments: str) -> Run:
+def run_bench(site: Site, broker: Broker, topic: str, arguments: str, address: str = "") -> Run:
     os.sync()
     marks: list[Usage] = []
     try:
-        with launched(site, broker, topic, arguments) as client:
+        with launched(site, broker, topic, arguments, address) as client:
             for phase in client.phases():
                 if phase in _STARTS and not marks:
                     marks.append(usage(broker.data_dir))

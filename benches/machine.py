@@ -7,7 +7,7 @@ import os
 import platform
 import struct
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -94,10 +94,10 @@ def open_files(pid: int) -> int:
 
 
 @contextmanager
-def allowed_on(pids: Iterable[int], cpus: Iterable[int]) -> Iterator[None]:
+def allowed_on(pids: Iterable[int], cpus: Collection[int]) -> Iterator[None]:
     """Lets all threads of these processes run on these CPUs for a while."""
 
-    def move(pid: int, allowed: Iterable[int]) -> None:
+    def move(pid: int, allowed: Collection[int]) -> None:
         with suppress(FileNotFoundError):
             for thread in os.listdir(f"/proc/{pid}/task"):
                 with suppress(ProcessLookupError):
@@ -108,6 +108,11 @@ def allowed_on(pids: Iterable[int], cpus: Iterable[int]) -> Iterator[None]:
             stack.callback(move, pid, os.sched_getaffinity(pid))
             move(pid, cpus)
         yield
+
+
+def give_way() -> None:
+    """For a thread on the client's CPU, where each turn would count as the broker's delay."""
+    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 
 
 def available_bytes() -> int:

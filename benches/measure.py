@@ -1,31 +1,23 @@
-"""Starts one broker and takes it through the loads."""
+"""Starts one broker, times its start, and clears up after a run."""
 
-import itertools
 import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from tests.harness import Bobbin, Broker, BrokerError, Kafka
 
-from .client import run_bench
 from .loads import STARTUP, Load
 from .machine import age_seconds, resident_bytes
 from .site import Site, cpu_list
 
 Figures = dict[str, float]
 
-_FETCHED_BYTES = 2 * 10**9
-
-# A batch of one record has a header and framing of about this size.
-_MAX_OVERHEAD_BYTES = 90
-
-# On one core, a new JVM gets faster for about half a minute, so the first load is warmed longer.
+# On one core, a new JVM gets faster for about half a minute, so its first load is warmed longer.
 COLD_START_FACTOR = 3
 
 # Lets a run's new connections and files settle before the clock starts.
@@ -38,8 +30,6 @@ _DELETION_POLL_S = 0.01
 # As Kafka is shipped, a deleted topic's files stay for a minute.
 PROMPT_DELETION = {"log.segment.delete.delay.ms": "100", "log.initial.task.delay.ms": "100"}
 
-_topic_numbers = itertools.count()
-
 
 @dataclass(frozen=True, kw_only=True)
 class Plan(Site):
@@ -47,29 +37,6 @@ class Plan(Site):
     warm_up_runs: int
     seconds: float
     saturated_seconds: float
-    # A run ends early when it has written this much, and its topic is deleted before the next.
-    max_run_bytes: int
-
-
-def measure(plan: Plan, name: str, loads: Sequence[Load]) -> Iterator[tuple[Load, Figures]]:
-    """Yields the figures of each measured run on the broker called `name`."""
-    if STARTUP in loads:
-        for run in range(plan.runs):
-            figures = _start_up(plan, name)
-            log_run(name, STARTUP, f"run {run + 1}", figures)
-            yield STARTUP, figures
-
-    served = [load for load in loads if load is not STARTUP]
-    if not served:
-        return
-    with started(plan, name) as broker:
-        for load in served:
-            warm_ups = plan.warm_up_runs * (COLD_START_FACTOR if load is served[0] else 1)
-            for run in range(-warm_ups, plan.runs):
-                figures = run_load(plan, broker, load)
-                log_run(name, load, "warm-up" if run < 0 else f"run {run + 1}", figures)
-                if run >= 0:
-                    yield load, figures
 
 
 @contextmanager
@@ -101,33 +68,15 @@ def started_bobbin(site: Site, settings: Mapping[str, str] | None = None) -> Ite
         yield node
 
 
-def _start_up(plan: Plan, name: str) -> Figures:
-    with started(plan, name) as broker:
-        # The process's age leaves out Kafka's separate step of formatting its directory.
-        ready = age_seconds(broker.pid)
-        time.sleep(_IDLE_S)
-        return {"ready_s": ready, "idle_rss_mb": resident_bytes(broker.pid) / 1e6}
-
-
-def run_load(plan: Plan, broker: Broker, load: Load) -> Figures:
-    topic = f"run{next(_topic_numbers)}"
-    bench = partial(run_bench, plan, broker, topic)
-    produce = f"produce --record-size {load.record_size} {load.produce}"
-    timed = f"--duration {plan.seconds} --warm-up {RAMP_S}"
-    if load.is_fetch:
-        # Verifying would read the data before the first pass does.
-        bench(f"{produce} --records {_FETCHED_BYTES // load.record_size} --no-verify")
-        first = bench("consume").figures()
-        figures = bench(f"consume --repeat {timed}").figures()
-        figures |= {f"first_{key}": value for key, value in first.items()}
-        # Deleting takes a run of its own, so that its cost is in none of the figures.
-        bench("consume --duration 0.001 --delete-topic")
-    else:
-        records = plan.max_run_bytes // (load.record_size + _MAX_OVERHEAD_BYTES)
-        figures = bench(f"{produce} {timed} --records {records} --delete-topic").figures()
-    await_deletion(broker, topic)
-    calm_disk()
-    return figures
+def measure_start(plan: Plan, name: str) -> Iterator[tuple[Load, Figures]]:
+    for run in range(plan.runs):
+        with started(plan, name) as broker:
+            # The process's age leaves out Kafka's separate step of formatting its directory.
+            ready = age_seconds(broker.pid)
+            time.sleep(_IDLE_S)
+            figures = {"ready_s": ready, "idle_rss_mb": resident_bytes(broker.pid) / 1e6}
+        log_run(name, STARTUP, f"run {run + 1}", figures)
+        yield STARTUP, figures
 
 
 def await_deletion(broker: Broker, topic: str) -> None:

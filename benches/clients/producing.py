@@ -47,11 +47,11 @@ class Produce:
 LOADS = [Produce(*each) for each in itertools.product((100, 1000), (False, True), (1, 4))]
 
 
-def client_settings(client: str, batch_size: int) -> dict[str, object]:
+def client_settings(client: str, batch_size: int, idempotent: bool = True) -> dict[str, object]:
     """Java's defaults, in each client's words."""
     shared: dict[str, object] = {
         "acks": "all",
-        "enable.idempotence": "true",
+        "enable.idempotence": str(idempotent).lower(),
         "linger.ms": 5,
         "batch.size": batch_size,
         "max.in.flight.requests.per.connection": 5,

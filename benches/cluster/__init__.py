@@ -1,4 +1,4 @@
-"""The loads for three nodes: failover, replicated writes, and the cost of being idle."""
+"""The loads for three nodes: failover, saturation, and the cost of being idle."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,12 +7,9 @@ from ..measure import Figures, Plan, log_run
 from .failover import CUT_OFF, FAILOVER, FAILOVER_MANY
 from .idle import IDLE
 from .rig import ClusterLoad, started
-from .writes import REPLICATED, REPLICATED_LATENCY, SATURATED
+from .writes import SATURATED
 
-CLUSTER_LOADS = {
-    each.name: each
-    for each in (REPLICATED, REPLICATED_LATENCY, SATURATED, FAILOVER, CUT_OFF, FAILOVER_MANY, IDLE)
-}
+CLUSTER_LOADS = {each.name: each for each in (SATURATED, FAILOVER, CUT_OFF, FAILOVER_MANY, IDLE)}
 
 
 def measure_cluster(

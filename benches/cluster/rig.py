@@ -4,7 +4,7 @@ import itertools
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 
@@ -38,8 +38,6 @@ class Setup(Enum):
 class Rig:
     plan: Plan
     cluster: Cluster
-    # The kinds of work that this cluster has been warmed up for.
-    warmed: set[str] = field(default_factory=set)
 
     @property
     def is_kafka(self) -> bool:

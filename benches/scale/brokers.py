@@ -66,7 +66,8 @@ def measure(site: Site, args: argparse.Namespace) -> str:
             with started_bobbin(replace(site, broker_cpus=[site.broker_cpus[0]] * count)) as node:
                 call(node.address, requests.create_topic(_TOPIC, _PARTITIONS))
                 topology.wait_until_served([node.address], _TOPIC, _PARTITIONS, _POLL_S)
-                settings = producing.client_settings(client, _BATCH_BYTES)
+                # As in each client's defaults.
+                settings = producing.client_settings(client, _BATCH_BYTES, idempotent=is_java)
                 figures = _rounds(node, driver, "produce", settings, [records] * rounds, args.runs)
                 produced.append([f"{driver.title}, producer", count, *figures])
                 settings, sizes = consuming.client_settings(client), [records * rounds] * rounds

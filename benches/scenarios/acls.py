@@ -50,7 +50,7 @@ def _create(bench: Bench, acls: Sequence[Acl]) -> Figures:
 
 def _produce(plain: Bench, runs: int) -> Iterator[Figures]:
     plan, name = plain.plan, "bobbin" if isinstance(plain.broker, Bobbin) else "kafka"
-    load = f"produce --record-size {SMALL.record_size} {SMALL.produce} --no-verify"
+    load = f"produce {SMALL} --no-verify"
     load += f" --duration {plan.seconds} --warm-up {RAMP_S}"
     with started(plan, name, SETTINGS | _AUTHORIZER) as broker, plain.topic(_PARTITIONS) as topic:
         guarded = Bench(plan, broker)

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from tests.harness import BrokerError, requests
 from tests.harness.protocol import wait_for
 
-from ..loads import LATENCY, Figure
-from ..machine import busy_seconds, resident_bytes
+from ..loads import STEADY, Figure
+from ..machine import busy_seconds, give_way, resident_bytes
 from ..measure import RAMP_S, Figures, calm_disk
 from .scenario import Bench, Scenario
 
@@ -87,7 +87,7 @@ def _compaction(bench: Bench, runs: int) -> Iterator[Figures]:
 
 
 def _latency(bench: Bench, runs: int) -> Iterator[Figures]:
-    load = f"produce {LATENCY.produce} --duration {bench.plan.seconds} --warm-up {RAMP_S}"
+    load = f"produce {STEADY} --duration {bench.plan.seconds} --warm-up {RAMP_S}"
     small_segments = {"segment.bytes": str(_EXPIRING_SEGMENT_BYTES)}
     for _ in range(runs):
         with (
@@ -110,11 +110,6 @@ def _latency(bench: Bench, runs: int) -> Iterator[Figures]:
             "over_quiet": busy / quiet,
             "overlap_percent": 100 * overlap / window["seconds"],
         }
-
-
-def give_way() -> None:
-    """This thread polls on the client's CPU, where each turn would count as the broker's delay."""
-    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 
 
 def _clean_soon(bench: Bench, dirty: str, expiring: str) -> tuple[float, float]:

@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.harness import Bobbin
 
-from ..loads import LATENCY, Figure
+from ..loads import STEADY, Figure
+from ..machine import give_way
 from ..measure import Figures, calm_disk
-from .cleaning import give_way
 from .scenario import Bench, Scenario
 
 _PARTITIONS = 10_000
@@ -46,7 +46,7 @@ def _scrape_until(node: Bobbin, done: threading.Event) -> float:
 def _run(bench: Bench, runs: int) -> Iterator[Figures]:
     if not isinstance(node := bench.broker, Bobbin):
         return
-    load = f"produce {LATENCY.produce} --duration {bench.plan.seconds}"
+    load = f"produce {STEADY} --duration {bench.plan.seconds}"
     with bench.topic(_PARTITIONS) as wide, bench.topic(16) as topic:
         bench.client(wide, f"produce --records {2 * _PARTITIONS} --batch-size 0 --no-verify")
         # A restart settles those partitions now, and not in the middle of a run.

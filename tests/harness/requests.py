@@ -182,6 +182,13 @@ def incremental_alter_configs(topic: str, settings: Mapping[str, str]) -> Reques
     return Request(44, 0, array([_TOPIC_RESOURCE + string(topic) + configs]) + _FALSE, "ii")
 
 
+def reassign(topic: str, partitions: Iterable[int], brokers: Sequence[int]) -> Request:
+    replicas = compact_array(map(int32, brokers))
+    entries = compact_array(int32(index) + replicas + NO_TAGS for index in partitions)
+    body = _TIMEOUT + compact_array([compact_string(topic) + entries + NO_TAGS]) + NO_TAGS
+    return Request(45, 0, body, "i", flexible=True)
+
+
 def offset_delete(group: str, topic: str, partitions: Iterable[int]) -> Request:
     return Request(47, 0, string(group) + _in_topic(topic, map(int32, partitions)), "")
 
