@@ -83,7 +83,8 @@ impl Placed<'_> {
         varint_size(self.length as i64) + self.length
     }
 
-    #[inline]
+    // As a call, it would take a small record's fields through memory.
+    #[inline(always)]
     pub fn put(&self, out: &mut Vec<u8>) {
         let attributes = 0;
         put_varint(out, self.length as i64);

@@ -158,7 +158,7 @@ fn draw_panel(
         .y_label_formatter(&number)
         .label_style((FONT, 15))
         .light_line_style(TRANSPARENT)
-        .set_all_tick_mark_size(0)
+        .set_all_tick_mark_size(3)
         .draw()?;
     for (curve, colour) in curves.iter().zip(COLOURS) {
         let line = (curve.steps.iter()).map(|point| (rate(point), point.latencies()[index]));

@@ -17,6 +17,7 @@
 
 mod accumulator;
 mod builder;
+mod clock;
 mod interceptor;
 mod mailbox;
 mod metrics;

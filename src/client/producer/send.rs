@@ -1,17 +1,17 @@
 //! The ways to send a record, and its path through interceptors and serializers.
 
-use std::{cell::Cell, sync::Arc};
+use std::{cell::Cell, sync::Arc, time::SystemTime};
 
 use super::{
     Delivered, Delivery, Producer, Record,
     accumulator::Admission,
+    clock::Clock,
     interceptor::{self, Owned},
     outcome::{Listeners, Seat},
 };
 use crate::{
     batch::{Entry, NO_HEADERS, put_header, put_header_count},
     client::{Error, Serializer, driver::block_on},
-    model::Timestamp,
 };
 
 /// A thread keeps its buffers for the next record unless they have grown beyond this.
@@ -23,6 +23,7 @@ struct Buffers {
     value: Vec<u8>,
     headers: Vec<u8>,
     added_headers: Vec<u8>,
+    clock: Clock,
 }
 
 thread_local! {
@@ -121,16 +122,23 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Producer<K, V> {
     ) -> Result<T, Error> {
         let (mut record, mut buffers) = (record, Buffers::take());
         let owned = self.intercept(&mut record, &mut buffers);
-        let admission = self.serialize(record, &owned, &mut buffers, listen);
-        let taken =
-            admission.and_then(
-                |mut admission| match self.shared.try_append(&mut admission)? {
-                    Ok(listener) => Ok(listener),
-                    Err(obstacle) => block_on(self.shared.append(admission, obstacle)),
-                },
-            );
+        // An error is large, and a result that could hold one is slow to move.
+        let taken = match self.serialize(record, &owned, &mut buffers, listen) {
+            Ok(mut admission) => match self.shared.try_append(&mut admission) {
+                Ok(Ok(listener)) => Ok(listener),
+                Ok(Err(obstacle)) => {
+                    block_on(self.shared.append(admission, obstacle)).map_err(Box::new)
+                }
+                Err(error) => Err(Box::new(error)),
+            },
+            Err(error) => Err(Box::new(error)),
+        };
         buffers.keep();
-        taken.inspect_err(|error| self.note_refusal(record.topic, error))
+        drop(owned);
+        taken.map_err(|error| {
+            self.note_refusal(record.topic, &error);
+            *error
+        })
     }
 
     #[inline]
@@ -172,7 +180,8 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Producer<K, V> {
             }
         };
         let entry = Entry {
-            timestamp: record.timestamp.unwrap_or_else(Timestamp::now),
+            timestamp: (record.timestamp)
+                .unwrap_or_else(|| buffers.clock.timestamp(SystemTime::now())),
             key: bytes_of(keys, "key", topic, key, &mut buffers.key)?,
             value: bytes_of(values, "value", topic, value, &mut buffers.value)?,
             headers,
