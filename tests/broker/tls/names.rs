@@ -1,11 +1,14 @@
 //! Whose certificate is accepted, and which principal it gives.
 
 use std::net::TcpStream;
+use std::sync::Arc;
 
 use bobbin::security::tls::{Certificate, Rules};
 use kafka_protocol::messages::DescribeAclsRequest;
 use rcgen::{BasicConstraints, DnType, DnValue, IsCa, Issuer, KeyPair, date_time_ymd};
-use rustls::ClientConnection;
+use rustls::pki_types::pem::PemObject;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, ClientConnection};
 
 use super::{TLS_PORT, replace, secured};
 use crate::certificates::{Authority, Credential, client_with, request};
@@ -35,6 +38,34 @@ fn a_required_certificate_must_be_trusted_valid_and_mapped() {
     assert!(!serves(&Authority::new("authority").issue("alice", &[])));
     assert!(!serves(&authority.issue("R2\nD2", &[])));
     node.await_log(r#"none of ssl.principal.mapping.rules applies to "CN=R2\nD2""#);
+}
+
+#[test]
+fn a_certificate_counts_only_with_its_key_and_before_its_end() {
+    let authority = Authority::new("authority");
+    let mut node = secured(&authority);
+    let (alice, mut old) = (authority.issue("alice", &[]), request("old", &[]));
+    old.not_after = date_time_ymd(2001, 9, 9);
+    let (expired, pinned) = (authority.sign(&old), Authority::new("other").sign(&old));
+    replace(&node, "trusted.pem", authority.pem() + &pinned.certificate);
+    node.set("ssl.client.auth=required").start();
+    for protocol in ["TLSv1.2", "TLSv1.3"] {
+        // The client library would refuse to show these.
+        let serves = |shown: &Credential, signing: &Credential| {
+            let mut settings = authority.settings(None);
+            settings.push(("ssl.enabled.protocols", protocol.into()));
+            let mut config = ClientConfig::clone(&client_with(&settings));
+            let chain = vec![PemObject::from_pem_slice(shown.certificate.as_bytes()).unwrap()];
+            let key = PemObject::from_pem_slice(signing.key.as_bytes()).unwrap();
+            let key = config.crypto_provider().key_provider.load_private_key(key);
+            let own = SingleCertAndKey::from(CertifiedKey::new(chain, key.unwrap()));
+            config.client_auth_cert_resolver = Arc::new(own);
+            node.serves(&Arc::new(config))
+        };
+        assert!(serves(&alice, &alice));
+        assert!(!serves(&alice, &expired));
+        assert!(!serves(&expired, &expired) && !serves(&pinned, &pinned));
+    }
 }
 
 #[test]
