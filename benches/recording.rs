@@ -5,6 +5,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use bobbin::metrics::{CoreMetrics, Stage};
+use bobbin::runtime::{lately, now};
 use kafka_protocol::messages::ApiKey;
 
 const REQUESTS: u32 = 10_000_000;
@@ -12,11 +13,17 @@ const REQUESTS: u32 = 10_000_000;
 fn main() {
     let metrics = black_box(CoreMetrics::new(&["Produce"]));
     let traffic = metrics.topics.add("topic");
-    let began = Instant::now();
+    let began = now();
     let mut last = began;
     for _ in 0..REQUESTS {
-        for stage in [Stage::Queue, Stage::Local, Stage::Flush, Stage::Send] {
-            let now = Instant::now();
+        // The other stages end at readings that the core takes anyway.
+        for (stage, clock) in [
+            (Stage::Queue, now as fn() -> Instant),
+            (Stage::Local, lately),
+            (Stage::Flush, lately),
+            (Stage::Send, lately),
+        ] {
+            let now = clock();
             metrics
                 .stages
                 .record(ApiKey::Produce, stage, (now - last) * 1000, 1);

@@ -112,6 +112,7 @@ core_metrics! {
         memory_wait_microseconds: "The time that requests and replies have waited for memory.",
         busy_microseconds: "The CPU time of the core's thread.",
         stalls: "Turns of the core that took over 10 ms.",
+        cross_core_wakes: "Times that the core has woken a task of another core.",
         ring_enters: "System calls into the core's io_uring.",
     }
     gauges {

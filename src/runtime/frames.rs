@@ -12,6 +12,10 @@ const MAX_STANDING_BYTES: usize = 256 << 10;
 /// A larger frame gets a buffer of its own.
 const MAX_SHARING_FRAME: usize = MAX_STANDING_BYTES / 2;
 
+/// Until it has made this many reads, a new or idle connection waits for requests without a buffer.
+/// That takes one more turn each time.
+const BUSY_AFTER_READS: u8 = 8;
+
 #[derive(Debug, thiserror::Error)]
 pub enum BadLength {
     #[error(
@@ -34,7 +38,7 @@ pub struct FrameMemory {
 pub struct Frames<'a> {
     memory: &'a FrameMemory,
     max_frame: usize,
-    /// Absent while the kernel has it.
+    /// Absent while the kernel has it, or the connection is idle.
     buffer: Option<Buffer>,
     /// Where the next frame starts.
     start: usize,
@@ -45,13 +49,15 @@ pub struct Frames<'a> {
     was_filled: bool,
     /// The peer has sent a large frame to its end.
     is_prompt: bool,
+    /// Since the connection was last idle.
+    reads: u8,
 }
 
 /// What the buffer counts against.
 enum Cover {
     /// One block comes with the connection.
     Connection,
-    /// It stays for as long as the connection.
+    /// It stays for as long as the connection is busy.
     Standing(#[expect(dead_code, reason = "held for its drop")] Reservation),
     /// It stays for one frame.
     Frame(Reservation),
@@ -68,6 +74,7 @@ impl<'a> Frames<'a> {
             drained: false,
             was_filled: false,
             is_prompt: false,
+            reads: 0,
         }
     }
 
@@ -173,6 +180,27 @@ impl<'a> Frames<'a> {
 
     /// Reads once, after [`Self::make_room`]. Returns `false` if the peer has closed.
     pub async fn fill(&mut self, socket: &Socket) -> io::Result<bool> {
+        let mut is_idle = self.reads < BUSY_AFTER_READS && socket.is_bare();
+        loop {
+            if is_idle && self.buffer().is_empty() {
+                (self.buffer, self.cover) = (None, Cover::Connection);
+                let readable = socket.readable().await;
+                (self.buffer, self.drained) = (Some(self.memory.pool.take(BLOCK)), false);
+                readable?;
+            }
+            match self.read(socket).await {
+                Err(error) if error.raw_os_error() == Some(libc::ECANCELED) => {
+                    (self.reads, is_idle) = (0, true);
+                }
+                outcome => {
+                    self.reads = self.reads.saturating_add(1);
+                    return outcome;
+                }
+            }
+        }
+    }
+
+    async fn read(&mut self, socket: &Socket) -> io::Result<bool> {
         let mut most = self.buffer().room();
         if let (true, Ok(Some(size))) = (self.holds_memory(), self.next_size()) {
             // What follows the frame must fit the block that the connection goes back to.

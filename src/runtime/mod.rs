@@ -34,8 +34,8 @@ pub use leisure::at_leisure;
 pub use ring::{enters, hold_until_drained};
 pub use signal::Signal;
 pub use socket::{FileRange, Listener, Piece, Port, Socket};
-pub use tasks::{end_of_turn, load, next_turn, spawn, uninterrupted, yield_if_due};
-pub use timer::{now, sleep, sleep_until, timeout};
+pub use tasks::{Load, end_of_turn, load, next_turn, spawn, uninterrupted, yield_if_due};
+pub use timer::{lately, now, sleep, sleep_until, timeout};
 pub use tls::{TlsFailure, TlsMemory, begins_tls};
 
 /// Direct I/O needs addresses, positions and lengths that are multiples of this.

@@ -1,13 +1,13 @@
 //! The core's io_uring, and operations on it as futures.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use io_uring::types::{Fd, Timespec};
 use io_uring::{IoUring, opcode, squeue};
@@ -154,6 +154,13 @@ impl Ring {
         unsafe { self.push(&entry.user_data(TIMER)) };
     }
 
+    fn cancel(&mut self, slot: usize) {
+        // Entries are submitted in order, so this cannot hit a later user of the slot.
+        let cancel = opcode::AsyncCancel::new(slot as u64).build();
+        // SAFETY: a cancellation names no memory.
+        unsafe { self.push(&cancel.user_data(CANCEL)) };
+    }
+
     fn listen_to_doorbell(&mut self) {
         let count = (&raw mut self.doorbell_count).cast();
         let entry = opcode::Read::new(Fd(self.doorbell), count, 8).build();
@@ -213,6 +220,33 @@ impl<T> Operation<T> {
     }
 }
 
+/// Lets another task end an operation that has waited for long, with `ECANCELED`.
+#[derive(Default)]
+pub(super) struct Interrupter(Cell<Option<(usize, Instant)>>);
+
+impl Interrupter {
+    pub(super) async fn watch<T: Unpin>(&self, operation: Operation<T>) -> (io::Result<usize>, T) {
+        // The slot is another operation's once this one has ended or is dropped.
+        struct Forget<'a>(&'a Interrupter);
+        impl Drop for Forget<'_> {
+            fn drop(&mut self) {
+                self.0.0.take();
+            }
+        }
+        self.0.set(Some((operation.slot, super::lately())));
+        let _forget = Forget(self);
+        operation.await
+    }
+
+    /// An operation that finishes first keeps its result.
+    pub(super) fn interrupt(&self, now: Instant, patience: Duration) {
+        if let Some((slot, _)) = self.0.get().filter(|&(_, began)| began + patience < now) {
+            self.0.take();
+            with_ring(|ring| ring.cancel(slot));
+        }
+    }
+}
+
 impl<T: Unpin> Future for Operation<T> {
     type Output = (io::Result<usize>, T);
 
@@ -244,10 +278,7 @@ impl<T> Drop for Operation<T> {
                 return Some(owned);
             }
             ring.slots[self.slot] = Slot::Abandoned(Box::new(owned));
-            // Entries are submitted in order, so this cannot hit a later user of the slot.
-            let cancel = opcode::AsyncCancel::new(self.slot as u64).build();
-            // SAFETY: a cancellation names no memory.
-            unsafe { ring.push(&cancel.user_data(CANCEL)) };
+            ring.cancel(self.slot);
             None
         });
         drop(finished);

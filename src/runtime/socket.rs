@@ -7,7 +7,7 @@ use std::ops::{Deref, Range};
 use std::os::fd::{AsRawFd, RawFd};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use io_uring::opcode;
 use io_uring::types::Fd;
@@ -17,7 +17,7 @@ use rustls::{ClientConfig, ServerConfig};
 use socket2::{Domain, Type};
 
 use super::files::descriptor;
-use super::ring::Operation;
+use super::ring::{Interrupter, Operation};
 use super::tls::{Layer, Session, TlsMemory};
 use super::{Buffer, File, Slice, offload, spawn, yield_if_due};
 #[cfg(test)]
@@ -126,7 +126,11 @@ impl Piece {
     }
 }
 
-pub struct Socket(Link, OnceCell<Box<Layer>>);
+pub struct Socket {
+    link: Link,
+    tls: OnceCell<Box<Layer>>,
+    receiving: Interrupter,
+}
 
 /// Bytes that stay at their address when their owner is moved.
 pub(super) trait Owned: Deref<Target = [u8]> + Unpin + 'static {}
@@ -177,7 +181,11 @@ impl Socket {
     }
 
     fn over(link: Link) -> Self {
-        Self(link, OnceCell::new())
+        Self {
+            link,
+            tls: OnceCell::new(),
+            receiving: Interrupter::default(),
+        }
     }
 
     /// Makes the server's handshake, before any other call. Returns the client's certificate.
@@ -205,12 +213,12 @@ impl Socket {
     async fn start_tls(&self, session: Session, memory: &TlsMemory) -> io::Result<&Layer> {
         let layer = Layer::shake_hands(self, session, memory).await?;
         assert!(self.tls().is_none(), "a socket has one handshake");
-        Ok(self.1.get_or_init(|| Box::new(layer)))
+        Ok(self.tls.get_or_init(|| Box::new(layer)))
     }
 
     /// Its futures are boxed, so that connections without TLS do not carry their state.
     fn tls(&self) -> Option<&Layer> {
-        self.1.get().map(Box::as_ref)
+        self.tls.get().map(Box::as_ref)
     }
 
     /// Whether the last read filled what it was given, although it gave fewer plain bytes.
@@ -219,7 +227,7 @@ impl Socket {
     }
 
     fn stream(&self) -> &Arc<TcpStream> {
-        match &self.0 {
+        match &self.link {
             Link::Real(stream) => stream,
             #[cfg(test)]
             Link::Simulated(_) => unreachable!("a simulated socket has no descriptor"),
@@ -252,7 +260,7 @@ impl Socket {
     ) -> (io::Result<usize>, Buffer) {
         assert!((1..=buffer.room()).contains(&most));
         #[cfg(test)]
-        if let Link::Simulated(stream) = &self.0 {
+        if let Link::Simulated(stream) = &self.link {
             return (
                 stream.read(most, |bytes| buffer.append(bytes)).await,
                 buffer,
@@ -264,9 +272,14 @@ impl Socket {
             .build();
         // SAFETY: the operation owns the socket and the buffer, whose memory does not move.
         let receive = unsafe { Operation::start(entry, (self.stream().clone(), buffer)) };
-        let (received, (_, mut buffer)) = receive.await;
+        let (received, (_, mut buffer)) = self.receiving.watch(receive).await;
         buffer.grow(*received.as_ref().unwrap_or(&0));
         (received, buffer)
+    }
+
+    /// Makes a read that has waited for longer than `patience` fail with `ECANCELED`. No byte is lost.
+    pub fn interrupt_receive(&self, now: Instant, patience: Duration) {
+        self.receiving.interrupt(now, patience);
     }
 
     /// Sends all of `bytes`, and returns the vector, emptied.
@@ -281,7 +294,7 @@ impl Socket {
 
     pub(super) async fn send_raw<B: Owned>(&self, mut bytes: B) -> io::Result<B> {
         #[cfg(test)]
-        if let Link::Simulated(stream) = &self.0 {
+        if let Link::Simulated(stream) = &self.link {
             return stream.send([&bytes[..]]).await.map(|()| bytes);
         }
         let mut sent = 0;
@@ -303,7 +316,7 @@ impl Socket {
     /// Sends all of `slices`. With `more`, the kernel holds a last small packet for what follows.
     async fn send_slices(&self, mut slices: Vec<Slice>, more: bool) -> io::Result<()> {
         #[cfg(test)]
-        if let Link::Simulated(stream) = &self.0 {
+        if let Link::Simulated(stream) = &self.link {
             return stream.send(slices.iter().map(|slice| &**slice)).await;
         }
         let flags = libc::MSG_NOSIGNAL | if more { libc::MSG_MORE } else { 0 };
@@ -346,7 +359,7 @@ impl Socket {
     /// cached, a helper thread makes it. That never waits for the peer.
     async fn send_file(&self, part: FileRange) -> io::Result<()> {
         #[cfg(test)]
-        if let Link::Simulated(stream) = &self.0 {
+        if let Link::Simulated(stream) = &self.link {
             return stream.send_file(part).await;
         }
         let mut range = part.range.clone();
@@ -369,6 +382,11 @@ impl Socket {
         Ok(())
     }
 
+    /// Whether a read would wait exactly as long as [`Self::readable`] does.
+    pub(super) fn is_bare(&self) -> bool {
+        self.tls().is_none() && matches!(self.link, Link::Real(_))
+    }
+
     pub(super) async fn readable(&self) -> io::Result<()> {
         ready(self.stream().clone(), libc::POLLIN).await
     }
@@ -376,7 +394,7 @@ impl Socket {
     /// Resolves when the peer has closed its side, even while its last bytes are unread.
     pub async fn closed(&self) {
         #[cfg(test)]
-        if let Link::Simulated(stream) = &self.0 {
+        if let Link::Simulated(stream) = &self.link {
             return stream.closed().await;
         }
         // An error, too, means that the socket is of no more use.
@@ -386,7 +404,7 @@ impl Socket {
     /// Ends the connection now, although operations still own the descriptor.
     pub fn close(&self) {
         #[cfg(test)]
-        if let Link::Simulated(stream) = &self.0 {
+        if let Link::Simulated(stream) = &self.link {
             return stream.close();
         }
         if let Some(farewell) = self.tls().and_then(Layer::farewell) {
@@ -457,7 +475,7 @@ mod tests {
             file.write_all(&bytes).unwrap();
             let (file, half) = (Arc::new(file), bytes.len() as u64 / 2);
             for (range, seconds) in [(0..half, 0), (half..2 * half, 60)] {
-                let cached_until = Instant::now() + std::time::Duration::from_secs(seconds);
+                let cached_until = Instant::now() + Duration::from_secs(seconds);
                 let file = file.clone();
                 socket
                     .send_file(FileRange {

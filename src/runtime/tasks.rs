@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{EventfdFlags, eventfd};
 use slab::Slab;
 
-use super::{Signal, executor};
+use super::{Signal, executor, now};
 #[cfg(test)]
 use crate::sim::world;
 
@@ -35,6 +35,7 @@ struct Tasks {
     next_turn: Signal,
     turn_began: Cell<Option<Instant>>,
     stalls: Cell<u64>,
+    cross_core_wakes: Cell<u64>,
     doorbell: OnceCell<Arc<Doorbell>>,
 }
 
@@ -67,6 +68,8 @@ impl Wake for TaskWaker {
             let here = own.is_some_and(|own| Arc::ptr_eq(own, &self.doorbell));
             if here {
                 tasks.wake(self.slot);
+            } else {
+                tasks.cross_core_wakes.update(|wakes| wakes + 1);
             }
             here
         });
@@ -170,7 +173,7 @@ pub async fn yield_if_due() {
         return world::yield_if_due().await;
     }
     let began = TASKS.with(|tasks| tasks.turn_began.get());
-    if began.is_some_and(|began| began.elapsed() > TURN_TARGET) {
+    if began.is_some_and(|began| now() > began + TURN_TARGET) {
         next_turn().await;
     }
 }
@@ -228,15 +231,26 @@ pub(super) fn end_turn() {
     });
 }
 
-/// This core's CPU time, and how many of its turns have stalled.
-pub fn load() -> (Duration, u64) {
+/// What a core has done since it started.
+pub struct Load {
+    pub cpu_time: Duration,
+    /// Turns that have stalled.
+    pub stalls: u64,
+    /// How often it has woken a task of another core.
+    pub cross_core_wakes: u64,
+}
+
+pub fn load() -> Load {
     let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
-    let time = time.try_into().expect("it is not negative");
-    (time, TASKS.with(|tasks| tasks.stalls.get()))
+    TASKS.with(|tasks| Load {
+        cpu_time: time.try_into().expect("it is not negative"),
+        stalls: tasks.stalls.get(),
+        cross_core_wakes: tasks.cross_core_wakes.get(),
+    })
 }
 
 pub(super) fn begin_turn() -> Instant {
-    let now = Instant::now();
+    let now = now();
     TASKS.with(|tasks| {
         tasks.turn_began.set(Some(now));
         tasks.next_turn.notify();

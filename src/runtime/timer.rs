@@ -16,6 +16,7 @@ type Key = (Instant, u64);
 thread_local! {
     static TIMERS: RefCell<BTreeMap<Key, Waker>> = const { RefCell::new(BTreeMap::new()) };
     static SERIAL: Cell<u64> = const { Cell::new(0) };
+    static LAST_READING: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
 struct Cancel(Key);
@@ -33,7 +34,20 @@ pub fn now() -> Instant {
     if world::is_running() {
         return world::now();
     }
-    Instant::now()
+    let now = Instant::now();
+    LAST_READING.set(Some(now));
+    now
+}
+
+/// What [`now`] said last on this core, which costs nothing. A turn begins with a reading, and
+/// [`yield_if_due`](super::yield_if_due) takes one.
+#[inline]
+pub fn lately() -> Instant {
+    #[cfg(test)]
+    if world::is_running() {
+        return world::now();
+    }
+    LAST_READING.get().unwrap_or_else(now)
 }
 
 pub async fn sleep_until(deadline: Instant) {

@@ -148,7 +148,7 @@ impl Answers {
             let metrics = &context.shard.metrics;
             metrics.reply_bytes.add(replies.bytes.len() as u64);
             let mut out = socket.send(replies.bytes).await?;
-            let took = runtime::now() - replies.since;
+            let took = runtime::lately() - replies.since;
             (metrics.stages).record(ApiKey::Produce, Stage::Send, took, replies.count);
             replies.outcome.map_err(End::Unanswerable)?;
             out.shrink_to(MAX_KEPT_BYTES);
@@ -170,7 +170,7 @@ impl Answers {
             next.produced.poll_commits(&context.shard, is_late, task)
         };
         ready!(poll(first));
-        let (now, mut out, mut outcome) = (runtime::now(), self.spare.take(), Ok(()));
+        let (now, mut out, mut outcome) = (runtime::lately(), self.spare.take(), Ok(()));
         let (origin, before) = (self.origin.get().expect("a request came"), in_flight.len());
         while outcome.is_ok() && (in_flight.front_mut()).is_some_and(|next| poll(next).is_ready()) {
             let InFlight {

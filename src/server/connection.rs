@@ -36,6 +36,9 @@ const MAX_GREETING_TIME: Duration = Duration::from_secs(5);
 /// A request that takes longer also watches for its client to leave.
 const WATCH_PEER_AFTER: Duration = Duration::from_secs(1);
 
+/// A connection that is silent for longer gives its read buffer back.
+const BUFFER_KEPT_FOR: Duration = Duration::from_secs(2);
+
 /// What a connection may remember of refused batches without counting it.
 const FREE_REFUSAL_BYTES: usize = 1024;
 
@@ -151,6 +154,9 @@ impl Connection {
     /// up does not blame its clients.
     pub fn review(&self, at: Instant, memory: &Memory) -> Option<Verdict> {
         self.answers.tidy();
+        if self.patience.handshake.get().is_none() {
+            self.socket.interrupt_receive(at, BUFFER_KEPT_FOR);
+        }
         let is_behind = self.patience.is_behind(at) || self.answers.is_behind(at);
         if self.is_closed.get() {
             None
@@ -240,14 +246,14 @@ impl Connection {
             self.patience.rest();
             self.unless_closed(input.make_room()).await??;
             if input.holds_memory() {
-                (self.patience).wait_for_upload(&mut upload, &input, runtime::now());
+                (self.patience).wait_for_upload(&mut upload, &input, runtime::lately());
             } else {
                 self.wait_while_idle(context, client.arrived);
             }
             if !input.fill(&self.socket).await? {
                 return Err(End::Left);
             }
-            client.arrived = runtime::now();
+            client.arrived = runtime::lately();
         }
     }
 
@@ -322,7 +328,7 @@ impl Connection {
                 produced,
                 api,
                 arrived: client.arrived,
-                append: began..runtime::now(),
+                append: began..runtime::lately(),
                 held,
             });
             let refusals = Some(client.appends.weight()).filter(|&all| all > FREE_REFUSAL_BYTES);

@@ -16,9 +16,12 @@ use crate::security::sasl::server::Logins;
 use crate::security::tls::NodeTls;
 use crate::shard::Share;
 use crate::storage::{
-    DataDirectory, Identity, JournalFile, Recovery, StorageError, journal_bytes_for,
+    DataDirectory, Deferral, Identity, JournalFile, Recovery, StorageError, journal_bytes_for,
     may_be_salvaged, partition_dir_name, recover,
 };
+
+/// A journal with fewer logs is replayed before the cores start, which takes about 0.1 s.
+const LEAST_LOGS_DEFERRED: usize = 500;
 
 /// The locks last as long as this does.
 pub struct Directories {
@@ -182,18 +185,28 @@ fn recover_one(
         is_here.then(|| partition_dir_name(&topic.name, partition.index))
     };
     let salt = |_| random_uuid().as_u64_pair().1;
-    let default_bytes = journal_bytes_for(
-        directory.space()?,
-        config.cores.len() * config.log_dirs.len(),
-    );
+    let journals = config.cores.len() * config.log_dirs.len();
+    let default_bytes = journal_bytes_for(directory.space()?, journals);
+    let salts: Vec<u64> = config.cores.iter().map(salt).collect();
+    let least_logs = LEAST_LOGS_DEFERRED;
+    #[cfg(test)]
+    let least_logs = match crate::sim::world::is_running() && salts[0].is_multiple_of(2) {
+        true => 1,
+        false => least_logs,
+    };
     let recovered = recover(&Recovery {
         fs: &directory.fs,
         root: &directory.root,
         dir_name: &dir_name,
-        salts: &config.cores.iter().map(salt).collect::<Vec<_>>(),
+        salts: &salts,
         journal_bytes: config.journal_bytes.unwrap_or(default_bytes),
         accept_loss: config.journal_accept_loss,
         now: Timestamp::now(),
+        deferral: Some(Deferral {
+            backlog: &directory.backlog,
+            least_logs,
+            bytes: config.memory_bytes as usize / journals / 8,
+        }),
     });
     recovered.map_err(|error| match error {
         StorageError::Damaged { .. } => anyhow!(

@@ -118,6 +118,7 @@ impl Shard {
             let environment = Environment {
                 root: share.directory.root.clone(),
                 reserve: share.directory.fs.clone(),
+                backlog: share.directory.backlog.clone(),
                 disk: Rc::new(RingDisk),
                 pool: memory.pool.clone(),
                 metrics: metrics.clone(),
@@ -304,9 +305,10 @@ impl Shard {
                 (metrics.unclean_elections).add(held.unclean - metrics.unclean_elections.get());
             }
             metrics.ring_enters.raise_to(runtime::enters());
-            let (busy, stalls) = runtime::load();
-            (metrics.busy_microseconds).raise_to(busy.as_micros() as u64);
-            metrics.stalls.raise_to(stalls);
+            let load = runtime::load();
+            (metrics.busy_microseconds).raise_to(load.cpu_time.as_micros() as u64);
+            metrics.stalls.raise_to(load.stalls);
+            metrics.cross_core_wakes.raise_to(load.cross_core_wakes);
             (metrics.memory_limit_bytes)
                 .set(self.config.memory_bytes / self.config.cores.len() as u64);
             runtime::sleep(Duration::from_millis(250)).await;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::backlog::Backlog;
 use super::error::{Context, StorageError};
 use super::format::Format;
 use super::reserve::Reserve;
@@ -59,6 +60,7 @@ impl Format for Identity {
 pub struct DataDirectory {
     pub root: Arc<Path>,
     pub fs: Reserve,
+    pub backlog: Backlog,
     /// That of the process, and that of its writes. A simulated directory has none.
     locks: Option<[File; 2]>,
 }
@@ -76,6 +78,7 @@ impl DataDirectory {
             return Ok(Self {
                 root: path.into(),
                 fs: Reserve::open(fs, path).map_err(unwritable)?,
+                backlog: Backlog::default(),
                 locks: None,
             });
         }
@@ -105,6 +108,7 @@ impl DataDirectory {
         Ok(Self {
             fs: Reserve::open(Arc::new(fs), &root).map_err(unwritable)?,
             root: root.into(),
+            backlog: Backlog::default(),
             locks: Some([process_lock, write_lock]),
         })
     }

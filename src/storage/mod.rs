@@ -3,9 +3,10 @@
 //! Each core has one [`Store`] per data directory. An append goes to its [`Log`]'s tail in memory
 //! and to the store's journal, whose commit acknowledges it; segments are written behind it. A log
 //! that has had no append for a while is *settled*: its directory then holds all of it, and the
-//! journal nothing. [`recover`] settles every log before a core starts.
+//! journal nothing. [`recover`] settles every log before it is opened.
 
 mod aborts;
+mod backlog;
 mod cleaner;
 mod cold;
 mod cut;
@@ -25,6 +26,7 @@ mod persist;
 mod producers;
 mod readers;
 mod recovery;
+mod replay;
 mod reserve;
 mod rest;
 mod retrace;
@@ -47,6 +49,7 @@ mod usage;
 mod watermark;
 
 pub use aborts::Abort;
+pub use backlog::Backlog;
 pub use cleaner::KeyMemory;
 pub use directory::{DataDirectory, DirectoryError, Identity};
 pub use error::{StorageError, Unavailable};
@@ -56,7 +59,7 @@ pub use log::{Log, Ticket, Watch};
 pub use outline::{CompactionPolicy, Outline, RetentionPolicy};
 pub use patch::Fit;
 pub use producers::{ProducerState, Producers, StoredBatch};
-pub use recovery::{Recovery, recover};
+pub use recovery::{Deferral, Recovery, recover};
 pub use reserve::Reserve;
 pub use salvage::may_be_salvaged;
 pub use scrub::Scrub;

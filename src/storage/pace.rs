@@ -30,10 +30,15 @@ impl Pace {
         self.bytes += bytes as u64;
         if self.bytes - self.looked >= BYTES_PER_LOOK {
             self.looked = self.bytes;
-            if self.began.elapsed() >= TURN {
-                std::thread::yield_now();
-                self.began = Instant::now();
-            }
+            self.step();
+        }
+    }
+
+    /// Likewise, after work that takes some microseconds whatever its bytes.
+    pub fn step(&mut self) {
+        if self.began.elapsed() >= TURN {
+            std::thread::yield_now();
+            self.began = Instant::now();
         }
     }
 }

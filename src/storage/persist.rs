@@ -9,6 +9,7 @@ use super::error::{Context, Result};
 use super::format::{Format, publish_draft, write_draft};
 use super::index::Index;
 use super::layout::{Cursor, LOG, segment_path};
+use super::pace::Pace;
 use super::rest::{Generation, StateFile};
 use super::roster;
 use super::state::LogState;
@@ -142,7 +143,9 @@ pub(super) fn run(fs: &dyn FileSystem, root: &Path, plans: &[Plan]) -> Result<()
         all_at_once: plans.len() > MAX_LOGS_FLUSHED_SINGLY,
         dirs: BTreeSet::new(),
     };
+    let mut pace = Pace::new();
     for plan in plans {
+        pace.step();
         if plan.new_names {
             fs.create_dir(&plan.dir).to("create", &plan.dir)?;
             flushes.dirs.extend([&*plan.dir, root]);
@@ -181,6 +184,7 @@ pub(super) fn run(fs: &dyn FileSystem, root: &Path, plans: &[Plan]) -> Result<()
         return Ok(());
     }
     for plan in settling.clone() {
+        pace.step();
         publish_draft(fs, &StateFile::path(&plan.dir))?;
         flushes.dirs.insert(&plan.dir);
         // Truncating read the last block into the page cache, and the next append will change it.

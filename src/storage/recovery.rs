@@ -1,23 +1,17 @@
-//! Start-up of one data directory: replay every journal into the segments, settle those logs, and
-//! only then retire the journal. A crash at any point leaves work that the next start repeats.
-//! These calls block.
+//! Start-up of one data directory: replay every journal, and give each core an empty one. A journal
+//! is retired only when its logs are settled. These calls block.
 
-use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::backlog::Backlog;
 use super::error::{Context, Result, StorageError};
 use super::format::Format;
-use super::journal::{Entry, JournalFile, Reader};
-use super::layout::{Cursor, LOG, parse_segment_name, segment_path};
-use super::persist::{self, Plan};
-use super::rest::{self, Generation, StateFile};
-use super::segment_file::Scan;
-use super::state::LogState;
+use super::journal::{JournalFile, Reader};
+use super::replay::{self, Replay, Replays};
 use super::{roster, salvage};
-use crate::model::{CoreIndex, Offset, PartitionId, Timestamp};
+use crate::model::{CoreIndex, PartitionId, Timestamp};
 use crate::runtime::{Access, FileSystem};
 
 /// Replayed bytes gather in memory up to this size, so that small batches make large writes.
@@ -34,6 +28,18 @@ pub struct Recovery<'a> {
     /// Go on without the acknowledged records of a journal that is damaged or missing.
     pub accept_loss: bool,
     pub now: Timestamp,
+    pub deferral: Option<Deferral<'a>>,
+}
+
+/// Lets the cores start before the logs of a journal are settled.
+#[derive(Clone, Copy)]
+pub struct Deferral<'a> {
+    /// Gets those logs.
+    pub backlog: &'a Backlog,
+    /// A journal with fewer is done at once.
+    pub least_logs: usize,
+    /// The most of a journal's records that waits in memory. More is written at once.
+    pub bytes: usize,
 }
 
 pub(super) const JOURNAL_COUNT: &str = "journals";
@@ -47,6 +53,13 @@ impl Format for JournalCount {
     const VERSION: u16 = 1;
 }
 
+/// A core's journal whose logs are yet to be settled.
+struct Deferred {
+    core: CoreIndex,
+    journal: JournalFile,
+    logs: Vec<Replay>,
+}
+
 /// Returns an empty journal for each core.
 pub fn recover(recovery: &Recovery) -> Result<Vec<JournalFile>> {
     let Recovery {
@@ -57,34 +70,44 @@ pub fn recover(recovery: &Recovery) -> Result<Vec<JournalFile>> {
     let noted = recovery.tolerate(JournalCount::load(fs, &count_path))?;
     let noted = noted.flatten().map(|count| count.0);
     // The first start may have crashed before it wrote the count, or someone removed it.
-    let old_count = noted.map_or_else(|| count_files(fs, root), Ok)?;
-    let mut retired = Vec::new();
+    let old_count = noted.map_or_else(|| end_of_files(fs, root, 0), Ok)?;
+    let cores = salts.len() as u16;
+    let (mut retired, mut deferred) = (Vec::new(), Vec::new());
     for core in (0..old_count).map(CoreIndex) {
         let journal = JournalFile::open(fs, &JournalFile::path(root, core));
-        let mut journal = recovery.tolerate(journal)?;
-        if let Some(journal) = &mut journal {
-            recovery.replay(journal)?;
-        }
-        retired.push(journal);
+        retired.push(match recovery.tolerate(journal)? {
+            Some(journal) => recovery.replay(core, journal, &mut deferred)?,
+            None => None,
+        });
     }
 
-    let mut retired = retired.into_iter();
-    let mut journals = Vec::new();
-    for core in (0..salts.len() as u16).map(CoreIndex) {
-        let capacity = JournalFile::capacity_of(recovery.journal_bytes);
+    let capacity = JournalFile::capacity_of(recovery.journal_bytes);
+    let (mut retired, mut journals) = (retired.into_iter(), Vec::new());
+    for core in (0..cores).map(CoreIndex) {
+        // A deferred journal keeps its name until its successor is counted.
+        let place = deferred.iter().position(|old| old.core == core);
+        let number = place.map_or(core, |place| CoreIndex(cores + place as u16));
         journals.push(match retired.next().flatten() {
             Some(journal) if journal.superblock.capacity == capacity => journal,
-            _ => JournalFile::create(fs, &JournalFile::path(root, core), capacity)?,
+            _ => JournalFile::create(fs, &JournalFile::path(root, number), capacity)?,
         });
     }
     // Also when nothing changed: the last process may have died before it flushed these names.
     fs.flush_dir(root).to("flush", root)?;
-    if noted != Some(salts.len() as u16) {
-        JournalCount(salts.len() as u16).save(fs, &count_path)?;
+    let count = cores + deferred.len() as u16;
+    if noted != Some(count) {
+        JournalCount(count).save(fs, &count_path)?;
     }
-    for core in (salts.len() as u16..old_count).rev().map(CoreIndex) {
-        let path = JournalFile::path(root, core);
-        fs.remove_file(&path).if_present("remove", &path)?;
+    remove_files(fs, root, count)?;
+    if let Some(deferral) = recovery.deferral.filter(|_| !deferred.is_empty()) {
+        for Deferred { core, journal, .. } in &mut deferred {
+            let successor = &mut journals[usize::from(core.0)];
+            (fs.exchange(&journal.path, &successor.path)).to("rename", &journal.path)?;
+            std::mem::swap(&mut journal.path, &mut successor.path);
+        }
+        fs.flush_dir(root).to("flush", root)?;
+        let parts = deferred.into_iter().map(|old| (old.journal, old.logs));
+        deferral.backlog.fill(parts, cores, recovery.now);
     }
     for (journal, &salt) in journals.iter_mut().zip(salts) {
         journal.restart(Some(salt))?;
@@ -92,43 +115,35 @@ pub fn recover(recovery: &Recovery) -> Result<Vec<JournalFile>> {
     Ok(journals)
 }
 
+/// Leaves `count` journals. The others are retired.
+pub(super) fn keep_journals(fs: &dyn FileSystem, root: &Path, count: u16) -> Result<()> {
+    JournalCount(count).save(fs, &root.join(JOURNAL_COUNT))?;
+    remove_files(fs, root, count)
+}
+
 /// For a reader, which does not mend a count that is missing.
 pub(super) fn count_journals(fs: &dyn FileSystem, root: &Path) -> Result<u16> {
     let noted = JournalCount::load(fs, &root.join(JOURNAL_COUNT))?;
-    noted.map_or_else(|| count_files(fs, root), |count| Ok(count.0))
+    noted.map_or_else(|| end_of_files(fs, root, 0), |count| Ok(count.0))
 }
 
-fn count_files(fs: &dyn FileSystem, root: &Path) -> Result<u16> {
-    let mut count = 0;
+/// The first number from `number` on that no journal has.
+fn end_of_files(fs: &dyn FileSystem, root: &Path, mut number: u16) -> Result<u16> {
     loop {
-        let path = JournalFile::path(root, CoreIndex(count));
+        let path = JournalFile::path(root, CoreIndex(number));
         match fs.open(&path, Access::Read).if_present("open", &path)? {
-            Some(_) => count += 1,
-            None => return Ok(count),
+            Some(_) => number += 1,
+            None => return Ok(number),
         }
     }
 }
 
-/// How many entries are yet to come that void a log's earlier ones.
-type Voids = BTreeMap<PartitionId, usize>;
-
-/// What the journal has for one log.
-struct Replay {
-    dir: Arc<Path>,
-    /// The generation in the state file.
-    settled: Generation,
-    /// The latest entry with a state: its generation, and that state.
-    latest: Option<(Generation, Vec<u8>)>,
-    /// Bytes before this are in the segments, or in `gathered`.
-    done: Cursor,
-    /// The bytes just before `done` that are still to be written.
-    gathered: Vec<u8>,
-    end: Cursor,
-    /// An entry with a state was seen in this pass. Entries before that are obsolete.
-    started: bool,
-    /// Its batches may skip offsets.
-    gaps: bool,
-    damage: Option<String>,
+fn remove_files(fs: &dyn FileSystem, root: &Path, first: u16) -> Result<()> {
+    for core in (first..end_of_files(fs, root, first)?).rev().map(CoreIndex) {
+        let path = JournalFile::path(root, core);
+        fs.remove_file(&path).to("remove", &path)?;
+    }
+    Ok(())
 }
 
 impl Recovery<'_> {
@@ -143,270 +158,49 @@ impl Recovery<'_> {
         }
     }
 
-    fn replay(&self, journal: &mut JournalFile) -> Result<()> {
-        let Some(mut reader) = Reader::new(journal) else {
-            return Ok(());
+    /// Returns the journal retired, or else adds it to `deferred`.
+    fn replay(
+        &self,
+        core: CoreIndex,
+        mut journal: JournalFile,
+        deferred: &mut Vec<Deferred>,
+    ) -> Result<Option<JournalFile>> {
+        let Some(mut reader) = Reader::new(&journal) else {
+            return Ok(Some(journal));
         };
-        let (mut logs, mut voids) = (BTreeMap::new(), Voids::new());
-        let end = reader.replay(|entry, bytes| {
-            if entry.generation != Generation::VOID {
-                return self.survey(&mut logs, entry, bytes);
-            }
-            logs.remove(&entry.partition);
-            *voids.entry(entry.partition).or_default() += 1;
-            Ok(())
-        })?;
+        let mut replays = Replays::default();
+        let end = reader.replay(|entry, bytes| replays.survey(self, entry, bytes))?;
         self.tolerate(reader.check_end(end))?;
-        let mut logs: BTreeMap<PartitionId, Replay> = logs
-            .into_iter()
-            .filter_map(|(id, log)| Some((id, log?)))
-            .collect();
-        self.write_bytes(&mut reader, &mut logs, voids)?;
-
-        let mut plans = Vec::new();
-        for (&id, log) in &mut logs {
-            plans.push(self.plan(id, log)?);
-        }
-        persist::run(self.fs, self.root, &plans)?;
-        roster::enrol(self.fs, self.root, logs.values().map(|log| &*log.dir))?;
-        if !plans.is_empty() {
-            tracing::info!(
-                "Replayed {} into {} partitions",
-                journal.path.display(),
-                plans.len()
-            );
-        }
-        journal.restart(None)
-    }
-
-    /// The first pass finds each log's last state, its end, and what is durable already.
-    fn survey(
-        &self,
-        logs: &mut BTreeMap<PartitionId, Option<Replay>>,
-        entry: Entry,
-        bytes: &[u8],
-    ) -> Result<()> {
-        let log = match logs.entry(entry.partition) {
-            std::collections::btree_map::Entry::Occupied(known) => known.into_mut(),
-            std::collections::btree_map::Entry::Vacant(new) => {
-                new.insert(self.meet(entry.partition)?)
-            }
-        };
-        if let Some(log) = log
-            && log.counts(&entry)
-        {
-            if !entry.state.is_empty() {
-                log.latest = Some((entry.generation, entry.state.to_vec()));
-            }
-            if entry.flushed {
-                log.done = entry.at;
-            }
-            log.gaps |= entry.gaps;
-            log.end = entry.at.plus(bytes.len());
-        }
-        Ok(())
-    }
-
-    /// `None` for a partition that was deleted.
-    fn meet(&self, id: PartitionId) -> Result<Option<Replay>> {
-        let Some(name) = (self.dir_name)(id) else {
+        let (count, path) = (replays.count(), journal.path.display());
+        let deferral = self.deferral.filter(|deferral| {
+            count >= deferral.least_logs
+                && usize::from(core.0) < self.salts.len()
+                && !self.accept_loss
+        });
+        let most = deferral.map_or(GATHER_BYTES, |deferral| deferral.bytes);
+        let mut logs = replays.gather(self.fs, &mut reader, most)?;
+        if deferral.is_some() && self.can_defer(&logs, deferred)? {
+            tracing::info!("The {count} partitions in {path} are replayed while the node serves");
+            deferred.push(Deferred {
+                core,
+                journal,
+                logs,
+            });
             return Ok(None);
-        };
-        let dir: Arc<Path> = self.root.join(name).into();
-        let (settled, damage) = match StateFile::read(self.fs, &dir, id) {
-            Ok(file) => (file.map(|file| file.generation).unwrap_or_default(), None),
-            Err(error @ StorageError::Damaged { .. }) => (Generation(0), Some(error.to_string())),
-            Err(error) => return Err(error),
-        };
-        Ok(Some(Replay {
-            dir,
-            settled,
-            latest: None,
-            done: Cursor::default(),
-            gathered: Vec::new(),
-            end: Cursor::default(),
-            started: false,
-            gaps: false,
-            damage,
-        }))
+        }
+        replay::settle(self.fs, self.root, &mut logs, self.now)?;
+        if count > 0 {
+            tracing::info!("Replayed {path} into {count} partitions");
+        }
+        journal.restart(None)?;
+        Ok(Some(journal))
     }
 
-    /// The second pass puts the bytes in their places.
-    fn write_bytes(
-        &self,
-        reader: &mut Reader,
-        logs: &mut BTreeMap<PartitionId, Replay>,
-        mut voids: Voids,
-    ) -> Result<()> {
-        logs.values_mut().for_each(Replay::rewind);
-        let mut gathered = 0;
-        reader.replay(|entry, bytes| {
-            if let Some(left @ 1..) = voids.get_mut(&entry.partition) {
-                *left -= usize::from(entry.generation == Generation::VOID);
-            } else if let Some(log) = logs.get_mut(&entry.partition)
-                && log.counts(&entry)
-            {
-                log.gather(self.fs, entry.at, bytes)?;
-                gathered += bytes.len();
-            }
-            if gathered > GATHER_BYTES {
-                gathered = 0;
-                logs.values_mut()
-                    .try_for_each(|log| log.write_gathered(self.fs))?;
-            }
-            Ok(())
-        })?;
-        logs.values_mut()
-            .try_for_each(|log| log.write_gathered(self.fs))
-    }
-
-    fn plan(&self, id: PartitionId, log: &mut Replay) -> Result<Plan> {
-        let Some((generation, state)) = log.latest.take() else {
-            // It was settled, but perhaps by a process that died before it flushed the new name.
-            return Ok(Plan::nothing(&log.dir, true));
-        };
-        let rebuilt =
-            LogState::decode(&state, &log.dir).and_then(|state| self.catch_up(log, state));
-        let damage = match (log.damage.take(), rebuilt) {
-            (None, Ok(state)) => return Ok(Plan::settle(&log.dir, id, generation, &state)),
-            (Some(damage), _) => damage,
-            (_, Err(error @ StorageError::Damaged { .. })) => error.to_string(),
-            (_, Err(error)) => return Err(error),
-        };
-        // The other partitions go on. This one keeps all its bytes, and says why it is offline.
-        tracing::error!(
-            "The partition in {} stays offline: {damage}",
-            log.dir.display()
-        );
-        self.fs.create_dir(&log.dir).to("create", &log.dir)?;
-        self.fs.flush_all().to("flush", self.root)?;
-        let state = Err(damage);
-        StateFile {
-            id,
-            generation,
-            state,
-        }
-        .save(self.fs, &StateFile::path(&log.dir))?;
-        Ok(Plan::nothing(&log.dir, true))
-    }
-
-    /// Applies the batches after `state`, and removes the segments after the log's end.
-    fn catch_up(&self, log: &Replay, mut state: LogState) -> Result<LogState> {
-        let (fs, dir) = (self.fs, &*log.dir);
-        // The replies ended with the process.
-        state.sent = Offset(0);
-        for segment in state
-            .segments
-            .iter_mut()
-            .filter(|segment| !segment.finished)
-        {
-            if !segment.index.is_whole(fs, dir, segment.base, false)? {
-                rest::rebuild_index(fs, dir, segment, state.index_interval)?;
-            }
-        }
-        let bases = rest::list_segments(fs, dir)?;
-        let mut scan = None;
-        while state.end().cursor < log.end {
-            let next = state.next_offset;
-            if state.active().base < next
-                && next <= log.end.segment
-                && bases.binary_search(&next).is_ok()
-            {
-                state.roll(self.now);
-                scan = None;
-            }
-            let scan = match &mut scan {
-                Some(scan) => scan,
-                None => scan.insert(Scan::open(fs, dir, state.end())?),
-            };
-            if log.gaps {
-                scan.allow_gaps();
-            }
-            let header = scan.next_batch()?;
-            state.apply(&header, scan.body(), self.now);
-        }
-        if state.end().cursor != log.end {
-            return Err(StorageError::damaged(
-                dir,
-                "its batches do not end where the journal says",
-            ));
-        }
-        for segment in state.unfinished().iter().filter(|segment| segment.size > 0) {
-            let path = segment_path(dir, segment.base, LOG);
-            let size = fs
-                .open(&path, Access::Read)
-                .and_then(|file| file.size())
-                .to("open", &path)?;
-            if size < segment.size {
-                return Err(StorageError::damaged(&path, "it ends too early"));
-            }
-        }
-        // These were never acknowledged, or the journal would know of them.
-        for name in fs.list(dir).if_present("list", dir)?.unwrap_or_default() {
-            if parse_segment_name(&name).is_some_and(|(base, _)| base > log.end.segment) {
-                let path = dir.join(name);
-                fs.remove_file(&path).to("remove", &path)?;
-            }
-        }
-        Ok(state)
-    }
-}
-
-impl Replay {
-    /// Prepares the second pass. It leaves finished segments alone: nothing would flush them again.
-    fn rewind(&mut self) {
-        self.started = false;
-        if let Some((_, state)) = &self.latest
-            && let Ok(state) = LogState::decode(state, &self.dir)
-        {
-            self.done = self.done.max(Cursor::new(state.unfinished()[0].base, 0));
-        }
-    }
-
-    fn counts(&mut self, entry: &Entry) -> bool {
-        let unsettled = entry.generation > self.settled;
-        self.started |= unsettled && !entry.state.is_empty();
-        unsettled && self.started
-    }
-
-    fn gather(&mut self, fs: &dyn FileSystem, at: Cursor, bytes: &[u8]) -> Result<()> {
-        let end = at.plus(bytes.len());
-        if end <= self.done {
-            return Ok(());
-        }
-        if at > self.done {
-            self.write_gathered(fs)?;
-            self.done = at;
-        }
-        // A carried tail repeats bytes of earlier entries.
-        let known = self.done.since(at).expect("inside this entry");
-        self.gathered.extend_from_slice(&bytes[known..]);
-        self.done = end;
-        Ok(())
-    }
-
-    fn write_gathered(&mut self, fs: &dyn FileSystem) -> Result<()> {
-        let bytes = std::mem::take(&mut self.gathered);
-        if bytes.is_empty() {
-            return Ok(());
-        }
-        let path = segment_path(&self.dir, self.done.segment, LOG);
-        let position = self.done.position - bytes.len() as u64;
-        if position == 0 {
-            fs.create_dir(&self.dir).to("create", &self.dir)?;
-        }
-        let file = match fs.open(&path, Access::Read).if_present("open", &path)? {
-            Some(file) if file.size().to("read", &path)? >= position => {
-                fs.open(&path, Access::Write)
-            }
-            None if position == 0 => fs.open(&path, Access::Write),
-            // Writing here would hide the gap behind zeroes.
-            _ => {
-                self.damage = Some(format!("{} is missing or ends too early", path.display()));
-                return Ok(());
-            }
-        };
-        file.and_then(|file| file.write_all_at(&bytes, position))
-            .to("write", &path)
+    /// It takes space for the journals' successors and for the logs, with as much to spare.
+    fn can_defer(&self, logs: &[Replay], deferred: &[Deferred]) -> Result<bool> {
+        let logs = deferred.iter().flat_map(|old| &old.logs).chain(logs);
+        let journals = (deferred.len() as u64 + 1) * self.journal_bytes;
+        let needed = journals + logs.map(Replay::space).sum::<u64>();
+        Ok(self.fs.space().to("measure", self.root)?.free / 2 > needed)
     }
 }

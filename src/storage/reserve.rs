@@ -207,6 +207,10 @@ impl FileSystem for Reserve {
         self.insist(0, || self.0.fs.rename(from, to))
     }
 
+    fn exchange(&self, one: &Path, other: &Path) -> io::Result<()> {
+        self.insist(0, || self.0.fs.exchange(one, other))
+    }
+
     fn remove_file(&self, path: &Path) -> io::Result<()> {
         self.insist(0, || self.0.fs.remove_file(path))
     }

@@ -18,6 +18,9 @@ use super::{cut, roster, salvage};
 use crate::model::{Offset, PartitionId, Timestamp};
 use crate::runtime::{Access, FileSystem};
 
+/// What a log's directory and small files may take on disk.
+pub(super) const LOG_OVERHEAD_BYTES: u64 = 32 << 10;
+
 /// Counts a log's spells in the journal. Entries of a generation that was settled never replay.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Generation(pub u32);

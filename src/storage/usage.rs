@@ -9,6 +9,7 @@ impl DataDirectory {
     /// The bytes of the batches in the settled log `name`. Blocks.
     pub fn settled_size(&self, name: &str) -> Result<u64, StorageError> {
         let dir = self.root.join(name);
+        self.backlog.settle(&self.fs, &self.root, &dir)?;
         let files = self.fs.list(&dir).if_present("list", &dir)?;
         let is_log = |file: &&String| parse_segment_name(file).is_some_and(|(_, kind)| kind == LOG);
         let size = |file: &String| {

@@ -299,16 +299,51 @@ fn huge_array_counts_in_every_api_stay_within_the_budget() {
     });
 }
 
+/// A batch of records that each have 6 MiB of zeroes.
+fn dense(codec: Codec, records: i64) -> Vec<u8> {
+    let (zeroes, mut builder) = (vec![0; 6 << 20], Builder::new(codec));
+    for time in 1..=records {
+        builder.record(Timestamp(Timestamp::now().0 + time), None, Some(&zeroes));
+    }
+    builder.finish()
+}
+
+#[test]
+fn the_largest_requests_of_every_kind_at_once_stay_within_the_budget() {
+    let mut produce = produce_request("t", 0, Vec::new());
+    produce.topic_data[0].partition_data = vec![PartitionProduceData::default(); 60_000];
+    let mut fetch = fetch_request("t", 0, 0)
+        .with_min_bytes(1)
+        .with_max_wait_ms(i32::MAX);
+    let partition = |index| FetchPartition::default().with_partition(index);
+    fetch.topics[0].partitions = (0..20_000).map(partition).collect();
+    let bomb = produce_request("t", 0, dense(Codec::Snappy, 2));
+    let requests = [
+        start_of_frame(16_000_000, 15_900_000),
+        frame(&produce, BY_NAME, 1).repeat(3),
+        frame(&fetch, BY_NAME, 1),
+        frame(&bomb, BY_NAME, 1).repeat(2),
+    ];
+    play(MEMORY, |scene| {
+        let send = |bytes: &[u8]| {
+            let mut stream = scene.connect();
+            // It fails if the connection is evicted.
+            let _ = stream.write_all(bytes);
+            stream
+        };
+        let _held = thread::scope(|scope| {
+            let senders = requests
+                .each_ref()
+                .map(|bytes| scope.spawn(|| [send(bytes), send(bytes)]));
+            senders.map(|sender| sender.join().unwrap())
+        });
+        scene.see_evictions();
+        scene.see_progress();
+    });
+}
+
 #[test]
 fn decompression_bombs_are_refused_and_dense_batches_are_searched() {
-    let zeroes = vec![0; 6 << 20];
-    let dense = |codec, records| {
-        let mut builder = Builder::new(codec);
-        for time in 1..=records {
-            builder.record(Timestamp(Timestamp::now().0 + time), None, Some(&zeroes));
-        }
-        builder.finish()
-    };
     play(MEMORY, |scene| {
         thread::scope(|scope| {
             for codec in [Codec::Zstd, Codec::Lz4, Codec::Snappy, Codec::Gzip] {
@@ -351,6 +386,27 @@ fn an_idle_connection_takes_at_most_8_kb() {
         println!("Each of {count} connections takes {} bytes", grown / count);
         assert!(grown / count <= 8000);
     });
+}
+
+#[test]
+fn a_connection_that_falls_silent_gives_its_buffer_back_and_goes_on() {
+    let mut node = Node::new(1);
+    node.start();
+    node.client(0).create("t", 1, &[]);
+    // It is refused, so that no tail holds it.
+    let request = produce_request("missing", 0, batch_of(&[0; 100_000]));
+    let mut clients = Vec::from_iter((0..20).map(|_| node.client(0)));
+    let memory = || node.metric("bobbin_memory_bytes");
+    eventually("busy connections have large buffers", || {
+        for client in &mut clients {
+            client.call(&request, BY_NAME);
+        }
+        memory() > 2e6
+    });
+    eventually("idle ones have none", || memory() < 20.0 * 4096.0);
+    for (offset, client) in (0..).zip(&mut clients) {
+        assert_eq!(client.produce("t", 0, batch_of(b"a")), Ok(offset));
+    }
 }
 
 #[test]

@@ -96,6 +96,7 @@ fn start(
         journal_bytes: 64 << 10,
         accept_loss: false,
         now: NOW,
+        deferral: None,
     });
     let Ok(mut journals) = recovered else {
         return fs;
@@ -104,6 +105,7 @@ fn start(
     let environment = Environment {
         root: root.into(),
         reserve,
+        backlog: Default::default(),
         disk: Rc::new(FakeDisk(executor.clone())),
         pool: POOL.with(Pool::clone),
         metrics: Arc::default(),

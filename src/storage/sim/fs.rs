@@ -282,6 +282,15 @@ impl FileSystem for FakeFs {
         Ok(())
     }
 
+    fn exchange(&self, one: &Path, other: &Path) -> io::Result<()> {
+        assert_eq!(one.parent(), other.parent());
+        let mut state = self.call()?;
+        let (first, second) = (state.find(one)?, state.find(other)?);
+        let ((dir, one), (_, other)) = (state.place(one)?, state.place(other)?);
+        state.dirs[dir].change(vec![(one, Some(second)), (other, Some(first))]);
+        Ok(())
+    }
+
     fn remove_file(&self, path: &Path) -> io::Result<()> {
         let mut state = self.call()?;
         state.file(path)?;

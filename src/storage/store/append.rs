@@ -3,7 +3,6 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::space::LOG_OVERHEAD_BYTES;
 use super::{Failed, Store};
 use crate::batch::Header;
 use crate::model::Timestamp;
@@ -13,6 +12,7 @@ use crate::storage::format::{Format, read_partial_block};
 use crate::storage::journal::{Entry, Journal, Seq};
 use crate::storage::layout::{Cursor, LOG, segment_path};
 use crate::storage::log::{Inner, Log, Ticket};
+use crate::storage::rest::LOG_OVERHEAD_BYTES;
 use crate::storage::segment::RollPolicy;
 use crate::storage::tail::Tail;
 

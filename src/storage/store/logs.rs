@@ -27,6 +27,7 @@ impl Store {
     ) -> Result<Rc<Log>, Unavailable> {
         self.check()?;
         let dir: Arc<Path> = self.env.root.join(name).into();
+        self.replay(&dir).await?;
         let loading = dir.clone();
         match self
             .offload(move |fs, _| rest::load(fs, &loading, id, now))
@@ -38,6 +39,25 @@ impl Store {
                 Err((&error).into())
             }
         }
+    }
+
+    /// Returns once a log that is not open is settled.
+    pub(super) async fn replay(&self, dir: &Path) -> Result<(), Failed> {
+        if !self.env.backlog.is_unfinished() {
+            return Ok(());
+        }
+        let (backlog, dir) = (self.env.backlog.clone(), dir.to_owned());
+        let settled = self.offload(move |fs, root| backlog.settle(fs, root, &dir));
+        self.survive(settled.await)
+    }
+
+    /// Returns once the last process's journals are retired.
+    pub(super) async fn finish_backlog(&self) -> Result<(), Failed> {
+        while self.env.backlog.is_unfinished() {
+            let backlog = self.env.backlog.clone();
+            self.survive(self.offload(move |fs, root| backlog.step(fs, root)).await)?;
+        }
+        Ok(())
     }
 
     /// Settles the log and ends all use of it, so that any store of this directory may open it.
@@ -107,6 +127,8 @@ impl Store {
     /// Durably removes the logs in the directories `names`, which are not open.
     pub async fn remove(&self, names: Vec<String>) -> Result<(), Unavailable> {
         self.check()?;
+        // Or their entries there could be replayed into the next logs of these names.
+        self.finish_backlog().await?;
         let removed = self.offload(move |fs, root| roster::remove(fs, root, &names));
         Ok(self.survive(removed.await)?)
     }
@@ -115,6 +137,7 @@ impl Store {
     /// stay in `<name>.damaged`, in the place of any earlier ones.
     pub async fn set_aside(&self, name: &str, id: PartitionId) -> Result<(), Unavailable> {
         self.check()?;
+        self.finish_backlog().await?;
         let owned = name.to_owned();
         let moved = self.offload(move |fs, root| roster::set_aside(fs, root, owned));
         if let Some(aside) = self.survive(moved.await)? {

@@ -33,6 +33,7 @@ pub use append::{AppendPolicy, Durability};
 pub use cut::Hold;
 pub use read::Found;
 
+use super::backlog::Backlog;
 use super::cold::Window;
 use super::error::{Result, StorageError, Unavailable};
 use super::journal::{Journal, JournalFile, Seq};
@@ -49,6 +50,7 @@ pub struct Environment {
     pub root: Arc<Path>,
     /// The file system of `root`.
     pub reserve: Reserve,
+    pub backlog: Backlog,
     pub disk: Rc<dyn Disk>,
     pub pool: Pool,
     pub metrics: Arc<CoreMetrics>,

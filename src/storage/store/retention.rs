@@ -21,6 +21,7 @@ impl Store {
     /// where a sole replica's is once it is open.
     pub async fn outline(&self, id: PartitionId, name: &str) -> Option<Outline> {
         let dir = self.env.root.join(name);
+        self.replay(&dir).await.ok()?;
         self.offload(move |fs, _| rest::outline(fs, &dir, id)).await
     }
 

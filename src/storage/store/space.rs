@@ -9,9 +9,7 @@ use super::{AppendPolicy, Failed, Store};
 use crate::runtime::File;
 use crate::storage::error::{Context, Unavailable};
 use crate::storage::reserve::{self, Claim, UNIT};
-
-/// What a log's directory and small files may take on disk.
-pub(super) const LOG_OVERHEAD_BYTES: u64 = 32 << 10;
+use crate::storage::rest::LOG_OVERHEAD_BYTES;
 
 /// Free space is looked at again after this many appended bytes, or the next tick.
 const MAX_ALLOWANCE: u64 = 64 << 20;
@@ -57,7 +55,8 @@ impl Store {
     }
 
     fn claim(&self) -> Claim {
-        let small_files = self.pins.borrow().len() as u64 * LOG_OVERHEAD_BYTES;
+        let small_files = self.pins.borrow().len() as u64 * LOG_OVERHEAD_BYTES
+            + self.env.backlog.space_per_core();
         let unwritten = self.memory.dirty.get() as u64;
         Claim {
             most: small_files + unwritten.max(self.capacity),

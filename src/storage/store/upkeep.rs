@@ -28,6 +28,7 @@ impl Store {
     pub(super) fn start_upkeep(self: &Rc<Self>) {
         self.spawn(Self::tick);
         self.spawn(Self::keep_up);
+        self.spawn(|store| async move { store.finish_backlog().await });
     }
 
     pub(super) fn upkeep_is_due(&self) -> bool {
@@ -93,6 +94,7 @@ impl Store {
             self.wait(&self.work, due).await?;
         }
         while self.settle_oldest().await? {}
+        self.finish_backlog().await?;
         self.durable_before(self.flush_everything()).await?;
         let retired = Superblock {
             salt: None,

@@ -18,8 +18,8 @@ use crate::runtime::Pool;
 use crate::storage::error::Context;
 use crate::storage::sim::{Executor, FakeDisk, FakeFs, Fault};
 use crate::storage::{
-    AppendPolicy, Durability, Environment, Limits, Recovery, Reserve, RollPolicy, StorageError,
-    Store, Unavailable, recover,
+    AppendPolicy, Backlog, Deferral, Durability, Environment, Limits, Recovery, Reserve,
+    RollPolicy, StorageError, Store, Unavailable, recover,
 };
 
 /// Work that takes longer than this in virtual time is deadlocked.
@@ -72,11 +72,13 @@ pub struct Node {
     pub fs: FakeFs,
     pub executor: Rc<Executor>,
     pub metrics: Arc<CoreMetrics>,
-    /// These four count from the next start on.
+    /// These five count from the next start on.
     pub cores: usize,
     pub journal_bytes: u64,
     pub limits: Limits,
     pub accept_loss: bool,
+    /// See [`Deferral`].
+    pub deferred_bytes: Option<usize>,
     pub partitions: Vec<Rc<Partition>>,
     /// The names of deleted partitions whose directories may still be there.
     deleted: BTreeSet<String>,
@@ -111,6 +113,7 @@ impl Node {
                 ..Limits::new(2 << 20, 4, 3)
             },
             accept_loss: false,
+            deferred_bytes: None,
             partitions: Vec::new(),
             deleted: BTreeSet::new(),
             stores: Vec::new(),
@@ -190,6 +193,9 @@ impl Node {
     }
 
     fn remove_deleted(&mut self) -> Result<(), NoStart> {
+        if self.deleted.is_empty() {
+            return Ok(());
+        }
         let (store, names) = (self.stores[0].clone(), self.deleted.iter().cloned());
         let names = names.collect();
         let removed = self.run(async move { store.remove(names).await })?;
@@ -236,6 +242,7 @@ impl Node {
         };
         let reserve = Reserve::open(Arc::new(self.fs.clone()), &path(""));
         let reserve = reserve.to("open", &path("")).map_err(NoStart::Recovery)?;
+        let backlog = Backlog::default();
         let journals = recover(&Recovery {
             fs: &reserve,
             root: &path(""),
@@ -244,10 +251,16 @@ impl Node {
             journal_bytes: self.journal_bytes,
             accept_loss: self.accept_loss,
             now: wall_clock(&self.executor),
+            deferral: self.deferred_bytes.map(|bytes| Deferral {
+                backlog: &backlog,
+                least_logs: 1,
+                bytes,
+            }),
         });
         let env = Environment {
             root: path("").into(),
             reserve,
+            backlog,
             disk: Rc::new(FakeDisk(self.executor.clone())),
             pool: POOL.with(Pool::clone),
             metrics: self.metrics.clone(),

@@ -112,6 +112,7 @@ fn reconfigure(node: &mut Node) {
     if rng.bool() {
         node.journal_bytes = pick(rng, &[64 << 10, 64 << 10, 128 << 10, 512 << 10]);
     }
+    node.deferred_bytes = pick(rng, &[None, Some(10 << 10), Some(1 << 20)]);
     node.limits = Limits {
         dirty_bytes: pick(rng, &[24 << 10, 128 << 10, 1 << 20]),
         cache_bytes: pick(rng, &[0, 64 << 10, 1 << 20]),

@@ -86,6 +86,83 @@ fn rule_6_what_a_killed_process_left_is_flushed_before_anything_rests_on_it() {
     });
 }
 
+/// A node that has lost power with a record in each of `logs`, and will defer their replay.
+fn with_backlog(seed: u64, logs: usize) -> Node {
+    let mut node = Node::with(seed, logs, POLICY);
+    node.deferred_bytes = Some(1 << 20);
+    node.start();
+    (0..logs).for_each(|client| node.produce(client, 700).unwrap());
+    node.lose_power();
+    node
+}
+
+fn names_ending(node: &Node, suffix: &str) -> usize {
+    let names = node.fs.list(&path("")).unwrap();
+    names.iter().filter(|name| name.ends_with(suffix)).count()
+}
+
+#[test]
+fn rule_6_a_deferred_log_is_whole_when_opened_and_its_journal_goes_with_the_last() {
+    let mut node = with_backlog(0, 20);
+    node.recover().unwrap();
+    assert_eq!(
+        (names_ending(&node, "-9"), names_ending(&node, ".journal")),
+        (0, 2)
+    );
+    node.serve(9).unwrap();
+    node.produce(0, 700).unwrap();
+    node.wait(1);
+    assert_eq!(
+        (names_ending(&node, "9"), names_ending(&node, ".journal")),
+        (2, 1)
+    );
+    node.lose_power();
+    node.start();
+}
+
+#[test]
+fn rule_6_a_backlog_survives_crashes_while_its_logs_take_appends() {
+    for_seeds(60, |seed| {
+        let mut node = with_backlog(seed, 8);
+        for _ in 0..4 {
+            node.cores = *node.rng.choice(&[1, 2, 4]).unwrap();
+            node.fs.plan(Fault::Crash, node.rng.u64(..400));
+            let partition = node.rng.usize(..8);
+            if node.recover().and_then(|()| node.serve(partition)).is_ok() {
+                let client = node.clients[0].clone();
+                let _ = node.run(async move { client.produce(700).await });
+            }
+            match node.rng.bool() {
+                true => node.kill(),
+                false => node.lose_power(),
+            }
+        }
+        node.start();
+    });
+}
+
+#[test]
+fn rule_6_a_log_in_two_deferred_journals_gets_its_later_generation() {
+    let mut node = with_backlog(0, 100);
+    node.recover().unwrap();
+    node.serve(0).unwrap();
+    node.produce(0, 700).unwrap();
+    node.lose_power();
+    assert_eq!(names_ending(&node, ".journal"), 2);
+    node.cores = 2;
+    node.start();
+}
+
+#[test]
+fn rule_4_a_backlog_is_never_replayed_into_a_log_that_was_removed_and_added_again() {
+    let mut node = with_backlog(0, 100);
+    node.recover().unwrap();
+    node.serve(0).unwrap();
+    node.remove_and_add(0).unwrap();
+    node.lose_power();
+    node.start();
+}
+
 #[test]
 fn a_clean_close_leaves_nothing_to_replay() {
     let mut node = Node::with(0, 20, POLICY);
