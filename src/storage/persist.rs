@@ -19,9 +19,6 @@ use crate::runtime::{Access, File, FileSystem};
 /// With more logs than this, one flush of the whole file system serves them all.
 const MAX_LOGS_FLUSHED_SINGLY: usize = 24;
 
-/// An active segment's index entries go to their files once they take this many bytes.
-const INDEX_BYTES_CARRIED: usize = 8 << 10;
-
 /// What is to be done for one log.
 pub(super) struct Plan {
     dir: Arc<Path>,
@@ -33,8 +30,23 @@ pub(super) struct Plan {
     state_file: Option<Vec<u8>>,
 }
 
+/// A log's next bytes, for a plan to write through the page cache. The file system then takes many
+/// logs' to the device together, which costs a third of a direct write for each.
+pub(super) struct Scrap {
+    pub at: Cursor,
+    pub bytes: Vec<u8>,
+}
+
+impl Scrap {
+    /// Where the log's whole blocks end with it.
+    pub fn written(&self) -> Cursor {
+        self.at.plus(self.bytes.len()).block_start()
+    }
+}
+
 struct SegmentPlan {
     base: Offset,
+    scrap: Option<Scrap>,
     flush: bool,
     /// Cuts off the padding of the last block.
     size: Option<u64>,
@@ -43,12 +55,14 @@ struct SegmentPlan {
 }
 
 impl Plan {
-    /// Makes the bytes before `written` durable, given that those before `flushed` are.
+    /// Makes the bytes before `written` durable, given that those before `flushed` are. An active
+    /// segment's index entries go to their files once they take `index_bytes`.
     pub fn flush(
         dir: &Arc<Path>,
         state: &LogState,
         (flushed, written): (Cursor, Cursor),
         new_names: bool,
+        index_bytes: usize,
     ) -> Self {
         let mut plan = Self::nothing(dir, new_names);
         for segment in state
@@ -58,11 +72,12 @@ impl Plan {
         {
             let finishes = segment.base < written.segment;
             let flush = finishes || (written > flushed && written.position > 0);
-            let index = finishes || segment.index.pending_bytes() >= INDEX_BYTES_CARRIED;
+            let index = finishes || segment.index.pending_bytes() >= index_bytes;
             plan.new_names |= index && !segment.index.has_files();
             if flush || index {
                 plan.segments.push(SegmentPlan {
                     base: segment.base,
+                    scrap: None,
                     flush,
                     size: finishes.then_some(segment.size),
                     index: index.then(|| segment.index.clone()),
@@ -87,6 +102,7 @@ impl Plan {
         plan.segments
             .extend(state.unfinished().iter().map(|segment| SegmentPlan {
                 base: segment.base,
+                scrap: None,
                 flush: true,
                 size: Some(segment.size),
                 index: Some(segment.index.clone()),
@@ -115,6 +131,21 @@ impl Plan {
             aborts: None,
             state_file: None,
         }
+    }
+
+    /// `scrap` is what the plan's last segment lacks.
+    pub fn with(mut self, scrap: Option<Scrap>) -> Self {
+        if let Some(scrap) = scrap {
+            let last = self.segments.last_mut().expect("it has bytes to flush");
+            assert!(last.flush && last.base == scrap.at.segment);
+            self.new_names |= scrap.at.position == 0;
+            last.scrap = Some(scrap);
+        }
+        self
+    }
+
+    pub fn scrap(&self) -> Option<&Scrap> {
+        self.segments.last()?.scrap.as_ref()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -151,9 +182,13 @@ pub(super) fn run(fs: &dyn FileSystem, root: &Path, plans: &[Plan]) -> Result<()
             flushes.dirs.extend([&*plan.dir, root]);
         }
         for segment in &plan.segments {
-            if segment.flush {
+            let has_changes = segment.scrap.is_some() || segment.size.is_some();
+            if segment.flush && (has_changes || !flushes.all_at_once) {
                 let path = segment_path(&plan.dir, segment.base, LOG);
                 let file = fs.open(&path, Access::Write).to("open", &path)?;
+                if let Some(Scrap { at, bytes }) = &segment.scrap {
+                    file.write_all_at(bytes, at.position).to("write", &path)?;
+                }
                 if let Some(size) = segment.size {
                     file.set_size(size).to("truncate", &path)?;
                 }
@@ -174,6 +209,15 @@ pub(super) fn run(fs: &dyn FileSystem, root: &Path, plans: &[Plan]) -> Result<()
         }
     }
     flushes.finish()?;
+    // The next scraps get these pages, and the cache is left to readers.
+    for plan in plans.iter().filter(|plan| plan.state_file.is_none()) {
+        if let Some(Scrap { at, bytes }) = plan.scrap() {
+            pace.step();
+            let path = segment_path(&plan.dir, at.segment, LOG);
+            let file = fs.open(&path, Access::Read).to("open", &path)?;
+            file.forget_range(at.position..at.plus(bytes.len()).position);
+        }
+    }
 
     // A state file may appear only when all that it describes is durable.
     let mut settling = plans
@@ -187,7 +231,7 @@ pub(super) fn run(fs: &dyn FileSystem, root: &Path, plans: &[Plan]) -> Result<()
         pace.step();
         publish_draft(fs, &StateFile::path(&plan.dir))?;
         flushes.dirs.insert(&plan.dir);
-        // Truncating read the last block into the page cache, and the next append will change it.
+        // The last block is in the page cache by now, and the next append will change it.
         let active = plan.segments.last().expect("the active segment").base;
         let path = segment_path(&plan.dir, active, LOG);
         fs.open(&path, Access::Read)

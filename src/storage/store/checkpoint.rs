@@ -11,9 +11,9 @@ use crate::runtime::{BLOCK, Slice};
 use crate::storage::error::Context;
 use crate::storage::format::Format;
 use crate::storage::journal::{JournalFile, SUPERBLOCKS, Seq, Superblock};
-use crate::storage::layout::Point;
+use crate::storage::layout::{Cursor, Point};
 use crate::storage::log::Log;
-use crate::storage::persist::Plan;
+use crate::storage::persist::{Plan, Scrap};
 use crate::storage::tail::Tail;
 
 /// A checkpoint's further writes wait, so that commits do not queue behind many in the device.
@@ -21,6 +21,9 @@ const WRITES_IN_FLIGHT: usize = 2;
 
 /// A tail up to this size is carried forward whole, and costs its log no write and no flush.
 const MAX_TAIL_CARRIED: usize = 16 << 10;
+
+/// Up to this much of a log is written as a [`Scrap`].
+const MAX_SCRAP_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Goal {
@@ -36,6 +39,17 @@ pub(super) struct Step {
     _files: OwnedMutexGuard<()>,
     end: Point,
     action: Action,
+    scrap: Option<Scrap>,
+}
+
+impl Step {
+    /// How far its segments are to be written.
+    fn reach(&self) -> Cursor {
+        match self.action {
+            Action::Settle(_) => self.end.cursor,
+            _ => self.end.cursor.block_start(),
+        }
+    }
 }
 
 enum Action {
@@ -78,12 +92,21 @@ impl Store {
         Ok(())
     }
 
+    /// Then a log brings along no more than it must.
+    pub(super) fn carries_much(&self) -> bool {
+        self.carried.get() as u64 >= self.capacity / 8
+    }
+
     pub(super) fn begin_step(&self, log: Rc<Log>, files: OwnedMutexGuard<()>, goal: Goal) -> Step {
         let mut guard = log.inner.borrow_mut();
         let inner = &mut *guard;
         let end = inner.state.end();
+        let most = match self.carries_much() {
+            true => BLOCK - 1,
+            false => MAX_TAIL_CARRIED,
+        };
         let small = inner.flushed == inner.written
-            && inner.unwritten() <= MAX_TAIL_CARRIED
+            && inner.unwritten() <= most
             && inner.state.unfinished().len() == 1
             && !inner.new_names;
         let from = if small {
@@ -92,7 +115,7 @@ impl Store {
             end.cursor.block_start()
         };
         // If carrying filled much of each lap, the journal would do little else.
-        let affordable = (self.carried.get() as u64) < self.capacity / 8;
+        let affordable = (self.carried.get() as u64) < self.capacity / 4;
         let carried = if goal == Goal::Carry && affordable {
             self.carry(&log, inner, from)
         } else {
@@ -124,29 +147,51 @@ impl Store {
             _files: files,
             end,
             action,
+            scrap: None,
         }
     }
 
+    /// Copies what the segments lack of the logs that lack little.
+    async fn take_scraps(&self, steps: &mut [Step]) -> Result<(), Failed> {
+        let (mut room, mut began) = (self.limits.dirty_bytes / 8, None);
+        for step in steps {
+            self.env.disk.yield_if_due().await;
+            let (inner, reach) = (step.log.inner.borrow(), step.reach());
+            if let Some(size @ 1..=MAX_SCRAP_BYTES) = reach.since(inner.written)
+                && size <= room
+            {
+                let mut bytes = Vec::with_capacity(size);
+                (inner.tail.bytes(inner.written, reach.position))
+                    .for_each(|part| bytes.extend(part));
+                let at = inner.written;
+                step.scrap = Some(Scrap { at, bytes });
+                (room, began) = (room - size, began.max(Some(inner.began)));
+            }
+        }
+        // As for any write that may tear a block with acknowledged bytes.
+        self.durable_before(began.map_or(0, |began| began + 1))
+            .await
+    }
+
     pub(super) async fn finish_steps(&self, mut steps: Vec<Step>) -> Result<(), Failed> {
-        let writes = stream::iter(&steps).map(|step| async {
-            let end = match step.action {
-                Action::Settle(_) => step.end.cursor,
-                _ => step.end.cursor.block_start(),
-            };
-            self.write_out(&step.log, end, false).await
-        });
+        self.take_scraps(&mut steps).await?;
+        let large = steps.iter().filter(|step| step.scrap.is_none());
+        let writes = stream::iter(large).map(|step| self.write_out(&step.log, step.reach(), false));
         writes
             .buffer_unordered(WRITES_IN_FLIGHT)
             .try_collect::<()>()
             .await?;
 
         let logs: Vec<Rc<Log>> = steps.iter().map(|step| step.log.clone()).collect();
-        let plan = |step: &mut Step| match step.action {
-            Action::Repin(_) => Self::flush_plan(&step.log),
-            _ => match std::mem::replace(&mut step.action, Action::Done) {
-                Action::Settle(plan) => plan,
-                _ => unreachable!("finished steps are left out"),
-            },
+        let plan = |step: &mut Step| {
+            let plan = match step.action {
+                Action::Repin(_) => self.flush_plan(&step.log, step.reach()),
+                _ => match std::mem::replace(&mut step.action, Action::Done) {
+                    Action::Settle(plan) => plan,
+                    _ => unreachable!("finished steps are left out"),
+                },
+            };
+            plan.with(step.scrap.take())
         };
         self.persist(&logs, steps.iter_mut().map(plan).collect())
             .await?;

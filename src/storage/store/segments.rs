@@ -14,6 +14,10 @@ use crate::storage::persist::{self, Plan};
 /// Further writes behind the journal wait, so that commits do not queue behind them in the device.
 pub(super) const WRITES_IN_FLIGHT: usize = 1;
 
+/// An active segment's index entries go to their files once they take this many bytes: as a rule,
+/// and while checkpoints carry much.
+const INDEX_BYTES_CARRIED: [usize; 2] = [8 << 10, 1 << 10];
+
 impl Store {
     /// Starts a write behind the journal if the log has gathered enough, or has rolled.
     pub(super) fn queue_write(self: &Rc<Self>, log: &Rc<Log>, inner: &mut Inner) {
@@ -153,17 +157,18 @@ impl Store {
 
     /// Makes all that is written of `log` durable.
     pub(super) async fn flush_log(&self, log: &Rc<Log>) -> Result<(), Failed> {
-        self.persist(std::slice::from_ref(log), vec![Self::flush_plan(log)])
-            .await
+        let plan = self.flush_plan(log, log.inner.borrow().written);
+        self.persist(std::slice::from_ref(log), vec![plan]).await
     }
 
-    pub(super) fn flush_plan(log: &Log) -> Plan {
+    pub(super) fn flush_plan(&self, log: &Log, written: Cursor) -> Plan {
         let inner = log.inner.borrow();
         Plan::flush(
             &log.dir,
             &inner.state,
-            (inner.flushed, inner.written),
+            (inner.flushed, written),
             inner.new_names,
+            INDEX_BYTES_CARRIED[usize::from(self.carries_much())],
         )
     }
 
@@ -180,6 +185,11 @@ impl Store {
         for (log, plan) in logs.iter().zip(plans) {
             let inner = &mut *log.inner.borrow_mut();
             plan.note_done(&mut inner.state);
+            if let Some(scrap) = plan.scrap() {
+                self.env.metrics.segment_bytes.add(scrap.bytes.len() as u64);
+                inner.written = scrap.written();
+                self.trim_tail(inner);
+            }
             (inner.flushed, inner.new_names) = (inner.written, false);
         }
         self.progress.notify();

@@ -112,7 +112,8 @@ impl Store {
         old.take(most).map(|(_, log)| log.clone()).collect()
     }
 
-    /// Frees all but the newest quarter of the ring, a few logs at a time.
+    /// Moves the oldest pins outside the newest quarter of the ring, a few logs at a time. It stops as
+    /// soon as it may: the later a log's turn comes, the more it has to write for the same work.
     async fn free_journal(&self) -> Result<(), Failed> {
         let keep_from = self.journal.borrow().first_within(self.capacity / 4);
         loop {
@@ -122,7 +123,7 @@ impl Store {
             )
             .await?;
             self.advance_head().await?;
-            if self.pinned_before(keep_from, 1).is_empty() {
+            if !self.journal_is_crowded() || self.pinned_before(keep_from, 1).is_empty() {
                 return Ok(());
             }
         }

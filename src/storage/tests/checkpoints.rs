@@ -100,6 +100,25 @@ fn rule_5_direct_rounds_that_find_the_journal_full_settle_their_logs() {
 }
 
 #[test]
+fn rule_5_many_busy_logs_are_carried_and_not_settled() {
+    const LOGS: usize = 64;
+    let mut node = Node::with(0, LOGS, POLICY);
+    (node.journal_bytes, node.limits.dirty_bytes) = (1 << 20, 16 << 20);
+    node.start();
+    for round in 0..12 {
+        (0..LOGS).for_each(|client| node.produce(client, 500 + 50 * client + round).unwrap());
+    }
+    assert!(node.metrics.journal_bytes.get() > 3 * node.journal_bytes);
+    let generations = node
+        .clients
+        .iter()
+        .map(|c| c.log.inner.borrow().generation.0);
+    assert_eq!(generations.max(), Some(1));
+    node.lose_power();
+    node.start();
+}
+
+#[test]
 fn rule_5_quiet_logs_are_carried_without_flushes_and_settled_with_few() {
     const QUIET: usize = 500;
     let mut node = Node::with(0, 1 + QUIET, POLICY);
