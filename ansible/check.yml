@@ -1,6 +1,6 @@
 ---
 - name: Check the inventory and the machines, and change none of them
-  hosts: bobbin:!{{ bobbin_leaving | default('bobbin_nobody') }}
+  hosts: bobbin{{ ',!' ~ bobbin_leaving if bobbin_leaving is defined else '' }}
   become: true
   gather_facts: false
   any_errors_fatal: true
@@ -9,4 +9,4 @@
       ansible.builtin.include_role:
         name: bobbin
         tasks_from: check
-      when: bobbin_is_running is not defined
+      when: bobbin_found is not defined

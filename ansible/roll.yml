@@ -3,7 +3,8 @@
   ansible.builtin.import_playbook: check.yml
 
 - name: Bring the running nodes up to date, one at a time
-  hosts: bobbin
+  # New voters go first, since the quorum may need them before another can stop.
+  hosts: "{{ 'bobbin_promoted,' if 'bobbin_promoted' in groups else '' }}bobbin"
   become: true
   gather_facts: false
   serial: 1
@@ -12,4 +13,4 @@
     - name: Update, and restart if that needs it
       ansible.builtin.include_role:
         name: bobbin
-      when: bobbin_is_running | default(false)
+      when: bobbin_found is defined and bobbin_is_running

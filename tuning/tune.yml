@@ -3,7 +3,6 @@
   hosts: bobbin
   become: true
   any_errors_fatal: true
-  # A network card is down for a moment when its queues change.
   serial: 1
   tasks:
     - name: Tune

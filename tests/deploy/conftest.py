@@ -41,7 +41,7 @@ def hosts(directory, packages):
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)
     with ExitStack() as held:
         network = held.enter_context(Network())
-        yield [held.enter_context(Host(n, network, base, directory, key)) for n in (1, 2, 3, 4)]
+        yield [held.enter_context(Host(n, network, base, directory, key)) for n in range(1, 6)]
 
 
 @pytest.fixture(scope="session")

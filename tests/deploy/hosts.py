@@ -25,6 +25,13 @@ _FAKE_FILES = {
     "sys/devices/system/cpu/cpu0/cpufreq/scaling_governor": "powersave",
 }
 _NAMESPACED = ("net/core/somaxconn", "net/ipv4/tcp_max_syn_backlog", "net/ipv4/tcp_rmem")
+_CARD = f"{FAKE_ROOT}/sys/class/net/card"
+_ETHTOOL = f"""#!/bin/sh
+rm -r {_CARD}/queues
+seq -f {_CARD}/queues/rx-%g "$4" | xargs mkdir -p
+"""
+
+CARD_QUEUES = 64
 
 
 def run(*command: str | Path) -> str:
@@ -114,6 +121,17 @@ class Host:
         done = self.attempt(script)
         assert done.returncode == 0, f"{script}: {done.stdout}{done.stderr}"
         return done.stdout.strip()
+
+    def add_card(self) -> None:
+        """A made-up one with a queue for each CPU, and an ethtool that changes their number."""
+        self.write(f"{FAKE_ROOT}/sys/devices/system/cpu/online", f"0-{CARD_QUEUES - 1}\n")
+        self.write(f"{FAKE_ROOT}/sbin/ethtool", _ETHTOOL)
+        self.write(f"{_CARD}/operstate", "up\n")
+        self.run(f"mkdir {_CARD}/device {_CARD}/queues; chmod +x {FAKE_ROOT}/sbin/ethtool")
+        self.run(f"{FAKE_ROOT}/sbin/ethtool -L card combined {CARD_QUEUES}")
+
+    def queues(self) -> int:
+        return len(list(self._path(f"{_CARD}/queues").iterdir()))
 
     def inventory_entry(self) -> dict[str, object]:
         return {

@@ -8,7 +8,7 @@ import pytest
 from tests.harness.protocol import wait_for
 from tests.interop.steady import LIBRARIES, Workload
 
-from .hosts import FAKE_ROOT
+from .hosts import CARD_QUEUES, FAKE_ROOT
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -24,6 +24,14 @@ def assert_untouched(hosts):
 
 def started(hosts):
     return [host.run("systemctl show bobbin --property InvocationID") for host in hosts]
+
+
+def status(host):
+    return json.loads(host.attempt(f"bobbin cluster status --json {ADMIN}").stdout)
+
+
+def nodes(host):
+    return {node["id"]: node for node in status(host)["nodes"]}
 
 
 def secret(site, name):
@@ -70,6 +78,8 @@ def load(site, hosts, topic):
         ({"bobbin_voter": False}, "The quorum would have 2 voters"),
         ({"bobbin_node_id": 1}, "2 hosts have the bobbin_node_id 1"),
         ({"bobbin_replication_port": 9192}, "Port 9192 is needed 2 times"),
+        ({"bobbin_controller_port": 9095}, "The hosts differ in bobbin_controller_port"),
+        ({"bobbin_package": __file__}, "is no .deb, .rpm"),
         ({"ansible_python_interpreter": "/srv/old-kernel"}, "Bobbin needs Linux 6.1"),
         ({"bobbin_tuning_disks": [{"device": "/etc", "mount": "/srv/disk"}]}, "no block device"),
     ],
@@ -101,10 +111,18 @@ def test_a_dry_run_on_new_machines_changes_nothing(site, hosts):
     assert_untouched(hosts)
 
 
+def test_a_founder_that_is_left_waiting_says_for_what(site, hosts):
+    """With a port that the others will not have, so that only a restart can end its wait."""
+    options = ("ansible/deploy.yml", "--limit", hosts[0].name)
+    outcome = site.attempt(*options, bobbin_controller_port=9095, bobbin_timeout=3)
+    assert not outcome.succeeded
+    assert "waits for every founder" in outcome.text
+    assert_untouched(hosts[1:])
+
+
 def test_one_playbook_gives_a_tuned_and_secured_cluster(site, hosts):
     said = site.play("ansible/deploy.yml", "-vvv", "--diff").text
-    status = json.loads(hosts[0].run(f"bobbin cluster status --json {ADMIN}"))
-    assert [node["rack"] for node in status["nodes"]] == ["rack 1", "rack 2", "rack 3"]
+    assert [node["rack"] for node in nodes(hosts[0]).values()] == ["rack 1", "rack 2", "rack 3"]
     assert "9192" in said
     for host in hosts[:3]:
         said += host.run("journalctl; systemctl status bobbin")
@@ -153,29 +171,57 @@ def test_a_roll_halts_at_the_first_failure(site, hosts):
     unsafe = site.attempt("ansible/roll.yml", bobbin_restart=True, bobbin_timeout=2)
     assert not unsafe.succeeded
     assert "the quorum would be lost" in unsafe.text
-    site.play("ansible/deploy.yml")
     assert started(hosts[1:3]) == before[1:]
+
+
+def test_a_card_is_tuned_only_once_its_node_is_safe_to_stop(site, hosts):
+    """The first node is still down."""
+    host, before = hosts[1], started(hosts[1:3])
+    host.add_card()
+    for playbook in "ansible/roll.yml", "tuning/tune.yml":
+        unsafe = site.attempt(playbook, "--limit", host.name, bobbin_timeout=1)
+        assert "the quorum would be lost" in unsafe.text
+        assert host.queues() == CARD_QUEUES
+    site.play("ansible/deploy.yml")
+    assert host.queues() < CARD_QUEUES
+    assert started(hosts[1:3]) == before
+
+
+def test_starting_nodes_restart_in_turn_and_only_if_they_have_changed(site, hosts):
+    def moment(host, name):
+        return int(host.run(f"systemctl show bobbin --value --property {name}TimestampMonotonic"))
+
+    # systemd takes these nodes for starting until the play writes that file again.
+    slow = (
+        "[Service]\nExecStartPost=sh -c 'until [ -e /etc/bobbin/profile.yml ]; do sleep 1; done'\n"
+    )
+    for host in hosts[:3]:
+        host.write("/etc/systemd/system/bobbin.service.d/slow.conf", slow)
+        host.run("rm /etc/bobbin/profile.yml; systemctl daemon-reload; systemctl stop bobbin")
+        host.run("systemctl start --no-block bobbin")
+        state = "systemctl show bobbin --value --property SubState"
+        wait_for(lambda host=host, state=state: host.run(state) == "start-post", "the node", 1)
+    before = started(hosts[:3])
+    for host in hosts[:2]:
+        site.hosts[host.name]["bobbin_open_files"] = 500_000
+    site.play("ansible/add-node.yml")
+    assert [now in before for now in started(hosts[:3])] == [False, False, True]
+    assert moment(hosts[0], "ExecMainStart") < moment(hosts[1], "InactiveEnter")
 
 
 def test_a_node_is_added_and_a_voter_is_replaced_by_it(site, hosts, packages):
     new, leaving = hosts[3], hosts[2]
-
-    def nodes():
-        status = json.loads(hosts[0].attempt(f"bobbin cluster status --json {ADMIN}").stdout)
-        return {node["id"]: node for node in status["nodes"]}
-
     with load(site, hosts[:3], "moves"):
         own = {"bobbin_voter": False, "bobbin_package": packages[1][".gz"]}
         site.hosts[new.name] = new.inventory_entry() | own
         site.play("ansible/add-node.yml")
-        wait_for(lambda: nodes()[4]["replicas"] > 0, "the new node to get replicas", 1)
+        wait_for(lambda: nodes(new)[4]["replicas"] > 0, "the new node to get replicas", 1)
 
         site.hosts[new.name]["bobbin_voter"] = True
         site.play("ansible/remove-node.yml", bobbin_leaving=leaving.name)
         del site.hosts[leaving.name]
-    assert nodes().keys() == {1, 2, 4}
-    status = json.loads(new.run(f"bobbin cluster status --json {ADMIN}"))
-    assert status["quorum"]["voters"] == [1, 2, 4]
+    assert nodes(new).keys() == {1, 2, 4}
+    assert sorted(status(new)["quorum"]["voters"]) == [1, 2, 4]
     assert leaving.attempt("systemctl is-enabled bobbin; systemctl is-active bobbin").stdout == (
         "disabled\ninactive\n"
     )
@@ -192,10 +238,38 @@ def test_a_node_and_its_tuning_outlast_a_reboot_until_that_is_reverted(site, hos
     assert host.run("ls -A /srv/disk; mount --all") == ""
     wait_for(lambda: host.attempt("systemctl is-active bobbin").returncode == 0, "the node", 1)
     assert host.run(f"cat {swappiness}") == "1"
-    site.play("tuning/revert.yml")
+    reverted = site.play("tuning/revert.yml")
     assert host.attempt(f"systemctl is-enabled bobbin-tune; cat {swappiness}").stdout == (
         "disabled\n60\n"
     )
     assert hosts[1].run("cat /proc/sys/net/core/somaxconn") != "32768"
+    assert hosts[1].queues() == CARD_QUEUES
+    assert "Wait until the cluster can do without the node" in reverted.text
     site.play("tuning/tune.yml")
     assert hosts[1].run("cat /proc/sys/net/core/somaxconn") == "32768"
+
+
+def test_a_dead_voter_is_replaced_also_if_the_first_attempt_fails(site, hosts, packages):
+    dead, new, staying = hosts[0], hosts[4], [hosts[1], hosts[3]]
+    with load(site, [*staying, dead], "death"):
+        dead.run("systemctl kill --signal KILL bobbin")
+        dead.shut_down()
+        own = {"bobbin_voter": False, "bobbin_package": packages[1][".deb"]}
+        site.hosts[new.name] = new.inventory_entry() | own
+        site.play("ansible/add-node.yml", "--limit", new.name)
+
+        site.hosts[new.name]["bobbin_voter"] = True
+        entry = site.hosts.pop(dead.name)
+        assert "the inventory lacks one of them" in site.attempt("ansible/deploy.yml").text
+        site.hosts = {dead.name: entry} | site.hosts
+
+        before, removal = started(staying), {"bobbin_leaving": dead.name}
+        failed = site.attempt("ansible/remove-node.yml", bobbin_settings={"x": 1}, **removal)
+        assert not failed.succeeded
+        assert sorted(status(new)["quorum"]["voters"]) == [2, 4], failed.text[-6000:]
+        assert "Its service is still enabled" in failed.text
+        assert started(staying) == before
+        site.play("ansible/remove-node.yml", **removal)
+    assert nodes(new).keys() == {2, 4, 5}
+    assert sorted(status(new)["quorum"]["voters"]) == [2, 4, 5]
+    assert status(new)["healthy"]

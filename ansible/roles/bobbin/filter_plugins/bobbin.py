@@ -15,6 +15,9 @@ _OLDEST_KERNEL = (6, 1)
 _MECHANISM = "SCRAM-SHA-512"
 _VOTERS = "controller.quorum.voters"
 _LOGIN = "sasl.jaas.config"
+# Each node assumes its own value of the others.
+_SHARED_VARIABLES = ("bobbin_client_port", "bobbin_controller_port")
+_PACKAGE_KINDS = {b"!<ar": ".deb", b"\xed\xab": ".rpm", b"\x1f\x8b": ".tar.gz", b"\x7fELF": ""}
 
 
 class Member(TypedDict):
@@ -51,6 +54,9 @@ def members(hosts: Iterable[str], hostvars: Mapping[str, Mapping[str, Any]]) -> 
         for value, count in Counter(values).items():
             if count > 1:
                 raise AnsibleFilterError(f"{count} hosts have the {what} {value}.")
+    for name in _SHARED_VARIABLES:
+        if len({str(hostvars[each["host"]].get(name)) for each in found}) > 1:
+            raise AnsibleFilterError(f"The hosts differ in {name}. Set it for the whole group.")
     voters = sum(each["is_voter"] for each in found)
     if voters == 0:
         raise AnsibleFilterError("There is no quorum: every host has bobbin_voter: false.")
@@ -78,11 +84,11 @@ def _member(host: str, variables: Mapping[str, Any]) -> Member:
 def cpus(lscpu: str, given: object, most: int | str, numa_node: int | str | None) -> list[int]:
     """`lscpu` has the CPU, core and NUMA node of each line."""
     rows = [line.split(",") for line in lscpu.splitlines() if not line.startswith("#")]
-    if given != "":
+    if given not in ("", None):
         return _listed_cpus(_text(given), {int(cpu) for cpu, _, _ in rows})
     first_of_core: dict[str, int] = {}
     for cpu, core, node in rows:
-        if numa_node is None or str(numa_node) == (node or "0"):
+        if numa_node in ("", None) or str(numa_node) == (node or "0"):
             first_of_core.setdefault(core, int(cpu))
     physical = list(first_of_core.values())
     chosen = physical[len(physical) > _MAX_CORES_WITHOUT_SPARE :][: int(most)]
@@ -102,6 +108,13 @@ def _listed_cpus(text: str, online: set[int]) -> list[int]:
             )
         listed.extend(span)
     return listed
+
+
+def package_kind(path: str) -> str | None:
+    """The usual ending of such a file, whatever this one is called. None if it is no package."""
+    with open(path, "rb") as file:
+        start = file.read(4)
+    return next((kind for magic, kind in _PACKAGE_KINDS.items() if start.startswith(magic)), None)
 
 
 def _own(node: Node) -> Member:
@@ -211,6 +224,8 @@ def targets(node: Node) -> list[dict[str, list[str]]]:
 
 
 def _text(value: object) -> str:
+    if value is None:
+        return ""
     if isinstance(value, list):
         return ",".join(map(_text, value))
     return str(value).lower() if isinstance(value, bool) else str(value)
@@ -291,5 +306,5 @@ def _of_change(node: Node, installed: str) -> Iterator[str]:
 class FilterModule:
     def filters(self) -> dict[str, Callable[..., object]]:
         public: list[Callable[..., object]] = [members, cpus, ports, targets, problems]
-        public += [server_properties, admin_properties]
+        public += [server_properties, admin_properties, package_kind]
         return {f"bobbin_{function.__name__}": function for function in public}

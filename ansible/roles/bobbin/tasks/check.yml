@@ -15,6 +15,12 @@
     bobbin_supplied: ["{{ bobbin_tls_key }}", "{{ bobbin_tls_certificate }}", "{{ bobbin_tls_authority }}"]
   loop: "{{ [bobbin_package] + (bobbin_supplied if bobbin_supplied is any else []) }}"
 
+- name: Check the kind of the package
+  ansible.builtin.assert:
+    that: bobbin_package_kind is not none
+    fail_msg: "{{ bobbin_package }} is no .deb, .rpm, gzipped tarball or Linux program."
+    quiet: true
+
 - name: Check the directory for secrets
   ansible.builtin.assert:
     that: bobbin_local_dir is abs
@@ -70,16 +76,37 @@
     name: bobbin_tuning
     tasks_from: check
 
-- name: Ask whether the node runs
-  ansible.builtin.command: systemctl is-active bobbin # noqa: command-instead-of-module
-  register: bobbin_activity
+- name: Learn the node's state
+  ansible.builtin.import_tasks: state.yml
+
+- name: Ask a running node about its cluster
+  ansible.builtin.command:
+    argv: "{{ bobbin_cluster + ['status', '--json'] }}"
+  register: bobbin_status
   changed_when: false
   failed_when: false
   check_mode: false
+  when: bobbin_is_running
 
-- name: Remember that for the plays that follow
+- name: Remember the answer, and with it that this node is checked
   ansible.builtin.set_fact:
-    bobbin_is_running: "{{ bobbin_activity.stdout == 'active' }}"
+    bobbin_found: "{{ bobbin_status.stdout | default('{}', true) | from_json }}"
+
+- name: Check that the inventory has every voter
+  ansible.builtin.assert:
+    that: bobbin_voters is subset(groups.bobbin | map('extract', hostvars, 'bobbin_node_id') | map('int'))
+    fail_msg: >-
+      The cluster's voters are {{ bobbin_voters }}, and the inventory lacks one of them.
+      Put it back, even if its machine is gone, and remove it with remove-node.yml.
+    quiet: true
+
+- name: Note a running node that is to take a vote
+  ansible.builtin.group_by:
+    key: bobbin_promoted
+  changed_when: false
+  when:
+    - bobbin_voters | length > 0 and bobbin_node_id | int not in bobbin_voters
+    - inventory_hostname in bobbin_members | selectattr('is_voter') | map(attribute='host')
 
 - name: Show the TCP ports that a firewall must let through
   ansible.builtin.debug:

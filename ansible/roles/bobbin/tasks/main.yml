@@ -3,7 +3,7 @@
   ansible.builtin.include_role:
     name: bobbin
     tasks_from: check
-  when: bobbin_is_running is not defined
+  when: bobbin_found is not defined
 
 - name: Prepare the disks
   ansible.builtin.include_role:
@@ -31,5 +31,5 @@
 - name: Start or restart
   ansible.builtin.include_tasks: start.yml
   when: >-
-    not bobbin_is_running or bobbin_restart | bool or bobbin_currency.rc != 0
+    not (bobbin_is_running or bobbin_is_starting) or bobbin_restart | bool or bobbin_currency.rc != 0
     or [bobbin_delivered, bobbin_configured, bobbin_unit, bobbin_unit_settings] | select('changed') | length > 0

@@ -1,21 +1,12 @@
 ---
-- name: From one of the nodes that stay
+# The cluster refuses while it takes the node for running.
+- name: Take the leaving node's vote and its registration
+  ansible.builtin.command:
+    argv: "{{ bobbin_cluster + ['remove', hostvars[bobbin_leaving].bobbin_node_id | string] }}"
+  register: bobbin_removal
+  until: bobbin_removal.rc == 0
+  retries: 10
+  delay: 1
+  changed_when: true
   run_once: true # noqa: run-once[task]
-  vars:
-    bobbin_stopping_id: "{{ hostvars[bobbin_leaving].bobbin_node_id }}"
-  block:
-    - name: Ask the cluster first
-      ansible.builtin.import_tasks: await-safe.yml
-
-    - name: Stop the leaving node for good, unless its machine is gone
-      ansible.builtin.systemd_service:
-        name: bobbin
-        state: stopped
-        enabled: false
-      delegate_to: "{{ bobbin_leaving }}"
-      ignore_unreachable: true
-
-    - name: Take its vote and its registration
-      ansible.builtin.command:
-        argv: "{{ bobbin_cluster + ['remove', bobbin_stopping_id | string] }}"
-      changed_when: true
+  when: hostvars[bobbin_leaving].bobbin_is_member

@@ -9,7 +9,7 @@ bobbin_cpus: "{{ bobbin_lscpu.stdout | bobbin_cpus(bobbin_cores, bobbin_max_core
 bobbin_node:
   id: "{{ bobbin_node_id }}"
   members: "{{ bobbin_members }}"
-  rack: "{{ bobbin_rack }}"
+  rack: "{{ '' if bobbin_rack is none else bobbin_rack | trim }}"
   cpus: "{{ bobbin_cpus }}"
   data_dirs: "{{ bobbin_data_dirs }}"
   client_port: "{{ bobbin_client_port | int }}"
@@ -20,11 +20,14 @@ bobbin_node:
   metrics_port: "{{ bobbin_metrics_port | int }}"
   admin_password: "{{ bobbin_admin_password if bobbin_is_secure else none }}"
   node_password: "{{ bobbin_node_password if bobbin_is_secure else none }}"
-  settings: "{{ bobbin_settings }}"
+  settings: "{{ bobbin_settings or {} }}"
 
-bobbin_package_kind: "{{ bobbin_package | regex_search('[.](deb|rpm|tar[.]gz)$') | default('', true) }}"
+bobbin_package_kind: "{{ bobbin_package | bobbin_package_kind }}"
 bobbin_program: "{{ '/usr/bin' if bobbin_package_kind in ['.deb', '.rpm'] else '/usr/local/bin' }}/bobbin"
-bobbin_cluster: ["{{ bobbin_program }}", cluster, --command-config, /etc/bobbin/admin.properties]
+# With whichever program is installed now. The PATH of sudo may lack the first directory.
+bobbin_cluster: [env, "PATH=/usr/local/bin:/usr/bin", bobbin, cluster, --command-config, /etc/bobbin/admin.properties]
+# As the check found them. None, if this node could not tell.
+bobbin_voters: "{{ bobbin_found.quorum.voters | default([]) }}"
 
 bobbin_has_own_certificates: "{{ bobbin_is_secure and not bobbin_tls_certificate }}"
 bobbin_key_file: "{{ bobbin_tls_key or bobbin_local_dir ~ '/tls/' ~ bobbin_address ~ '.key' }}"

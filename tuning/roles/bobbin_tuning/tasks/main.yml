@@ -1,7 +1,8 @@
 ---
 - name: Install the tool for network cards
-  ansible.builtin.package:
-    name: ethtool
+  ansible.builtin.import_tasks: tool.yml
+  vars:
+    bobbin_tuning_tool: {program: /sbin/ethtool, package: ethtool}
 
 - name: Write the profile
   ansible.builtin.copy:
@@ -9,12 +10,19 @@
     dest: /etc/bobbin/profile.yml
     mode: "0644"
 
-- name: Apply it
+- name: Ask what it would change
   ansible.builtin.command:
-    argv: "{{ bobbin_tuning_command }}"
+    argv: "{{ ['bobbin', 'doctor', '--no-measure'] + bobbin_tuning_options }}"
   environment: "{{ bobbin_tuning_environment }}"
-  register: bobbin_tuning_applied
-  changed_when: bobbin_tuning_applied.stdout != ''
+  register: bobbin_tuning_findings
+  changed_when: false
+  failed_when: bobbin_tuning_findings.rc not in [0, 3]
+
+- name: Apply it
+  ansible.builtin.import_tasks: change.yml
+  vars:
+    bobbin_tuning_change: "{{ bobbin_tuning_command }}"
+    bobbin_tuning_drops_link: "{{ 'fix: ethtool -L' in bobbin_tuning_findings.stdout | default('') }}"
 
 - name: Write the service that applies it at boot
   ansible.builtin.template:

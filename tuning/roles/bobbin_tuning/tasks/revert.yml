@@ -1,10 +1,17 @@
 ---
-- name: Restore the kernel's settings
+- name: Ask whether a card's queues were changed
   ansible.builtin.command:
-    argv: [bobbin, tune, "--root={{ bobbin_tuning_root }}", --revert]
-  environment: "{{ bobbin_tuning_environment }}"
-  register: bobbin_tuning_reverted
-  changed_when: bobbin_tuning_reverted.stdout != ''
+    argv: [grep, --quiet, '"Queues"', "{{ bobbin_tuning_root }}/run/bobbin-tune.json"]
+  register: bobbin_tuning_noted
+  changed_when: false
+  failed_when: false
+  check_mode: false
+
+- name: Restore the kernel's settings
+  ansible.builtin.import_tasks: change.yml
+  vars:
+    bobbin_tuning_change: [bobbin, tune, "--root={{ bobbin_tuning_root }}", --revert]
+    bobbin_tuning_drops_link: "{{ bobbin_tuning_noted.rc == 0 }}"
 
 - name: Learn the services
   ansible.builtin.service_facts:

@@ -6,8 +6,9 @@
   when: bobbin_tuning_states is not defined
 
 - name: Install the tools for XFS
-  ansible.builtin.package:
-    name: xfsprogs
+  ansible.builtin.import_tasks: tool.yml
+  vars:
+    bobbin_tuning_tool: {program: /sbin/mkfs.xfs, package: xfsprogs}
   when: bobbin_tuning_disks | length > 0
 
 - name: Format and mount each disk
