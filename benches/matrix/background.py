@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from tests.harness import requests
-from tests.harness.protocol import call, wait_for
+from tests.harness.protocol import RefusedError, call, wait_for
 
 from ..client import launched
 from ..machine import give_way
@@ -25,6 +25,9 @@ _LIVE_BYTES = 2 << 20
 _OLD_PARTITIONS = 4
 _OLD_RECORD_BYTES = 1000
 _SHORTEST_PASS_S = 0.05
+
+# NO_REASSIGNMENT_IN_PROGRESS
+_NOTHING_TO_CANCEL = 85
 
 
 @dataclass
@@ -110,6 +113,8 @@ class _CatchUp(_WithOldRecords):
         self._assign(1, 2)
         yield work
         work.bytes = self._size() - size
+        # Kafka never completes a move that removes a replica which is still being added.
+        self._assign()
         self._assign(1)
         copies = self.server.nodes[1].data_dir
         wait_for(lambda: not any(copies.glob(f"{self.topics[0]}-*")), "the copies to go")
@@ -125,7 +130,8 @@ class _CatchUp(_WithOldRecords):
         reply.skip("CVCV")
         for _ in range(_OLD_PARTITIONS):
             reply.skip("i")
-            reply.check_error()
+            if (code := reply.number("h")) not in (0, _NOTHING_TO_CANCEL):
+                raise RefusedError(code)
             reply.skip("CV")
 
 

@@ -130,7 +130,9 @@ def _latency_cell(result: Result, share: str, pair: Sequence[Cost]) -> str:
 
     kafka = " / ".join(_ms(median(cost.kafka)) for cost in pair if cost.kafka)
     bobbin = " / ".join(own(cost) for cost in pair if cost.bobbin)
-    return f"{kafka}{behind(KAFKAS)} → {bobbin}{behind([BOBBIN])}" if kafka or bobbin else ""
+    return (
+        f"{kafka}{behind(KAFKAS)} → {bobbin}{behind([BOBBIN])}".strip() if kafka or bobbin else ""
+    )
 
 
 def _ms(value: float) -> str:

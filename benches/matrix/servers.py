@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tests.harness import HOST, Bobbin, Broker, Kafka, free_port, requests, topology
 from tests.harness.bobbin import PORT_STRIDE
-from tests.harness.protocol import call
+from tests.harness.protocol import call, wait_for
 
 from ..client import Run, run_bench
 from ..cluster.rig import three_nodes
@@ -52,6 +52,9 @@ _PARTITIONS_AT_ONCE = 9000
 
 # Asking about many partitions slows their creation.
 _POLL_S, _POLL_S_PER_PARTITION = 0.02, 1e-4
+
+# A log that has not grown for this long has all that was sent.
+_STILL_S = 0.2
 
 _TOPICS = (f"matrix{number}" for number in itertools.count())
 
@@ -125,6 +128,20 @@ class Server:
 
     def stored_bytes(self, topic: str) -> int:
         return topology.stored_bytes(self.address, topic)
+
+    def wait_until_still(self, topic: str) -> None:
+        """For records that were acknowledged, or only sent, before they were committed."""
+        led = topology.describe(self.address).by_leader(topic).items()
+
+        def ends() -> list[dict[int, int]]:
+            return [topology.end_offsets(address, topic, its) for address, its in led]
+
+        def is_still() -> bool:
+            before = ends()
+            time.sleep(_STILL_S)
+            return ends() == before
+
+        wait_for(is_still, f"the last records of {topic}", 0)
 
     def delete(self, *topics: str) -> None:
         for topic in topics:

@@ -137,6 +137,8 @@ class Trial:
         os.sync()
         with self._background.running(self.plan.ramp + seconds) as work:
             run = self.server.bench(self.topic, command, self.load.tls)
+        if self.load.acks != "all":
+            self.server.wait_until_still(self.topic)
         side, figures = main_side(run.report), run.figures()
         written, lasted = side["whole_run"]["bytes"], run.report["whole_run"]["seconds"]
         if self._background.settings:
@@ -159,4 +161,6 @@ class Trial:
 
 
 def _tail(prefix: str, latencies: Report | None) -> Figures:
-    return {f"{prefix}_{each}_ms": latencies[each] for each in _PERCENTILES} if latencies else {}
+    if not latencies or not latencies["samples"]:
+        return {}
+    return {f"{prefix}_{each}_ms": latencies[each] for each in _PERCENTILES}

@@ -75,7 +75,7 @@ def _messages(site: Site, pair: Sequence[int], seconds: float) -> str:
     with started_bobbin(site) as node:
         # Creating the topic takes messages of its own.
         run_bench(site, node, "shared", _load(2, _RECORDS_PER_S[0], RAMP_S))
-        before = _wakes(node)
+        at_first = before = _wakes(node)
         time.sleep(seconds + RAMP_S)
         lines = [(0, 0, _wakes(node) - before)]
         for rate in _RECORDS_PER_S:
@@ -87,7 +87,8 @@ def _messages(site: Site, pair: Sequence[int], seconds: float) -> str:
     growth = (at_many - at_few) / (many - few)
     return (
         grid(["Records/s:", "Produce and fetch requests:", "Wakes between cores:"], lines)
-        + f"\n\nEach further request adds {growth:.5f} wakes."
+        + f"\n\nThe start and the topic's creation took {at_first:,} wakes."
+        f" Each further request adds {growth:.5f} wakes."
         f" At most {_MAX_WAKES_PER_REQUEST}: {MET[growth <= _MAX_WAKES_PER_REQUEST]}."
     )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from .protocol import (
+    COMPACT_NULL,
     NO_TAGS,
     NULL_ARRAY,
     NULL_STRING,
@@ -183,7 +184,8 @@ def incremental_alter_configs(topic: str, settings: Mapping[str, str]) -> Reques
 
 
 def reassign(topic: str, partitions: Iterable[int], brokers: Sequence[int]) -> Request:
-    replicas = compact_array(map(int32, brokers))
+    """Without brokers, it cancels what is under way."""
+    replicas = compact_array(map(int32, brokers)) if brokers else COMPACT_NULL
     entries = compact_array(int32(index) + replicas + NO_TAGS for index in partitions)
     body = _TIMEOUT + compact_array([compact_string(topic) + entries + NO_TAGS]) + NO_TAGS
     return Request(45, 0, body, "i", flexible=True)
