@@ -27,8 +27,10 @@ _RECORD_BYTES = 1000
 _RECORDS_PER_S = 100_000
 _MAX_BATCHES_PER_REQUEST = 50
 
-# A partition is settled 30 s after its last append. The node is idle once that work is over.
+# A partition is settled 30 s after its last append. The node is idle once that work is over, and
+# then takes a while to give its spare memory back.
 _SETTLE_S = 32
+_SHED_S = 21
 _PERIOD_S = 1
 _IDLE_SHARE = 0.05
 _POLL_S = 0.01
@@ -79,6 +81,7 @@ class _Node:
             return precise_process_seconds(self.node.pid) - before < _IDLE_SHARE * _PERIOD_S
 
         wait_for(is_idle, "the node to become idle")
+        time.sleep(_SHED_S)
         return self._restart("idle", ends, ExitStack(), _MAX_IDLE_RSS_MB)
 
     def killed_busy(self, seconds: float) -> list[str | float]:

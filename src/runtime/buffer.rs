@@ -4,9 +4,13 @@ use std::cell::{Cell, RefCell};
 use std::ops::{Deref, DerefMut, Range};
 use std::ptr::NonNull;
 use std::rc::Rc;
+use std::time::Duration;
 
-use super::BLOCK;
 use super::memory::Memory;
+use super::{BLOCK, next_turn, sleep};
+
+/// Spare memory goes back after this long, or twice that.
+const SPARE_KEPT_FOR: Duration = Duration::from_secs(10);
 
 /// One core's buffers. The pool only counts: its users wait at their own limits before they take.
 #[derive(Clone)]
@@ -40,6 +44,17 @@ impl Pool {
             capacity,
             len: Cell::new(0),
             pool: self.clone(),
+        }
+    }
+
+    /// For good, gives the kernel the spare memory that nobody has needed for a while.
+    pub async fn shed_spare(self) {
+        loop {
+            self.0.memory.borrow_mut().age();
+            sleep(SPARE_KEPT_FOR).await;
+            while self.0.memory.borrow_mut().shed() {
+                next_turn().await;
+            }
         }
     }
 

@@ -165,6 +165,25 @@ mod tests {
     }
 
     #[test]
+    fn tasks_that_keep_yielding_go_first_in_turn() {
+        run_test(|| async {
+            let order = Rc::new(RefCell::new(String::new()));
+            let yielder = async |name| {
+                let order = order.clone();
+                let steps = async move {
+                    for _ in 0..3 {
+                        order.borrow_mut().push(name);
+                        next_turn().await;
+                    }
+                };
+                uninterrupted(steps).await;
+            };
+            futures_lite::future::zip(yielder('a'), yielder('b')).await;
+            assert_eq!(*order.borrow(), "abbaab");
+        });
+    }
+
+    #[test]
     fn uninterrupted_work_keeps_its_lock_when_the_caller_gives_up() {
         run_test(|| async {
             let lock = std::sync::Arc::new(tokio::sync::Mutex::new(false));

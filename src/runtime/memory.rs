@@ -13,11 +13,16 @@ use super::BLOCK;
 pub(super) const HUGE_PAGE: usize = 2 << 20;
 const TOP_ORDER: usize = (HUGE_PAGE / BLOCK).ilog2() as usize;
 
+/// Enough for a burst after a pause, since the first touch of a page is slow.
+const PAGES_ALWAYS_KEPT: usize = 16;
+
 pub(super) struct Memory {
     /// The addresses of the free regions of `BLOCK << order` bytes.
     free: [IndexSet<usize, foldhash::fast::RandomState>; TOP_ORDER + 1],
     /// Free huge pages beyond this many go back to the kernel.
     spare_pages: usize,
+    /// So many huge pages have been free ever since [`Self::age`].
+    unneeded: usize,
 }
 
 impl Memory {
@@ -25,6 +30,7 @@ impl Memory {
         Self {
             free: Default::default(),
             spare_pages: spare_bytes / HUGE_PAGE,
+            unneeded: 0,
         }
     }
 
@@ -49,6 +55,7 @@ impl Memory {
 
     fn split(&mut self, order: usize) -> usize {
         if let Some(address) = self.free[order].pop() {
+            self.unneeded = self.unneeded.min(self.free[TOP_ORDER].len());
             return address;
         }
         if order == TOP_ORDER {
@@ -57,6 +64,22 @@ impl Memory {
         let address = self.split(order + 1);
         self.free[order].insert(address + (BLOCK << order));
         address
+    }
+
+    /// Gives the kernel a huge page that nobody has needed since [`Self::age`], if there is one.
+    pub(super) fn shed(&mut self) -> bool {
+        if self.unneeded <= PAGES_ALWAYS_KEPT {
+            return false;
+        }
+        self.unneeded -= 1;
+        let coldest = self.free[TOP_ORDER].shift_remove_index(0);
+        // SAFETY: every part of this page is free.
+        unsafe { unmap(coldest.expect("it was counted"), HUGE_PAGE) };
+        true
+    }
+
+    pub(super) fn age(&mut self) {
+        self.unneeded = self.free[TOP_ORDER].len();
     }
 
     /// # Safety
@@ -114,5 +137,27 @@ unsafe fn unmap(address: usize, size: usize) {
     if size > 0 {
         // SAFETY: passed on to the caller.
         unsafe { munmap(ptr::with_exposed_provenance_mut(address), size) }.expect("a mapped range");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_pages_that_stayed_free_for_a_whole_period_are_shed() {
+        let mut memory = Memory::new(usize::MAX);
+        let use_pages = |memory: &mut Memory, count| {
+            for page in Vec::from_iter((0..count).map(|_| memory.take(HUGE_PAGE))) {
+                // SAFETY: it was just taken, and nothing has used it.
+                unsafe { memory.give_back(page, HUGE_PAGE) };
+            }
+        };
+        use_pages(&mut memory, PAGES_ALWAYS_KEPT + 10);
+        assert!(!memory.shed());
+        memory.age();
+        use_pages(&mut memory, 3);
+        while memory.shed() {}
+        assert_eq!(memory.free[TOP_ORDER].len(), PAGES_ALWAYS_KEPT + 3);
     }
 }

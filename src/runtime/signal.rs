@@ -15,6 +15,13 @@ impl Signal {
         self.waiters.borrow_mut().drain(..).for_each(Waker::wake);
     }
 
+    /// Lets the waiter that came first go last.
+    pub(super) fn rotate(&self) {
+        if let waiters @ [_, ..] = &mut self.waiters.borrow_mut()[..] {
+            waiters.rotate_left(1);
+        }
+    }
+
     pub fn register(&self, waker: &Waker) {
         let mut waiters = self.waiters.borrow_mut();
         if !waiters.last().is_some_and(|last| last.will_wake(waker)) {

@@ -253,6 +253,8 @@ pub(super) fn begin_turn() -> Instant {
     let now = now();
     TASKS.with(|tasks| {
         tasks.turn_began.set(Some(now));
+        // Or the task that has used up the last turn would use up this one too.
+        tasks.next_turn.rotate();
         tasks.next_turn.notify();
     });
     now

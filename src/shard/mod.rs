@@ -188,6 +188,7 @@ impl Shard {
         shard.start_coordinators();
         shard.start_transactions();
         runtime::spawn(shard.clone().publish_gauges());
+        runtime::spawn(shard.memory.pool.clone().shed_spare());
         Ok(shard)
     }
 

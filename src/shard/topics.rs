@@ -1,7 +1,6 @@
 //! Finding the partition that a request names, and keeping open ones in step with the metadata.
 
 use std::cell::{Cell, OnceCell, Ref, RefCell};
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -46,8 +45,8 @@ pub struct LocalTopic {
     pub name: Rc<str>,
     metadata: RefCell<Arc<Topic>>,
     config: RefCell<TopicConfig>,
-    /// A replica has one for as long as it has a task.
-    slots: RefCell<BTreeMap<i32, Slot>>,
+    /// By index. A replica has one for as long as it has a task.
+    slots: RefCell<Vec<Option<Slot>>>,
     slots_changed: Signal,
     /// Of partitions that are not open, and so do not change.
     pub(super) outlines: RefCell<HashMap<i32, Outline>>,
@@ -103,25 +102,30 @@ impl LocalTopic {
     }
 
     pub(super) fn slot(&self, index: i32) -> Option<Slot> {
-        self.slots.borrow().get(&index).cloned()
+        self.slots
+            .borrow()
+            .get(usize::try_from(index).ok()?)?
+            .clone()
     }
 
     pub(super) fn set_slot(&self, index: i32, slot: Option<Slot>) {
-        match slot {
-            Some(slot) => self.slots.borrow_mut().insert(index, slot),
-            None => self.slots.borrow_mut().remove(&index),
-        };
+        let place = usize::try_from(index).expect("the metadata has the partition");
+        let mut slots = self.slots.borrow_mut();
+        if place >= slots.len() {
+            slots.resize(place + 1, None);
+        }
+        slots[place] = slot;
         self.slots_changed.notify();
     }
 
     /// The replica, in whatever role, if it is open.
     pub(super) fn open(&self, index: i32) -> Option<Rc<Partition>> {
-        self.slots.borrow().get(&index)?.open()
+        self.slot(index)?.open()
     }
 
     pub(super) fn open_partitions(&self) -> Vec<Rc<Partition>> {
         let slots = self.slots.borrow();
-        slots.values().filter_map(Slot::open).collect()
+        slots.iter().flatten().filter_map(Slot::open).collect()
     }
 }
 
@@ -193,8 +197,8 @@ impl Shard {
         };
         // Another core may have had it meanwhile.
         (topic.outlines.borrow_mut()).retain(|&index, _| !is_changed(index));
-        for (&index, slot) in &*topic.slots.borrow() {
-            let Slot::Open(partition) = slot else {
+        for (index, slot) in (0..).zip(&*topic.slots.borrow()) {
+            let Some(Slot::Open(partition)) = slot else {
                 continue;
             };
             if is_reconfigured {

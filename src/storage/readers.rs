@@ -11,7 +11,11 @@ const MAX_READERS: usize = 16;
 const PATIENCE_TICKS: u64 = 3;
 
 #[derive(Default)]
-pub(super) struct Readers(Vec<Reader>);
+pub(super) struct Readers {
+    all: Vec<Reader>,
+    /// The log's end and the tick when a reader was last noted there.
+    waiting: Option<(Offset, u64)>,
+}
 
 struct Reader {
     /// Where its last read began. It comes back here if that reply was not sent.
@@ -23,23 +27,31 @@ struct Reader {
 impl Readers {
     /// The position of `offset` in `segment`, if a reader stopped there.
     pub fn position_of(&self, offset: Offset, segment: Offset) -> Option<u64> {
-        let stops = self.0.iter().map(|reader| reader.next);
+        let stops = self.all.iter().map(|reader| reader.next);
         let mut here = stops.filter(|next| next.offset == offset && next.cursor.segment == segment);
         here.next().map(|next| next.cursor.position)
     }
 
     pub fn note(&mut self, from: Offset, next: Point, tick: u64) {
         let same = |reader: &Reader| reader.next.offset == from || reader.from == from;
-        let replaced = self.0.iter().position(same);
-        if let Some(replaced) = replaced.or((self.0.len() == MAX_READERS).then_some(0)) {
-            self.0.remove(replaced);
+        let replaced = self.all.iter().position(same);
+        if let Some(replaced) = replaced.or((self.all.len() == MAX_READERS).then_some(0)) {
+            self.all.remove(replaced);
         }
-        self.0.push(Reader { from, next, tick });
+        self.all.push(Reader { from, next, tick });
+    }
+
+    /// For a reader that has everything. A fetch may ask about thousands of such logs, again and again.
+    pub fn note_waiting(&mut self, end: Point, tick: u64) {
+        if self.waiting.replace((end.offset, tick)) != Some((end.offset, tick)) {
+            self.note(end.offset, end, tick);
+        }
     }
 
     /// The lowest offset that a reader may ask for next.
     pub fn slowest(&mut self, tick: u64) -> Option<Offset> {
-        self.0.retain(|reader| reader.tick + PATIENCE_TICKS >= tick);
-        self.0.iter().map(|reader| reader.from).min()
+        self.all
+            .retain(|reader| reader.tick + PATIENCE_TICKS >= tick);
+        self.all.iter().map(|reader| reader.from).min()
     }
 }

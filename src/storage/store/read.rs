@@ -69,7 +69,7 @@ impl Store {
     fn read_nothing(&self, log: &Log, want: Want, end: Point) -> Option<Found> {
         if want.offset == end.offset {
             let readers = &mut log.inner.borrow_mut().readers;
-            readers.note(want.offset, end, self.ticks.get());
+            readers.note_waiting(end, self.ticks.get());
         }
         let no_room = want.max_bytes == 0 && !want.at_least_one;
         (want.offset >= end.offset.min(want.before) || no_room).then_some(Found {
