@@ -51,6 +51,8 @@ class Limits:
             ways = [self._bare(mode, *shape) for mode in ("send", "sendfile")]
             figures["send_mb_per_s"] = cores * max(each["mb_per_s"] for each in ways)
             figures["send_cpu_s_per_gb"] = min(each["cpu_s_per_gb"] for each in ways)
+        if load.reads == "first":
+            figures["disk_read_mb_per_s"] = self._disk(run)[1]
         if request_bytes is None:
             return figures
         size = int(float(f"{request_bytes:.{_SIZE_DIGITS}g}"))
@@ -60,19 +62,22 @@ class Limits:
             requests = (size, load.producers, 0 if load.acks == "0" else load.in_flight)
             followers = load.replicas - 1
             readers = load.groups + followers
-            cost = self._bare("write", *requests, readers, run)["cpu_s_per_gb"]
+            flushing = self._bare("write", *requests, readers, run)
+            cost = flushing["cpu_s_per_gb"]
+            if not (followers or load.background):
+                figures["bare_mb_per_s"] = cores * flushing["mb_per_s"]
             if followers:
                 cost += followers * self._bare("write", *requests, 0, run)["cpu_s_per_gb"]
             figures["write_cpu_s_per_gb"] = cost
             dropped = self._bare("drop", *requests, readers, run)
             figures["receive_mb_per_s"] = cores * dropped["mb_per_s"]
-            figures["disk_mb_per_s"] = self._disk(run)
+            figures["disk_mb_per_s"] = self._disk(run)[0]
         return figures
 
-    def _run_disk(self, _run: int) -> float:
-        flushed = disk.flushed_megabytes_per_second(self._file.parent)
+    def _run_disk(self, _run: int) -> tuple[float, float]:
+        rates = disk.megabytes_per_second(self._file.parent)
         calm_disk()
-        return flushed
+        return rates
 
     def _run_bare(
         self, mode: str, size: int, connections: int, in_flight: int, readers: int, _run: int

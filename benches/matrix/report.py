@@ -23,6 +23,7 @@ _TOP_TITLES = [
     "tuned:",
     "flushing:",
     "Bobbin:",
+    "bare:",
     "Ratio:",
     "Disk, loopback:",
     "Met",
@@ -75,6 +76,7 @@ def _top_line(result: Result) -> list[str]:
     return [
         result.row.title,
         *map(rate, (*KAFKAS, FLUSHING, BOBBIN)),
+        number(bare) if (bare := middle(result.limits, "bare_mb_per_s")) else "",
         f"{speed.ratio:.2f}{_LOST * (speed.ratio < 1)}" if speed.ratio else "",
         ", ".join(f"{each:.0%}" if each else "-" for each in shares) if speed.shares else "",
         ", ".join(speed.met) or (_speed_missed(result) if speed.ratio else ""),

@@ -102,6 +102,8 @@ class Trial:
             load = f"produce {self._producing} --records {self._records(_FILLED_SHARE)}"
             report = self.server.bench(self.topic, load).report
             self._filled_records = report["produce"]["whole_run"]["records"]
+            if self.load.reads == "again":
+                self.server.bench(self.topic, "consume")
         return self._filled_records
 
     def make_room(self) -> int:

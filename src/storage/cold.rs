@@ -67,6 +67,9 @@ pub(super) struct Window {
     index: Index,
     range: Range<u64>,
     pub cached_until: Instant,
+    /// A size that its reader's next batch does not fit in, and where that begins. A full reply
+    /// has a few bytes left for each of its other partitions.
+    too_small: Option<(usize, Point)>,
 }
 
 impl ColdRead {
@@ -109,6 +112,7 @@ impl ColdRead {
                 Some(bytes) => bytes,
                 None => read_partial_block(fs, &path, limit)?,
             },
+            excerpt: (0, Vec::new()),
         };
         let load = |range: Range<u64>| match &segment.file {
             Some(file) if range.start < self.stable => {
@@ -142,6 +146,7 @@ impl ColdRead {
             index,
             range,
             cached_until,
+            too_small: None,
         });
         Ok((batches, window))
     }
@@ -149,7 +154,21 @@ impl ColdRead {
 
 impl Window {
     /// Reads from `start` without blocking, if the window has all that this takes.
-    pub fn read(&self, want: &Want, start: u64, limit: Point, now: Instant) -> Option<ColdBatches> {
+    pub fn read(
+        &mut self,
+        want: &Want,
+        start: u64,
+        limit: Point,
+        now: Instant,
+    ) -> Option<ColdBatches> {
+        let size_decides = !want.at_least_one && want.before >= limit.offset;
+        if let Some((bytes, next)) = self.too_small
+            && size_decides
+            && want.max_bytes <= bytes
+        {
+            let (file, bytes) = (None, Vec::new());
+            return Some(ColdBatches { file, bytes, next });
+        }
         let reach = limit
             .cursor
             .position
@@ -158,6 +177,12 @@ impl Window {
             return None;
         }
         let base = limit.cursor.segment;
+        // Whatever goes wrong here, the helper's read reports.
+        let mut excerpt = Vec::new();
+        if reach - start < MIN_FILE_RANGE {
+            excerpt = vec![0; (reach - start) as usize];
+            self.file.read_exact_at(&mut excerpt, start).ok()?;
+        }
         let part = WindowPart {
             start,
             segment: SegmentFile {
@@ -166,13 +191,15 @@ impl Window {
                 path: &self.path,
                 stable: self.range.end,
                 last_block: Vec::new(),
+                excerpt: (start, excerpt),
             },
         };
-        // Whatever goes wrong here, the helper's read reports.
         let selection = select(&part, want, Some(start), limit).ok()?;
-        part.segment
-            .batches(selection, base, want.files, self.cached_until)
-            .ok()
+        let is_empty = selection.bytes.is_empty();
+        let batches = (part.segment).batches(selection, base, want.files, self.cached_until);
+        let batches = batches.ok()?;
+        self.too_small = (is_empty && size_decides).then_some((want.max_bytes, batches.next));
+        Some(batches)
     }
 }
 
@@ -214,6 +241,8 @@ struct SegmentFile<'a> {
     stable: u64,
     /// The bytes from there on.
     last_block: Vec<u8>,
+    /// A position and the bytes from there, so that a small read takes one system call.
+    excerpt: (u64, Vec<u8>),
 }
 
 impl SegmentFile<'_> {
@@ -246,6 +275,13 @@ impl SegmentFile<'_> {
     }
 
     fn read(&self, bytes: &mut [u8], position: u64) -> Result<()> {
+        let (first, excerpt) = &self.excerpt;
+        if let Some(start) = position.checked_sub(*first)
+            && let Some(known) = excerpt.get(start as usize..start as usize + bytes.len())
+        {
+            bytes.copy_from_slice(known);
+            return Ok(());
+        }
         let in_file = self.stable.saturating_sub(position).min(bytes.len() as u64);
         let (from_file, from_block) = bytes.split_at_mut(in_file as usize);
         if let Some(file) = &self.file {

@@ -194,9 +194,10 @@ impl Store {
     fn read_window(&self, log: &Log, want: Want) -> Option<ColdBatches> {
         let (key, limit) = Self::window_key(log, want.offset)?;
         let mut windows = self.windows.borrow_mut();
-        let read = windows
-            .get(&key)?
-            .read(&want, key.at.position, limit, self.env.disk.now())?;
+        let read =
+            windows
+                .get_mut(&key)?
+                .read(&want, key.at.position, limit, self.env.disk.now())?;
         let window = windows.remove(&key)?;
         windows.insert(
             WindowKey {
