@@ -29,3 +29,11 @@
       changed_when: false
       failed_when: bobbin_safety.rc not in [0, 1, 3]
       when: bobbin_is_starting
+
+    # It serves by now, so there is a cluster, and a wrong password must not pass for the lack of one.
+    - name: Halt if the cluster cannot be asked although the node has started
+      ansible.builtin.command: systemctl is-active bobbin # noqa: command-instead-of-module
+      register: bobbin_started
+      changed_when: false
+      failed_when: bobbin_started.stdout == 'active'
+      when: bobbin_is_starting and bobbin_safety.rc == 1
