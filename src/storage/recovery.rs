@@ -1,6 +1,7 @@
 //! Start-up of one data directory: replay every journal, and give each core an empty one. A journal
 //! is retired only when its logs are settled. These calls block.
 
+use std::io::ErrorKind::{InvalidInput, Unsupported};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -100,10 +101,20 @@ pub fn recover(recovery: &Recovery) -> Result<Vec<JournalFile>> {
     }
     remove_files(fs, root, count)?;
     if let Some(deferral) = recovery.deferral.filter(|_| !deferred.is_empty()) {
-        for Deferred { core, journal, .. } in &mut deferred {
-            let successor = &mut journals[usize::from(core.0)];
-            (fs.exchange(&journal.path, &successor.path)).to("rename", &journal.path)?;
-            std::mem::swap(&mut journal.path, &mut successor.path);
+        for old in &mut deferred {
+            let successor = &mut journals[usize::from(old.core.0)];
+            match fs.exchange(&old.journal.path, &successor.path) {
+                // The file system cannot do that, so the journal is done now, and serves again.
+                Err(error) if matches!(error.kind(), InvalidInput | Unsupported) => {
+                    replay::settle(fs, root, &mut std::mem::take(&mut old.logs), recovery.now)?;
+                    old.journal.restart(None)?;
+                    std::mem::swap(&mut old.journal, successor);
+                }
+                outcome => {
+                    outcome.to("rename", &old.journal.path)?;
+                    std::mem::swap(&mut old.journal.path, &mut successor.path);
+                }
+            }
         }
         fs.flush_dir(root).to("flush", root)?;
         let parts = deferred.into_iter().map(|old| (old.journal, old.logs));
