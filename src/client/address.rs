@@ -9,6 +9,7 @@ pub struct Address {
     pub port: u16,
 }
 
+/// Text that is not `host:port`.
 #[derive(Debug, thiserror::Error)]
 #[error("expected HOST:PORT, such as localhost:9092 or [::1]:9092")]
 pub struct AddressError;

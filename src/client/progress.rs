@@ -12,6 +12,7 @@ pub struct TopicPartition {
 }
 
 impl TopicPartition {
+    /// Names one of a topic's partitions.
     pub fn new(topic: impl Into<Arc<str>>, partition: i32) -> Self {
         let topic = topic.into();
         Self { topic, partition }

@@ -179,6 +179,7 @@ impl Admin {
         })
     }
 
+    /// Takes a node out of the metadata quorum.
     pub fn remove_voter(&self, voter: &Voter) -> Pending<()> {
         let request = RemoveRaftVoterRequest::default()
             .with_cluster_id(None)

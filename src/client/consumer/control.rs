@@ -65,10 +65,12 @@ impl Control {
         self.change(partitions, |partition| partition.is_paused = true)
     }
 
+    /// Undoes [`Self::pause`].
     pub fn resume(&self, partitions: &[TopicPartition]) -> Result<(), Error> {
         self.change(partitions, |partition| partition.is_paused = false)
     }
 
+    /// The assigned partitions that are paused.
     pub fn paused(&self) -> Vec<TopicPartition> {
         let state = self.shared.state.lock();
         let paused = state.assignment.iter().filter(|it| it.is_paused);

@@ -10,6 +10,7 @@ pub trait Deserializer {
     /// It may borrow from the fetched buffer.
     type Output<'a>;
 
+    /// Reads one key or value.
     fn deserialize<'a>(
         &self,
         topic: &str,

@@ -45,14 +45,17 @@ pub struct Record<'a, K = &'a [u8], V = &'a [u8]> {
 }
 
 impl Records {
+    /// The number of records.
     pub fn len(&self) -> usize {
         self.located.len()
     }
 
+    /// Whether the poll has ended without a record.
     pub fn is_empty(&self) -> bool {
         self.located.is_empty()
     }
 
+    /// The records, each partition's in order.
     #[inline]
     pub fn iter(&self) -> Iter<'_> {
         Iter {

@@ -27,6 +27,7 @@ pub struct Builder<K: ?Sized = [u8], V: ?Sized = [u8]> {
 }
 
 impl<K: ?Sized + 'static, V: ?Sized + 'static> Builder<K, V> {
+    /// With these serializers for keys and values.
     pub fn new(key: impl Serializer<K>, value: impl Serializer<V>) -> Self {
         Self {
             key_serializer: Box::new(key),
@@ -42,6 +43,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Builder<K, V> {
         self
     }
 
+    /// Replaces the built-in choice of a partition.
     pub fn partitioner(mut self, partitioner: impl Partitioner) -> Self {
         self.partitioner = Some(Box::new(partitioner));
         self

@@ -62,10 +62,12 @@ impl<K: ?Sized, V: ?Sized> Draft<'_, '_, K, V> {
         replaced.or(self.record.value)
     }
 
+    /// Later interceptors and the serializer get this key instead.
     pub fn replace_key(&mut self, key: impl Into<Box<K>>) {
         self.own.key = Some(key.into());
     }
 
+    /// Likewise for the value.
     pub fn replace_value(&mut self, value: impl Into<Box<V>>) {
         self.own.value = Some(value.into());
     }

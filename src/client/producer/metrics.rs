@@ -47,6 +47,7 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// `None` before the first sample.
     pub fn mean(&self) -> Option<f64> {
         (self.count > 0).then(|| self.sum as f64 / self.count as f64)
     }

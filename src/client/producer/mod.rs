@@ -128,6 +128,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Producer<K, V> {
         (self.driver).run(|_| async move { found.await.map(|()| topic.partition_count() as i32) })
     }
 
+    /// What the producer has done so far.
     pub fn metrics(&self) -> Metrics {
         let buffer_available_bytes = self.shared.pool.free();
         Metrics {
@@ -148,6 +149,7 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Producer<K, V> {
         self.coordinate(|coordinator| async move { coordinator.init().await })
     }
 
+    /// The records that are sent from now on belong to one transaction.
     pub fn begin_transaction(&self) -> Result<(), Error> {
         self.shared.standing(|standing| {
             standing.check_sound()?;

@@ -26,6 +26,7 @@ pub struct Record<'a, K: ?Sized = [u8], V: ?Sized = [u8]> {
 }
 
 impl<'a, K: ?Sized, V: ?Sized> Record<'a, K, V> {
+    /// A record without key, value or headers.
     pub fn to(topic: &'a str) -> Self {
         Self {
             topic,
@@ -37,26 +38,31 @@ impl<'a, K: ?Sized, V: ?Sized> Record<'a, K, V> {
         }
     }
 
+    /// Names the partition, so that no partitioner is asked.
     pub fn partition(mut self, partition: i32) -> Self {
         self.partition = Some(partition);
         self
     }
 
+    /// Replaces the time of sending.
     pub fn timestamp(mut self, timestamp: Timestamp) -> Self {
         self.timestamp = Some(timestamp);
         self
     }
 
+    /// By default the key also chooses the partition.
     pub fn key(mut self, key: &'a K) -> Self {
         self.key = Some(key);
         self
     }
 
+    /// A record without a value is a tombstone.
     pub fn value(mut self, value: &'a V) -> Self {
         self.value = Some(value);
         self
     }
 
+    /// They are sent in this order.
     pub fn headers(mut self, headers: &'a [Header<'a>]) -> Self {
         self.headers = headers;
         self
