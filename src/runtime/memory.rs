@@ -14,7 +14,7 @@ pub(super) const HUGE_PAGE: usize = 2 << 20;
 const TOP_ORDER: usize = (HUGE_PAGE / BLOCK).ilog2() as usize;
 
 /// Enough for a burst after a pause, since the first touch of a page is slow.
-const PAGES_ALWAYS_KEPT: usize = 16;
+const PAGES_ALWAYS_KEPT: usize = 32;
 
 pub(super) struct Memory {
     /// The addresses of the free regions of `BLOCK << order` bytes.

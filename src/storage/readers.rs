@@ -10,6 +10,10 @@ const MAX_READERS: usize = 16;
 /// A reader that has not come back for this many ticks is forgotten.
 const PATIENCE_TICKS: u64 = 3;
 
+/// For readers, this much appended to their store is one more tick. Fresh memory is slow, and
+/// producers would fill it for seconds after a consumer has left.
+pub(super) const BYTES_PER_TICK: u64 = 32 << 20;
+
 #[derive(Default)]
 pub(super) struct Readers {
     all: Vec<Reader>,
@@ -48,10 +52,30 @@ impl Readers {
         }
     }
 
-    /// The lowest offset that a reader may ask for next.
-    pub fn slowest(&mut self, tick: u64) -> Option<Offset> {
+    /// The lowest offset that a reader may ask for next, of those that have got as far as `first`.
+    pub fn slowest(&mut self, first: Offset, tick: u64) -> Option<Offset> {
         self.all
             .retain(|reader| reader.tick + PATIENCE_TICKS >= tick);
-        self.all.iter().map(|reader| reader.from).min()
+        let near = self.all.iter().filter(|reader| reader.next.offset >= first);
+        near.map(|reader| reader.from).min()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tail_is_kept_neither_for_a_reader_far_behind_nor_for_one_that_has_left() {
+        let at = |offset| Point {
+            offset: Offset(offset),
+            cursor: Default::default(),
+        };
+        let mut readers = Readers::default();
+        readers.note(Offset(0), at(10), 0);
+        assert_eq!(readers.slowest(Offset(100), 0), None);
+        readers.note(Offset(10), at(100), 1);
+        assert_eq!(readers.slowest(Offset(100), 4), Some(Offset(10)));
+        assert_eq!(readers.slowest(Offset(100), 5), None);
     }
 }

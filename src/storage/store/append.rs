@@ -151,6 +151,7 @@ impl Store {
         inner.state.index_interval = policy.index_interval;
         inner.last_append_tick = self.ticks.get();
         self.allowance.spend(size as u64);
+        self.appended.update(|bytes| bytes + size as u64);
         if !inner.open {
             inner
                 .state

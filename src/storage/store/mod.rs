@@ -117,6 +117,8 @@ pub struct Store {
     /// When the writes and flushes began that commits wait for.
     under_way: RefCell<Slab<Instant>>,
     ticks: Cell<u64>,
+    /// Bytes, since the start.
+    appended: Cell<u64>,
     phase: Cell<Phase>,
     /// A frame was staged, or a flush asked for.
     staged: Signal,
@@ -176,6 +178,7 @@ impl Store {
             last_commit: Cell::new(None),
             under_way: RefCell::default(),
             ticks: Cell::new(0),
+            appended: Cell::new(0),
             phase: Cell::new(Phase::Open),
             staged: Signal::default(),
             progress: Signal::default(),

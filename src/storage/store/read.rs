@@ -7,6 +7,7 @@ use crate::storage::cold::{ColdBatches, ColdRead, Window};
 use crate::storage::error::{Result, Unavailable};
 use crate::storage::layout::{Cursor, Point};
 use crate::storage::log::{Inner, Log};
+use crate::storage::readers::BYTES_PER_TICK;
 use crate::storage::segment::Segment;
 use crate::storage::select::{Want, select};
 
@@ -65,11 +66,15 @@ impl Store {
         })
     }
 
+    pub(super) fn reader_ticks(&self) -> u64 {
+        self.ticks.get() + self.appended.get() / BYTES_PER_TICK
+    }
+
     /// Answers a read that can return no batch before `end`.
     fn read_nothing(&self, log: &Log, want: Want, end: Point) -> Option<Found> {
         if want.offset == end.offset {
             let readers = &mut log.inner.borrow_mut().readers;
-            readers.note_waiting(end, self.ticks.get());
+            readers.note_waiting(end, self.reader_ticks());
         }
         let no_room = want.max_bytes == 0 && !want.at_least_one;
         (want.offset >= end.offset.min(want.before) || no_room).then_some(Found {
@@ -80,7 +85,7 @@ impl Store {
 
     fn note_read(&self, log: &Log, want: Want, (bytes, next): (usize, Point)) -> Found {
         let inner = &mut *log.inner.borrow_mut();
-        inner.readers.note(want.offset, next, self.ticks.get());
+        inner.readers.note(want.offset, next, self.reader_ticks());
         if self.memory.cached.get() > 0 {
             self.trim_tail(inner);
         }

@@ -143,7 +143,8 @@ impl Store {
 
     /// Lets go of the written part of the tail, unless readers are about to need it.
     pub(super) fn trim_tail(&self, inner: &mut Inner) {
-        let slowest = inner.readers.slowest(self.ticks.get());
+        let first = inner.tail.first().map_or(Offset::MAX, |first| first.offset);
+        let slowest = inner.readers.slowest(first, self.reader_ticks());
         for keep in [slowest, None] {
             let keep = keep.unwrap_or(Offset(i64::MAX));
             inner
