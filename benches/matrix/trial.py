@@ -34,6 +34,9 @@ class Trial:
     # Whether a rate can be set, which the figures of latency need.
     has_latency = True
 
+    # Whether a first run is to be discarded.
+    needs_rehearsal = True
+
     def __init__(self, plan: Plan, server: Server, load: Load) -> None:
         self.plan, self.server, self.load = plan, server, load
         self.topic = ""
@@ -46,11 +49,6 @@ class Trial:
     @property
     def top_runs(self) -> int:
         return self.plan.runs
-
-    @property
-    def needs_rehearsal(self) -> bool:
-        """Whether a first run is to be discarded."""
-        return self.server.is_kafka or self.load.is_slow_to_settle or self.load.reads == "again"
 
     def open(self) -> None:
         self._background.prepare(int(self._run_bytes * _FILLED_SHARE))
