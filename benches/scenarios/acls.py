@@ -71,7 +71,7 @@ def _produce(plain: Bench, runs: int) -> Iterator[Figures]:
 
 ACLS = Scenario(
     "acls",
-    f"{SMALL.title}, {_ACLS:,} ACLs",
+    f"one 100 B record per request, {_ACLS:,} ACLs",
     (
         Figure("off_requests_per_s", "requests/s without an authorizer"),
         Figure("requests_per_s", "requests/s with the ACLs"),
