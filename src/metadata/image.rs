@@ -56,6 +56,8 @@ pub enum Misfit {
     UnknownTopic(TopicId),
     #[error("a metadata record names partition {} of topic id {}, which does not exist", .0.index, .0.topic)]
     UnknownPartition(PartitionId),
+    #[error("a metadata record creates an ACL without a resource's name")]
+    NamelessAcl,
 }
 
 impl Image {
@@ -294,6 +296,7 @@ impl Image {
             Record::Removal(node, removal) => {
                 self.removals.insert((node, removal.topic), removal);
             }
+            Record::AclCreated(acl) if acl.name.is_empty() => return Err(Misfit::NamelessAcl),
             Record::AclCreated(acl) => Arc::make_mut(&mut self.acls).add(acl),
             Record::AclDeleted(acl) => Arc::make_mut(&mut self.acls).remove(acl),
             Record::NextProducerId(id) => self.next_producer_id = id,

@@ -145,6 +145,12 @@ fn acls_outlast_a_snapshot_and_changed_ones_are_at_another_address() {
     assert_eq!(image.acls().of_principal("User:ann").count(), 0);
 }
 
+#[test]
+fn a_record_with_a_nameless_acl_is_refused() {
+    let record = Record::AclCreated(acl("allow ann * Read +").into());
+    assert!(Image::default().apply(record).is_err());
+}
+
 fn any_acl() -> impl Strategy<Value = Acl> {
     let line = "(allow|allow|deny) (ann|bo|\\*) (\\*|10\\.1\\.2\\.[34]) (All|Write|Read) \
         ([aéè]{1,3}\\+?|[aéè]{2,3}\\+|[aéè]{3}|\\*\\+?)";
