@@ -1,6 +1,7 @@
 """One node with very many partitions: its memory when idle, and its return after `kill -9`."""
 
 import argparse
+import re
 import sys
 import time
 from collections.abc import Mapping
@@ -33,6 +34,7 @@ _SETTLE_S = 32
 _SHED_S = 21
 _PERIOD_S = 1
 _IDLE_SHARE = 0.05
+_IDLE_HELD_BYTES = 1 << 20
 _POLL_S = 0.01
 
 _TITLES = ["Retained, GB:", "Killed", "RSS before, MB:", "Ready after, s:"]
@@ -78,7 +80,10 @@ class _Node:
         def is_idle() -> bool:
             before = precise_process_seconds(self.node.pid)
             time.sleep(_PERIOD_S)
-            return precise_process_seconds(self.node.pid) - before < _IDLE_SHARE * _PERIOD_S
+            busy = precise_process_seconds(self.node.pid) - before
+            # A node that waits for its disk takes no CPU time either, but still has its tails.
+            held = re.findall(r"^bobbin_memory_bytes\S* (\d+)$", self.node.metrics(), re.MULTILINE)
+            return busy < _IDLE_SHARE * _PERIOD_S and max(map(int, held)) < _IDLE_HELD_BYTES
 
         wait_for(is_idle, "the node to become idle")
         time.sleep(_SHED_S)
