@@ -56,7 +56,7 @@ impl Partition {
     /// Empty, led by the first replica, and with all in sync.
     pub fn new(replicas: Vec<Replica>, min_in_sync: u16) -> Self {
         Self {
-            leader: Some(replicas[0].node),
+            leader: replicas.first().map(|replica| replica.node),
             in_sync: replicas.iter().map(|replica| replica.node).collect(),
             replicas,
             min_in_sync,

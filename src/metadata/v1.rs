@@ -107,3 +107,19 @@ fn partition(old: Partition) -> Arc<super::Partition> {
         ..super::Partition::new(old.replicas, 1)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_partition_without_replicas_is_read_without_a_panic() {
+        let old = Partition {
+            leader: None,
+            leader_epoch: LeaderEpoch(0),
+            replicas: Vec::new(),
+            in_sync: Vec::new(),
+        };
+        assert_eq!(partition(old).leader_broker(), None);
+    }
+}
