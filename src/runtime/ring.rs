@@ -20,6 +20,11 @@ use crate::sim::world;
 /// A turn with more operations than this takes a further system call.
 const SUBMISSION_ENTRIES: u32 = 512;
 
+/// With this many writes that extend a file, and flushes, under way, further ones queue. Each takes
+/// one of the kernel's workers. Its own limit comes from the size of the first ring that the thread
+/// ever had, which is the probe's.
+const MAX_FILE_WORKERS: u32 = 32;
+
 // The `user_data` of entries that have no slot.
 const DOORBELL: u64 = u64::MAX;
 const TIMER: u64 = u64::MAX - 1;
@@ -74,6 +79,7 @@ pub(super) fn install(cpu: usize, doorbell: RawFd) -> io::Result<()> {
     };
     // The kernel's workers for this ring would otherwise roam over the other cores.
     ring.submitter().register_iowq_aff(&cpus)?;
+    (ring.submitter()).register_iowq_max_workers(&mut [MAX_FILE_WORKERS, 0])?;
     let mut ring = Box::new(Ring {
         ring,
         slots: Slab::new(),
@@ -282,5 +288,21 @@ impl<T> Drop for Operation<T> {
             None
         });
         drop(finished);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::executor::run_test;
+
+    #[test]
+    fn the_small_ring_of_the_probe_does_not_limit_a_cores_file_workers() {
+        run_test(|| async {
+            // Zeroes change nothing, and are replaced with the present limits.
+            let mut limits = [0, 0];
+            with_ring(|ring| ring.ring.submitter().register_iowq_max_workers(&mut limits)).unwrap();
+            assert_eq!(limits[0], MAX_FILE_WORKERS);
+        });
     }
 }
