@@ -12,7 +12,14 @@ use std::sync::{Arc, Mutex};
 
 use rustix::fs::{Advice, CWD, FallocateFlags, RenameFlags, fadvise, fallocate, renameat_with};
 
-use super::sharing::{is_only_opener, is_uncached};
+use super::sharing::{cached_bytes, is_only_opener};
+
+/// Checking the page cache pays for a range of this size.
+const MIN_CHECKED_BYTES: u64 = 512 << 10;
+
+/// Pages are evicted in the order of their reading, and read ahead by less than this. So a range
+/// with this much cached on both sides is neither about to go, nor still on its way in.
+const CACHED_MARGIN: u64 = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -203,6 +210,13 @@ impl File for fs::File {
     }
 
     fn load(&self, Range { mut start, end }: Range<u64>) -> io::Result<()> {
+        let from = start.saturating_sub(CACHED_MARGIN);
+        let around = from - from % rustix::param::page_size() as u64..end + CACHED_MARGIN;
+        if end - start >= MIN_CHECKED_BYTES
+            && cached_bytes(self, around.clone()) >= Some(around.end - around.start)
+        {
+            return Ok(());
+        }
         let sink = OpenOptions::new().write(true).open("/dev/null")?;
         while start < end {
             let count = (end - start) as usize;
@@ -236,7 +250,7 @@ impl File for fs::File {
 
     fn is_abandoned(&self) -> bool {
         let nameless = self.metadata().is_ok_and(|metadata| metadata.nlink() == 0);
-        nameless && is_only_opener(self) && is_uncached(self)
+        nameless && is_only_opener(self) && cached_bytes(self, 0..i64::MAX as u64) == Some(0)
     }
 }
 
@@ -272,6 +286,21 @@ mod tests {
         rustix::fs::sendfile(&socket, &reader, None, 4096).unwrap();
         drop(reader);
         assert!(!abandoned());
+    }
+
+    #[test]
+    fn a_range_with_a_hole_in_the_cache_is_loaded_although_all_around_it_is_cached() {
+        let beside_tests = std::env::current_exe().unwrap();
+        let file = tempfile::tempfile_in(beside_tests.parent().unwrap()).unwrap();
+        File::write_all_at(&file, &vec![1; 48 << 20], 0).unwrap();
+        file.sync_data().unwrap();
+        let range = 20 << 20..28 << 20;
+        file.forget_range(24 << 20..26 << 20);
+        // Linux before 6.5 does not tell, and there every range is read.
+        let is_whole = || cached_bytes(&file, range.clone()).map(|bytes| bytes == 8 << 20);
+        assert_ne!(is_whole(), Some(true));
+        file.load(range.clone()).unwrap();
+        assert_ne!(is_whole(), Some(false));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Asking the kernel who else uses a file. Where it will not say, somebody may.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 
 /// From Linux's `fcntl.h` and `unistd.h`; the `libc` crate lacks them.
@@ -19,11 +20,11 @@ pub(super) fn is_only_opener(file: &File) -> bool {
         && set(libc::F_SETLEASE, libc::F_UNLCK) == 0
 }
 
-/// Whether the page cache has nothing of `file`. Linux tells since 6.5.
-pub(super) fn is_uncached(file: &File) -> bool {
-    let (whole_file, mut counts) = ([0u64; 2], [0u64; 5]);
-    let (range, out) = (whole_file.as_ptr(), counts.as_mut_ptr());
+/// How many bytes of `range` the page cache has, in whole pages. Linux tells since 6.5.
+pub(super) fn cached_bytes(file: &File, range: Range<u64>) -> Option<u64> {
+    let (range, mut counts) = ([range.start, range.end - range.start], [0u64; 5]);
+    let (range, out) = (range.as_ptr(), counts.as_mut_ptr());
     // SAFETY: the arrays have the layouts of `struct cachestat_range` and `struct cachestat`.
     let outcome = unsafe { libc::syscall(SYS_CACHESTAT, file.as_raw_fd(), range, out, 0) };
-    outcome == 0 && counts[0] == 0
+    (outcome == 0).then(|| counts[0] * rustix::param::page_size() as u64)
 }

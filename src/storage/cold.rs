@@ -70,6 +70,9 @@ pub(super) struct Window {
     /// A size that its reader's next batch does not fit in, and where that begins. A full reply
     /// has a few bytes left for each of its other partitions.
     too_small: Option<(usize, Point)>,
+    /// Its reader takes long ranges. A short read is then what a full reply has left, and is likely
+    /// to end at the first header.
+    takes_files: bool,
 }
 
 impl ColdRead {
@@ -147,6 +150,7 @@ impl ColdRead {
             range,
             cached_until,
             too_small: None,
+            takes_files: batches.file.is_some(),
         });
         Ok((batches, window))
     }
@@ -179,7 +183,7 @@ impl Window {
         let base = limit.cursor.segment;
         // Whatever goes wrong here, the helper's read reports.
         let mut excerpt = Vec::new();
-        if reach - start < MIN_FILE_RANGE {
+        if reach - start < MIN_FILE_RANGE && !self.takes_files {
             excerpt = vec![0; (reach - start) as usize];
             self.file.read_exact_at(&mut excerpt, start).ok()?;
         }
@@ -199,6 +203,7 @@ impl Window {
         let batches = (part.segment).batches(selection, base, want.files, self.cached_until);
         let batches = batches.ok()?;
         self.too_small = (is_empty && size_decides).then_some((want.max_bytes, batches.next));
+        self.takes_files = batches.file.is_some() || is_empty && self.takes_files;
         Some(batches)
     }
 }
