@@ -51,7 +51,7 @@ class Limits:
             ways = [self._bare(mode, *shape) for mode in ("send", "sendfile")]
             figures["send_mb_per_s"] = cores * max(each["mb_per_s"] for each in ways)
             figures["send_cpu_s_per_gb"] = min(each["cpu_s_per_gb"] for each in ways)
-        if load.reads == "first":
+        if load.reads == "first" or load.background == "backlog":
             figures["disk_read_mb_per_s"] = self._disk(run)[1]
         if request_bytes is None:
             return figures

@@ -76,7 +76,7 @@ def throughput(result: Result) -> Throughput:
     if "write" in parts and (flushed := middle(result.limits, "disk_mb_per_s")):
         shares["disk"] = own * parts["write"] * result.row.load.replicas / flushed
     if read := middle(result.limits, "disk_read_mb_per_s"):
-        shares["disk"] = own / read
+        shares["disk"] = shares.get("disk", 0) + own * parts.get("send", 0) / read
     keys = {"write": "receive_mb_per_s", "send": "send_mb_per_s"}
     limits = [(part, middle(result.limits, keys[way])) for way, part in parts.items()]
     if all(limit for _, limit in limits):
