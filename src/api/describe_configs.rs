@@ -42,7 +42,7 @@ pub async fn handle(
     let answer = |asked: &DescribeConfigsResource| {
         let described = match unknown_type {
             Some(kind) => Err(resource::unknown_type(kind)),
-            None if memory > MAX_REPLY_MEMORY.min(cluster.config.max_request_memory() / 2) => {
+            None if memory > MAX_REPLY_MEMORY.min(cluster.config.request_memory().decoded) => {
                 Err(Refusal::new(
                     ResponseError::PolicyViolation,
                     "The reply is full; ask for fewer resources or keys at once.",

@@ -30,7 +30,7 @@ pub async fn handle(
     request: DescribeProducersRequest,
     _version: i16,
 ) -> DescribeProducersResponse {
-    let most = MAX_PRODUCERS.min(context.shard.config.max_request_memory() / PRODUCER_BYTES);
+    let most = MAX_PRODUCERS.min(context.shard.config.request_memory().decoded / PRODUCER_BYTES);
     let mut response = DescribeProducersResponse::default();
     let mut total = 0;
     for topic in request.topics {

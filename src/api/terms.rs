@@ -43,7 +43,7 @@ impl Terms {
         body: &[u8],
         fetch: FetchTerms,
     ) -> Result<Self, Malformed> {
-        let (most, copies) = (config.max_request_memory(), 2 * body.len());
+        let (most, copies) = (config.request_memory().decoded, 2 * body.len());
         let left = most.checked_sub(copies).ok_or(Malformed::TooMany {
             what: "bytes",
             limit: most / 2,
@@ -79,7 +79,7 @@ pub(super) fn weigh_results(config: &Config, partitions: usize) -> Result<usize,
     // Any memory has room for these, and most requests have fewer.
     const SURE: usize = 1024;
     if partitions > SURE
-        && let limit = config.max_request_memory() / RESULT_BYTES
+        && let limit = config.request_memory().results / RESULT_BYTES - 1
         && partitions > limit
     {
         let what = "partitions";

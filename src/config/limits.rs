@@ -45,11 +45,31 @@ impl LimitConfig {
     }
 }
 
+/// The most memory that one request may take, in each of its forms. A core has room for all of them
+/// at once, beside everything else.
+#[derive(Clone, Copy, Debug)]
+pub struct RequestMemory {
+    /// As a frame, and for each batch after decompression.
+    pub bytes: usize,
+    /// Decoded, or while its reply is built.
+    pub decoded: usize,
+    /// For the results of a Produce request.
+    pub results: usize,
+}
+
 impl Config {
-    /// The most memory that one request may take in any one form: as a frame, decoded, or
-    /// decompressed.
-    pub fn max_request_memory(&self) -> usize {
-        self.memory_bytes as usize / self.cores.len().max(1) / 4
+    /// The unit in which a core divides its memory.
+    pub fn memory_sixteenth(&self) -> usize {
+        self.memory_bytes as usize / self.cores.len().max(1) / 16
+    }
+
+    pub fn request_memory(&self) -> RequestMemory {
+        let bytes = self.memory_sixteenth() * 3 / 2;
+        RequestMemory {
+            bytes,
+            decoded: bytes / 2,
+            results: bytes / 4,
+        }
     }
 }
 

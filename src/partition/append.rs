@@ -67,7 +67,9 @@ impl Partition {
             compression,
             ..
         } = self.settings.get();
+        let memory = self.home.config.request_memory();
         rules.produce_version = produce_version;
+        rules.max_decompressed = rules.max_decompressed.min(memory.decoded);
         let Valid {
             mut header,
             mut body,
@@ -75,8 +77,7 @@ impl Partition {
         } = match batch::validate(records, &rules, now) {
             Ok(valid) => valid,
             Err(refusal) if refusal == Damage::Expansion.into() => {
-                let memory = self.home.config.max_request_memory();
-                Box::pin(heavy::validate(records, rules, memory, now)).await?
+                Box::pin(heavy::validate(records, rules, memory.bytes, now)).await?
             }
             Err(refusal) => return Err(refusal.into()),
         };

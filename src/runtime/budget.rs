@@ -13,7 +13,7 @@ const MAX_SMALL_CLAIM: usize = 64 << 10;
 /// A shorter wait is the ordinary turnover of a busy budget, and no reason to press its holders.
 const PRESSING_WAIT: Duration = Duration::from_millis(250);
 
-/// Bytes that the tasks of one core reserve. It is overdrawn by at most one claim at a time.
+/// Bytes that the tasks of one core reserve.
 pub struct Budget {
     small: Rc<Lane>,
     large: Rc<Lane>,
@@ -68,8 +68,12 @@ impl Budget {
         }
     }
 
-    /// Waits for `bytes`. A claim of any size is granted once half of the budget is free, so that
-    /// small holders cannot keep it out.
+    /// One that a claim of `bytes` just fits in.
+    pub fn for_claims_of(bytes: usize) -> Self {
+        Self::new(bytes + bytes.div_ceil(3))
+    }
+
+    /// Waits for `bytes`. A claim above three quarters of the budget is granted only alone.
     pub async fn reserve(&self, bytes: usize) -> Reservation {
         self.reserve_as(bytes, false).await
     }
@@ -187,7 +191,7 @@ impl Lane {
                 _ => (&mut *unknown, 0),
             };
             if let Some(waiter) = line.get(place) {
-                if self.used.get() + waiter.bytes.min(self.total / 2) > self.total {
+                if self.used.get() + waiter.bytes.min(self.total) > self.total {
                     return;
                 }
                 self.used.update(|used| used + waiter.bytes);
@@ -295,9 +299,13 @@ mod tests {
     }
 
     #[test]
-    fn one_claim_at_a_time_may_exceed_the_budget_beside_small_holders() {
+    fn a_claim_waits_until_it_fits_or_is_alone() {
         let budget = Budget::new(4 * MIB);
-        let _beside = budget.try_reserve(MIB).unwrap();
+        let beside = budget.try_reserve(MIB).unwrap();
+        assert!(budget.reserve(2 * MIB).now_or_never().is_some());
+        assert!(budget.reserve(2 * MIB + 1).now_or_never().is_none());
+        assert!(budget.reserve(9 * MIB).now_or_never().is_none());
+        drop(beside);
         let huge = budget.reserve(9 * MIB).now_or_never().unwrap();
         assert!(budget.reserve(9 * MIB).now_or_never().is_none());
         assert!(budget.try_overdraw(MIB).is_none());

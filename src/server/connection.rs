@@ -191,7 +191,7 @@ impl Connection {
         };
         (self.patience.handshake).set(Some(runtime::now() + handshake_timeout));
         let principal = shake_hands(context, &self.socket, self.peer).await?;
-        let max_frame = (config.socket_request_max_bytes).min(config.max_request_memory());
+        let max_frame = (config.socket_request_max_bytes).min(config.request_memory().bytes);
         let mut input = Frames::new(&shard.memory.requests, max_frame);
         let mut session = log_in(context, self.link(), &mut input, None).await?;
         let caller = Caller::new(Identity {
@@ -320,10 +320,7 @@ impl Connection {
             if !throttle.is_zero() {
                 (shard.metrics.stages).record(key, Stage::Throttle, throttle, 1);
             }
-            let mut held = self.patience.request.take().expect("just put there");
-            if produced.extra_bytes > 0 {
-                held.resize(weight + produced.extra_bytes);
-            }
+            let held = self.patience.request.take().expect("just put there");
             self.answers.push(InFlight {
                 produced,
                 api,

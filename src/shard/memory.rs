@@ -83,7 +83,7 @@ pub struct Memory {
     /// How many connections the whole node has files for, and its memory for them.
     pub max_connections: usize,
     pub connection_bytes: usize,
-    /// All the shares but the connections'.
+    /// The shares that [`Self::used`] counts.
     total: usize,
     /// Segments that Fetch replies hold open. At the limit, records are read into memory.
     pub reply_files: Meter,
@@ -98,17 +98,18 @@ pub struct Memory {
 impl Memory {
     pub(super) fn new(config: &Config, files: OpenFiles) -> Self {
         let (cores, dirs) = (config.cores.len(), config.log_dirs.len());
-        let sixteenth = config.memory_bytes as usize / cores / 16;
+        let (sixteenth, request) = (config.memory_sixteenth(), config.request_memory());
         let open_files = (files.written_segments() / cores / dirs).max(1);
-        // The remaining sixteenth is for the journals' frames.
-        let store_limits = Limits::new(5 * sixteenth / dirs, open_files, cores * dirs);
+        // What the shares here leave is for the journals' frames, a batch on a helper thread, and
+        // the request that the core is working on.
+        let store_limits = Limits::new(13 * sixteenth / 4 / dirs, open_files, cores * dirs);
         #[cfg(test)]
         let store_limits = crate::sim::squeeze(store_limits);
         let pool = Pool::new((4 * sixteenth).min(MAX_SPARE_BYTES));
         Self {
             requests: FrameMemory {
                 pool: pool.clone(),
-                large_frames: Budget::new(2 * sixteenth),
+                large_frames: Budget::for_claims_of(request.bytes),
                 read_buffers: Budget::new(sixteenth / 2),
             },
             replication: FrameMemory {
@@ -122,13 +123,13 @@ impl Memory {
             },
             stream_credit: (sixteenth / 4).clamp(256 << 10, 4 << 20) as u32,
             pool,
-            replies: Budget::new(5 * sixteenth / 4),
-            decoded: Budget::new(sixteenth),
-            results: Budget::new(sixteenth / 2),
-            sessions: sixteenth / 2,
+            replies: Budget::new(sixteenth),
+            decoded: Budget::for_claims_of(request.decoded),
+            results: Budget::for_claims_of(request.results),
+            sessions: sixteenth / 4,
             max_connections: files.connections(),
             connection_bytes: 2 * sixteenth * cores,
-            total: 14 * sixteenth,
+            total: 11 * sixteenth,
             reply_files: Meter::default(),
             max_reply_files: files.read_segments() / cores,
             producers: sixteenth / 2,

@@ -23,6 +23,9 @@ use crate::{PATIENCE, eventually};
 
 const MEMORY: u64 = 64 << 20;
 
+/// The largest request that this allows.
+const REQUEST: u32 = 6 << 20;
+
 /// Address space that is mostly never touched: helper threads' stacks, and decoders' windows.
 const UNTOUCHED: u64 = 64 << 20;
 
@@ -134,12 +137,12 @@ fn start_of_frame(claimed: u32, sent: usize) -> Vec<u8> {
 #[test]
 fn oversized_and_half_sent_requests_hold_nobody_up() {
     play(MEMORY, |scene| {
-        for claimed in [MEMORY as u32 / 4 + 1, 200 << 20, u32::MAX] {
+        for claimed in [REQUEST + 1, 200 << 20, u32::MAX] {
             let mut stream = scene.connect();
             stream.write_all(&claimed.to_be_bytes()).unwrap();
             assert_eq!(stream.read(&mut [0]).unwrap(), 0);
         }
-        let _stalled = [(100_000, 50_000), (1_000_000, 900_000), (15 << 20, 2 << 20)]
+        let _stalled = [(100_000, 50_000), (1_000_000, 900_000), (5 << 20, 2 << 20)]
             .map(|(claimed, sent)| scene.crowd(100, &start_of_frame(claimed, sent)));
         scene.see_evictions();
         scene.see_progress();
@@ -196,10 +199,10 @@ fn replies_that_nobody_reads_stay_within_the_budget() {
             .with_configuration_keys(None);
         let describe = DescribeConfigsRequest::default()
             .with_include_documentation(true)
-            .with_resources(vec![topic; 5000]);
+            .with_resources(vec![topic; 2000]);
         let _admins = scene.crowd(20, &frame(&describe, 4, 1).repeat(3));
         let mut produce = produce_request("t", 0, Vec::new());
-        produce.topic_data[0].partition_data = vec![PartitionProduceData::default(); 10_000];
+        produce.topic_data[0].partition_data = vec![PartitionProduceData::default(); 5000];
         let _producers = scene.crowd(20, &frame(&produce, BY_NAME, 1).repeat(20));
         scene.see_evictions();
         scene.see_progress();
@@ -209,10 +212,7 @@ fn replies_that_nobody_reads_stay_within_the_budget() {
 #[test]
 fn a_producer_that_waits_behind_its_own_refusals_gives_them_up() {
     play(MEMORY, |scene| {
-        let mut request = produce_request("missing", 0, idempotent_batch(0, b"a"));
-        let partitions = &mut request.topic_data[0].partition_data;
-        let first = partitions.remove(0);
-        partitions.extend((0..9000).map(|index| first.clone().with_index(index)));
+        let mut request = produce_to_all("missing", 5500, idempotent_batch(0, b"a"));
         // What is remembered of the first request leaves no room for the second.
         scene.exchange(&frame(&request, BY_NAME, 1).repeat(2));
         scene.see_evictions();
@@ -227,7 +227,7 @@ fn fetch_sessions_and_long_polls_stay_within_the_budget() {
     play(MEMORY, |scene| {
         let mut request = fetch_request("t", 0, 0).with_session_epoch(0);
         let partition = |index| FetchPartition::default().with_partition(index);
-        request.topics[0].partitions = (0..4000).map(partition).collect();
+        request.topics[0].partitions = (0..3000).map(partition).collect();
         let mut client = scene.node.client(0);
         let opened = (0..12).filter(|_| client.call(&request, BY_NAME).session_id != 0);
         assert!((1..4).contains(&opened.count()));
@@ -282,7 +282,7 @@ fn huge_array_counts_in_every_api_stay_within_the_budget() {
             for version in [api.min_version, api.max_version] {
                 let shapes = [0, 2, 4, 5, 17].map(|skipped| [(skipped, true), (skipped, false)]);
                 let moderate = shapes.into_iter().flatten().map(|shape| (shape, 2000));
-                let huge = [15_000, 1_000_000, 0x7fe0_0000].map(|count| ((0, true), count));
+                let huge = [5000, 1_000_000, 0x7fe0_0000].map(|count| ((0, true), count));
                 for (shape, count) in moderate.chain(huge) {
                     let reply = scene.exchange(&claim(key, version, shape, count));
                     long_replies.fetch_add(usize::from(reply.len() > 3000), Relaxed);
@@ -299,33 +299,72 @@ fn huge_array_counts_in_every_api_stay_within_the_budget() {
     });
 }
 
-/// A batch of records that each have 6 MiB of zeroes.
+/// A batch of records that each have 2.5 MiB of zeroes.
 fn dense(codec: Codec, records: i64) -> Vec<u8> {
-    let (zeroes, mut builder) = (vec![0; 6 << 20], Builder::new(codec));
+    let (zeroes, mut builder) = (vec![0; 5 << 19], Builder::new(codec));
     for time in 1..=records {
         builder.record(Timestamp(Timestamp::now().0 + time), None, Some(&zeroes));
     }
     builder.finish()
 }
 
+/// A Produce request with this batch for each of so many partitions.
+fn produce_to_all(topic: &str, partitions: i32, batch: Vec<u8>) -> ProduceRequest {
+    let mut request = produce_request(topic, 0, batch);
+    let data = &mut request.topic_data[0].partition_data;
+    let first = data.remove(0);
+    data.extend((0..partitions).map(|index| first.clone().with_index(index)));
+    request
+}
+
+/// So many batches for the topic `compacted`, which refuses each record at far greater length.
+fn keyless_records(batches: i32) -> ProduceRequest {
+    let mut builder = Builder::new(Codec::None);
+    for _ in 0..100 {
+        builder.record(Timestamp::now(), None, None);
+    }
+    let mut request = produce_to_all("compacted", batches, builder.finish());
+    for data in &mut request.topic_data[0].partition_data {
+        data.index = 0;
+    }
+    request
+}
+
 #[test]
-#[ignore = "it fails in some runs: each share can be overdrawn by one request, and all of them at once"]
+fn refusals_name_one_bad_record_when_there_is_no_memory_for_all() {
+    play(MEMORY, |scene| {
+        let mut client = scene.node.client(0);
+        client.create("compacted", 1, &[("cleanup.policy", "compact")]);
+        let reply = client.call(&keyless_records(1000), BY_NAME);
+        let results = &reply.responses[0].partition_responses;
+        let named = [0, 999].map(|place| results[place].record_errors.len());
+        assert_eq!(named, [100, 1]);
+    });
+}
+
+#[test]
 fn the_largest_requests_of_every_kind_at_once_stay_within_the_budget() {
-    let mut produce = produce_request("t", 0, Vec::new());
-    produce.topic_data[0].partition_data = vec![PartitionProduceData::default(); 60_000];
     let mut fetch = fetch_request("t", 0, 0)
         .with_min_bytes(1)
         .with_max_wait_ms(i32::MAX);
     let partition = |index| FetchPartition::default().with_partition(index);
-    fetch.topics[0].partitions = (0..20_000).map(partition).collect();
+    fetch.topics[0].partitions = (0..4000).map(partition).collect();
     let bomb = produce_request("t", 0, dense(Codec::Snappy, 2));
+    let produce = |topic, partitions, batch| {
+        frame(&produce_to_all(topic, partitions, batch), BY_NAME, 1).repeat(3)
+    };
     let requests = [
-        start_of_frame(16_000_000, 15_900_000),
-        frame(&produce, BY_NAME, 1).repeat(3),
+        start_of_frame(REQUEST - 4, REQUEST as usize - 100),
+        produce("t", 6000, Vec::new()),
+        produce("wide", 100, batch_of(&[0; 60_000])),
+        frame(&keyless_records(6000), BY_NAME, 1),
         frame(&fetch, BY_NAME, 1),
         frame(&bomb, BY_NAME, 1).repeat(2),
     ];
     play(MEMORY, |scene| {
+        let mut client = scene.node.client(0);
+        client.create("wide", 100, &[]);
+        client.create("compacted", 1, &[("cleanup.policy", "compact")]);
         let send = |bytes: &[u8]| {
             let mut stream = scene.connect();
             // It fails if the connection is evicted.

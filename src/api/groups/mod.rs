@@ -77,7 +77,7 @@ pub(super) struct ReplySize {
 impl ReplySize {
     /// An entry takes several times its encoded size until the reply is built.
     pub fn new(config: &Config) -> Self {
-        let most = MAX_REPLY_BYTES.min(config.max_request_memory() / 4);
+        let most = MAX_REPLY_BYTES.min(config.request_memory().decoded / 2);
         Self { bytes: 0, most }
     }
 

@@ -21,7 +21,7 @@ use crate::protocol::{
     OwnedTopic, PartitionRecords, ProduceFailure, ProduceReply, ProduceRequest, ProducedPartition,
     RequestHeader,
 };
-use crate::runtime::{self, yield_if_due};
+use crate::runtime::{self, Reservation, yield_if_due};
 use crate::security::acl::Operation;
 use crate::shard::{LocalTopic, NotServed, Shard};
 
@@ -50,7 +50,7 @@ pub struct Produced {
     pub flushed: Option<Instant>,
     pub throttle_ms: i32,
     /// What the refusals' lists of bad records take.
-    pub extra_bytes: usize,
+    lists: Vec<Reservation>,
 }
 
 impl Appends {
@@ -71,7 +71,7 @@ impl Appends {
             timeout: None,
             flushed: None,
             throttle_ms: 0,
-            extra_bytes: 0,
+            lists: Vec::new(),
         };
         let manner = (header.version, produced.acks());
         let mut permits = match request.transactional_id {
@@ -134,11 +134,11 @@ impl Appends {
                                 .then(|| Box::new(ResponseError::DuplicateSequenceNumber.into())),
                         }
                     }
-                    Err(failure) => {
+                    Err(mut failure) => {
                         if failure.error.is_retriable() {
                             self.gaps.note_refusal(&key, index, records);
                         }
-                        produced.extra_bytes += failure.record_errors.len() * RECORD_ERROR_BYTES;
+                        produced.cover(shard, &mut failure);
                         ProducedPartition::failed(key.clone(), index, failure)
                     }
                 };
@@ -212,6 +212,21 @@ fn names_log_start(result: &ProducedPartition<OwnedTopic>) -> bool {
 }
 
 impl Produced {
+    /// Finds memory for a refusal's list of bad records. Without any, only the first is named.
+    fn cover(&mut self, shard: &Shard, failure: &mut ProduceFailure) {
+        let bad = &mut failure.record_errors;
+        if bad.len() > 1 {
+            let bytes = bad.len() * RECORD_ERROR_BYTES;
+            match shard.memory.results.try_reserve(bytes) {
+                Some(held) => self.lists.push(held),
+                None => {
+                    bad.truncate(1);
+                    bad.shrink_to_fit();
+                }
+            }
+        }
+    }
+
     fn refuse_all(&mut self, request: &ProduceRequest, error: ResponseError) {
         for named in request.topics() {
             let key = OwnedTopic::from(named.topic);

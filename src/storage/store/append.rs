@@ -16,8 +16,8 @@ use crate::storage::rest::LOG_OVERHEAD_BYTES;
 use crate::storage::segment::RollPolicy;
 use crate::storage::tail::Tail;
 
-/// With this much waiting for a commit, appends wait too.
-const MAX_STAGED_BYTES: u64 = 2 << 20;
+/// The most that [`Limits::staged_bytes`](super::Limits::staged_bytes) is.
+pub(super) const MAX_STAGED_BYTES: u64 = 2 << 20;
 
 /// A log that is held for longer refuses appends: their connections carry other partitions too.
 const MAX_HELD_TICKS: u64 = 1;
@@ -93,7 +93,7 @@ impl Store {
         let journal = self.journal.borrow();
         Ok(!inner.paused
             && journal.used() + cost <= self.capacity * 7 / 8
-            && journal.staged_bytes() < MAX_STAGED_BYTES
+            && journal.staged_bytes() < self.limits.staged_bytes
             && self.memory.dirty.get() < self.limits.dirty_bytes)
     }
 

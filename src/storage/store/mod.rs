@@ -62,6 +62,8 @@ pub struct Limits {
     pub dirty_bytes: usize,
     /// With this much memory kept for readers, they read from files instead.
     pub cache_bytes: usize,
+    /// With this much waiting for a commit, appends wait too.
+    pub staged_bytes: u64,
     /// With this many segments open for writing, the one opened first is closed.
     pub open_files: usize,
     /// With this many segments kept open for readers that may go on, further readers do without.
@@ -78,8 +80,9 @@ impl Limits {
     /// Limits for a store that may use `memory_bytes`.
     pub fn new(memory_bytes: usize, open_files: usize, sharers: usize) -> Self {
         Self {
-            dirty_bytes: memory_bytes / 2,
-            cache_bytes: memory_bytes / 2,
+            dirty_bytes: memory_bytes - memory_bytes / 3,
+            cache_bytes: memory_bytes / 3,
+            staged_bytes: (memory_bytes as u64 / 32).clamp(256 << 10, append::MAX_STAGED_BYTES),
             open_files: open_files - open_files / 4,
             windows: (open_files / 4).min(1024),
             direct_bytes: 128 << 10,
