@@ -122,7 +122,9 @@ def available_bytes() -> int:
 def describe() -> str:
     cpu = _field("/proc/cpuinfo", "model name") or platform.machine()
     gibibytes = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE / (1 << 30)
-    return f"{cpu}, {os.cpu_count()} CPUs, {gibibytes:.0f} GiB, Linux {platform.release()}"
+    tcp = Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip()
+    system = f"Linux {platform.release()}, TCP {tcp}"
+    return f"{cpu}, {os.cpu_count()} CPUs, {gibibytes:.0f} GiB, {system}"
 
 
 @contextmanager

@@ -62,7 +62,7 @@ def _parse_arguments() -> argparse.Namespace:
     if args.columns is None:
         args.columns = [BOBBIN] if args.reuse else list(COLUMNS)
     if FLUSHING in args.columns and not set(KAFKAS) & set(args.columns):
-        parser.error(f"{FLUSHING} runs on the better of {' and '.join(KAFKAS)}, so it needs one")
+        parser.error(f"{FLUSHING} runs on {' and '.join(KAFKAS)}, so it needs one of them")
     if args.random < 0 or args.latency_runs < 0:
         parser.error("--random and --latency-runs cannot be negative")
     if args.jvm_warm_up[0] > args.jvm_warm_up[1]:

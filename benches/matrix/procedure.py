@@ -112,10 +112,16 @@ class _Procedure:
             with self.attempt(better), trial.server.awake():
                 self._sweep(better, trial)
             if FLUSHING in self._plan.columns and not result.row.load.reads:
-                with self.attempt(FLUSHING), trial.server.awake():
-                    trial.flush_every_message()
-                    runs = range(max(1, self._plan.latency_runs))
-                    result.top[FLUSHING] = [self._logged(FLUSHING, trial.top()) for _ in runs]
+                with self.attempt(FLUSHING):
+                    each = map(self._flushing, trials.values())
+                    result.top[FLUSHING] = max(each, key=lambda runs: _medians(runs)["mb_per_s"])
+
+    def _flushing(self, trial: Trial) -> list[Figures]:
+        """More I/O threads than CPUs cost Kafka time as a rule, but let its flushes overlap."""
+        with trial.server.awake():
+            trial.flush_every_message()
+            runs = range(max(1, self._plan.latency_runs))
+            return [self._logged(FLUSHING, trial.top()) for _ in runs]
 
     def on_bobbin(self) -> None:
         with self.attempt(BOBBIN), self._opened(BOBBIN) as trial:

@@ -14,6 +14,9 @@ _LOST, _BEHIND = "▼", "†"
 # A broker that takes less of a steady load has a growing queue.
 _KEPT_UP = 0.95
 
+# In a run with fewer requests, p99.9 is just the slowest.
+_MIN_SAMPLES = 1000
+
 _KINDS = {"produce": "Produce", "e2e": "End to end"}
 _ERROR_CHARACTERS = 200
 
@@ -102,7 +105,10 @@ def _latency_line(result: Result) -> list[str | float]:
             pair = [verdicts.latency(result, kind, share, each) for each in PERCENTILES]
             cells.append(_latency_cell(result, share, pair))
             costs += [cost for cost in pair if cost.kafka and cost.bobbin]
-    if missed := sum(cost.is_missed for cost in costs):
+    samples = middle(result.steady.get(BOBBIN, {}).get(min(SHARES)), "samples")
+    if samples is not None and samples < _MIN_SAMPLES:
+        met = f"too few requests: {samples:.0f}"
+    elif missed := sum(cost.is_missed for cost in costs):
         met = f"{MET[False]}: {missed} of {len(costs)}"
     else:
         met = ", ".join(sorted({cost.met[0] for cost in costs}, reverse=True))
@@ -164,9 +170,13 @@ def _notes(result: Result) -> Iterator[str]:
     title = result.row.title
     if result.skipped:
         yield f"{title}: skipped, since {result.skipped}."
-    work = {column: middle(runs, "background_mb_per_s") for column, runs in result.top.items()}
-    if done := [f"{key} {number(each)}" for key, each in work.items() if each is not None]:
-        yield f"{title}: MB/s of that work at the top rate: {', '.join(done)}."
+    rates = {"background_mb_per_s": "that work"}
+    if result.row.load.background == "backlog":
+        rates["written_mb_per_s"] = "the producers"
+    for key, what in rates.items():
+        found = {column: middle(runs, key) for column, runs in result.top.items()}
+        if done := [f"{name} {number(each)}" for name, each in found.items() if each is not None]:
+            yield f"{title}: MB/s of {what} at the top rate: {', '.join(done)}."
     for column, error in result.errors.items():
         text = " ".join(error.replace("`", "'").split())
         if len(text) > _ERROR_CHARACTERS:

@@ -42,6 +42,7 @@ class Load:
     replicas: int = 1
     file_system: Literal["", "ext4", "xfs"] = ""
     client: Literal["", "java", "librdkafka"] = ""
+    has_client_defaults: bool = False
 
     @property
     def is_slow_to_settle(self) -> bool:
@@ -156,12 +157,19 @@ ROWS = [
         ("replicas-3", "3 replicas", Load(replicas=3)),
         ("ext4", "ext4 on a device of its own", Load(file_system="ext4")),
         ("xfs", "XFS on a device of its own", Load(file_system="xfs")),
+        ("ext4-256k", "That ext4, 256 KB batches", replace(_MILLION, file_system="ext4")),
+        ("xfs-256k", "That XFS, 256 KB batches", replace(_MILLION, file_system="xfs")),
     ),
     *_axis(
         "clients",
         ("java-producer", "kafka-producer-perf-test", Load(client="java")),
         ("java-consumer", "kafka-consumer-perf-test", Load(client="java", reads="again")),
-        ("librdkafka-producer", "librdkafka producer", Load(client="librdkafka")),
+        ("librdkafka-producer", "librdkafka producer, 16 KB batches", Load(client="librdkafka")),
+        (
+            "librdkafka-defaults",
+            "librdkafka producer, its defaults",
+            Load(client="librdkafka", has_client_defaults=True),
+        ),
         ("librdkafka-consumer", "librdkafka consumer", Load(client="librdkafka", reads="again")),
     ),
 ]

@@ -163,6 +163,8 @@ class _LibrdkafkaProducer(_Librdkafka):
         return self._bursts(round(self.plan.latency_seconds / interval_s), interval_s)
 
     def _client_settings(self) -> Mapping[str, object]:
+        if self.load.has_client_defaults:
+            return {}
         return producing.client_settings("librdkafka", self.load.batch_bytes, self.load.idempotent)
 
     def _bursts(self, count: int, interval_s: float) -> Figures:
@@ -181,6 +183,7 @@ class _LibrdkafkaProducer(_Librdkafka):
                 time.sleep(max(0, due - time.monotonic()))
             figures["records_per_s"] = sum(sizes[1:]) / (ended - began)
         cuts = statistics.quantiles(latencies_ms, n=1000, method="inclusive")
+        figures["samples"] = len(latencies_ms)
         return figures | {"produce_p99_ms": cuts[989], "produce_p99_9_ms": cuts[998]}
 
 

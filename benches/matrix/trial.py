@@ -149,6 +149,7 @@ class Trial:
         moved = written + work.fetched_bytes
         figures |= {
             "mb_per_s": figures["mb_per_s"] * moved / written,
+            "written_mb_per_s": figures["mb_per_s"],
             "written_share": written / moved,
             "cpu_s_per_gb": (run.others.cpu_seconds - work.client_cpu_seconds) / moved * 1e9,
             "request_bytes": written / side["whole_run"]["requests"],
