@@ -210,12 +210,9 @@ impl File for fs::File {
     }
 
     fn load(&self, Range { mut start, end }: Range<u64>) -> io::Result<()> {
-        let from = start.saturating_sub(CACHED_MARGIN);
-        let around = from - from % rustix::param::page_size() as u64..end + CACHED_MARGIN;
-        if end - start >= MIN_CHECKED_BYTES
-            && cached_bytes(self, around.clone()) >= Some(around.end - around.start)
-        {
-            return Ok(());
+        if is_long_cached(self, start..end) {
+            // Read-ahead may have only just reached the file's end. This waits for it.
+            return File::read_exact_at(self, &mut [0], end - 1);
         }
         let sink = OpenOptions::new().write(true).open("/dev/null")?;
         while start < end {
@@ -230,6 +227,9 @@ impl File for fs::File {
     fn prefetch(&self, range: Range<u64>) {
         // One call reads no more than the device's read-ahead, which is 128 KiB by default.
         const STEP: u64 = 128 << 10;
+        if is_long_cached(self, range.clone()) {
+            return;
+        }
         for start in range.clone().step_by(STEP as usize) {
             let length = std::num::NonZero::new(STEP.min(range.end - start));
             // Only a hint: the read that follows reports any error.
@@ -252,6 +252,17 @@ impl File for fs::File {
         let nameless = self.metadata().is_ok_and(|metadata| metadata.nlink() == 0);
         nameless && is_only_opener(self) && cached_bytes(self, 0..i64::MAX as u64) == Some(0)
     }
+}
+
+/// Whether the page cache has a large `range`, and [`CACHED_MARGIN`] of the file on both sides.
+fn is_long_cached(file: &fs::File, Range { start, end }: Range<u64>) -> bool {
+    let from = start.saturating_sub(CACHED_MARGIN);
+    let from = from - from % rustix::param::page_size() as u64;
+    end - start >= MIN_CHECKED_BYTES
+        && File::size(file).is_ok_and(|size| {
+            let to = size.clamp(end, end + CACHED_MARGIN);
+            cached_bytes(file, from..to) >= Some(to - from)
+        })
 }
 
 pub(super) fn descriptor(file: &dyn File) -> BorrowedFd<'_> {
