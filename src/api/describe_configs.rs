@@ -38,16 +38,16 @@ pub async fn handle(
     // As in Kafka, one unknown type fails the whole request.
     let mut types = request.resources.iter().map(|asked| asked.resource_type);
     let unknown_type = types.find(|kind| !resource::TYPES.contains(kind));
+    // The main thread builds one reply at a time, for all cores.
+    let most = cluster.config.request_memory().decoded * cluster.config.cores.len().max(1);
     let mut memory = 0;
     let answer = |asked: &DescribeConfigsResource| {
         let described = match unknown_type {
             Some(kind) => Err(resource::unknown_type(kind)),
-            None if memory > MAX_REPLY_MEMORY.min(cluster.config.request_memory().decoded) => {
-                Err(Refusal::new(
-                    ResponseError::PolicyViolation,
-                    "The reply is full; ask for fewer resources or keys at once.",
-                ))
-            }
+            None if memory > MAX_REPLY_MEMORY.min(most) => Err(Refusal::new(
+                ResponseError::PolicyViolation,
+                "The reply is full; ask for fewer resources or keys at once.",
+            )),
             None => describe(cluster, access, &image, &live, asked),
         };
         let result = DescribeConfigsResult::default()

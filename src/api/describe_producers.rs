@@ -11,6 +11,7 @@ use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersRespon
 use super::Context;
 use super::access::Access;
 use super::cluster::Refusal;
+use super::reply_size::{Full, ReplySize};
 use crate::controller::check_name;
 use crate::model::Timestamp;
 use crate::protocol::TopicRef;
@@ -18,47 +19,42 @@ use crate::runtime::yield_if_due;
 use crate::security::acl::{Operation, Resource};
 use crate::shard::Shard;
 
-/// Once a reply has this many producers, its further partitions are refused.
-const MAX_PRODUCERS: usize = 1 << 20;
-
-/// What one takes in the reply, before and after it is encoded.
-const PRODUCER_BYTES: usize = 128;
-
 pub async fn handle(
     context: &Context,
     access: &Access,
     request: DescribeProducersRequest,
     _version: i16,
 ) -> DescribeProducersResponse {
-    let most = MAX_PRODUCERS.min(context.shard.config.request_memory().decoded / PRODUCER_BYTES);
     let mut response = DescribeProducersResponse::default();
-    let mut total = 0;
+    let mut size = ReplySize::new(&context.shard);
     for topic in request.topics {
         let mut partitions = Vec::with_capacity(topic.partition_indexes.len());
         for index in topic.partition_indexes {
-            let outcome = match total < most {
-                true => producers(&context.shard, access, &topic.name, index).await,
-                false => Err(Refusal::new(
-                    ResponseError::PolicyViolation,
-                    "The reply is full; ask for fewer partitions at once.",
-                )),
+            let described = async {
+                size.check().map_err(full)?;
+                let producers = producers(&context.shard, access, &topic.name, index).await?;
+                let partition = PartitionResponse::default().with_active_producers(producers);
+                size.admit(partition).map_err(full)
             };
-            let partition = PartitionResponse::default().with_partition_index(index);
-            partitions.push(match outcome {
-                Ok(producers) => {
-                    total += producers.len();
-                    partition.with_active_producers(producers)
-                }
-                Err(refusal) => partition
+            let partition = described.await.unwrap_or_else(|refusal| {
+                PartitionResponse::default()
                     .with_error_code(refusal.code)
-                    .with_error_message(Some(refusal.message)),
+                    .with_error_message(Some(refusal.message))
             });
+            partitions.push(partition.with_partition_index(index));
             yield_if_due().await;
         }
         let described = TopicResponse::default().with_name(topic.name);
         response.topics.push(described.with_partitions(partitions));
     }
     response
+}
+
+fn full(_: Full) -> Refusal {
+    Refusal::new(
+        ResponseError::PolicyViolation,
+        "There is no room for more producers; ask for fewer partitions at once.",
+    )
 }
 
 async fn producers(

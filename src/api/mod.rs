@@ -38,6 +38,7 @@ mod outcomes;
 mod produce;
 mod quotas;
 mod raft_voters;
+mod reply_size;
 mod resource;
 mod sasl;
 mod table;

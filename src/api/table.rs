@@ -309,7 +309,7 @@ pub fn route<'f, 'c>(
     let (request, weight) = match APIS[api].decode {
         None => {
             let request = ProduceRequest::parse(body, version)?;
-            let weight = weigh_results(config, request.partition_count)?;
+            let weight = weigh_results(config, &request)?;
             (Request::Produce(header, request), weight)
         }
         Some(decode) if served => {

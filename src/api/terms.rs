@@ -7,7 +7,7 @@ use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::Decodable;
 
 use crate::config::Config;
-use crate::protocol::{MAX_REQUEST_FIELDS, Malformed, decode_within};
+use crate::protocol::{MAX_REQUEST_FIELDS, Malformed, ProduceRequest, decode_within};
 
 /// What one field may come to: decoded, in the handler's tables, and in the reply.
 const FIELD_BYTES: usize = 256;
@@ -75,15 +75,21 @@ impl Terms {
 
 /// The weight of a Produce request beside its frame.
 #[inline]
-pub(super) fn weigh_results(config: &Config, partitions: usize) -> Result<usize, Malformed> {
-    // Any memory has room for these, and most requests have fewer.
-    const SURE: usize = 1024;
-    if partitions > SURE
-        && let limit = config.request_memory().results / RESULT_BYTES - 1
-        && partitions > limit
+pub(super) fn weigh_results(config: &Config, request: &ProduceRequest) -> Result<usize, Malformed> {
+    // Any memory has room for this, and most requests take less.
+    const SURE: usize = 256 << 10;
+    // The results keep each name, and the reply repeats it.
+    let names = RESULT_BYTES + 2 * request.name_bytes;
+    let weight = names + request.partition_count * RESULT_BYTES;
+    if weight > SURE
+        && let most = config.request_memory().results
+        && weight > most
     {
-        let what = "partitions";
+        let (what, limit) = match most.checked_sub(names) {
+            Some(left) => ("partitions", left / RESULT_BYTES),
+            None => ("bytes of topic names", most / 2),
+        };
         return Err(Malformed::TooMany { what, limit });
     }
-    Ok((1 + partitions) * RESULT_BYTES)
+    Ok(weight)
 }

@@ -12,8 +12,8 @@ use crate::batch::{
 use crate::model::Timestamp;
 use crate::runtime::{self, offload, yield_if_due};
 
-/// A batch that expands further is validated again on a helper thread. This much takes about as
-/// long as the kernel would let that thread keep the CPU.
+/// A batch that expands further, or past the memory for decoding, is validated again on a helper
+/// thread. This much takes about as long as the kernel would let that thread keep the CPU.
 pub(super) const MAX_DECOMPRESSED_ON_CORE: usize = 4 << 20;
 
 thread_local! {
@@ -29,7 +29,7 @@ pub(super) struct Recompressed {
     _turn: Option<OwnedMutexGuard<()>>,
 }
 
-/// For a batch that expands past [`MAX_DECOMPRESSED_ON_CORE`]. A decoder may keep all that it has
+/// For a batch that expands further than the core allows. A decoder may keep all that it has
 /// put out, so `memory` limits that too.
 pub(super) async fn validate(
     records: &[u8],

@@ -23,6 +23,8 @@ pub struct ProduceRequest<'a> {
     pub timeout_ms: i32,
     /// Over all topics.
     pub partition_count: usize,
+    /// The lengths of the topics' names, together.
+    pub name_bytes: usize,
     topic_count: usize,
     topics: Reader<'a>,
     by_id: bool,
@@ -63,12 +65,17 @@ impl<'a> ProduceRequest<'a> {
             acks: reader.i16()?,
             timeout_ms: reader.i32()?,
             partition_count: 0,
+            name_bytes: 0,
             topic_count: reader.count()?,
             topics: reader,
             by_id: version >= FIRST_VERSION_WITH_IDS,
         };
         for _ in 0..request.topic_count {
-            request.partition_count += topic(&mut reader, request.by_id)?.partitions.len();
+            let TopicRecords { topic, partitions } = topic(&mut reader, request.by_id)?;
+            request.partition_count += partitions.len();
+            if let TopicRef::Name(name) = topic {
+                request.name_bytes += name.len();
+            }
         }
         reader.skip_tagged_fields()?;
         if request.partition_count > MAX_PRODUCE_PARTITIONS {

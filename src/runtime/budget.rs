@@ -97,10 +97,12 @@ impl Budget {
         (self.try_reserve(bytes)).unwrap_or_else(|| self.lane(bytes).take(bytes))
     }
 
-    /// Like [`Self::overdraw`], unless another large claim has overdrawn the budget already.
+    /// Like [`Self::overdraw`], unless another large claim has overdrawn the budget already, or
+    /// small ones have taken twice their part.
     pub fn try_overdraw(&self, bytes: usize) -> Option<Reservation> {
-        let is_overdrawn = self.large.used.get() > self.large.total;
-        (bytes <= MAX_SMALL_CLAIM || !is_overdrawn).then(|| self.overdraw(bytes))
+        let Lane { used, total, .. } = &**self.lane(bytes);
+        let most = total * if bytes <= MAX_SMALL_CLAIM { 2 } else { 1 };
+        (self.try_reserve(bytes)).or_else(|| (used.get() <= most).then(|| self.overdraw(bytes)))
     }
 
     /// To large claims.
@@ -311,6 +313,14 @@ mod tests {
         assert!(budget.try_overdraw(MIB).is_none());
         drop(huge);
         assert!(budget.try_overdraw(9 * MIB).is_some());
+    }
+
+    #[test]
+    fn small_overdrafts_end_at_twice_their_part() {
+        let budget = Budget::new(4 * MIB);
+        let claim = || budget.try_overdraw(MAX_SMALL_CLAIM);
+        let _held = Vec::from_iter(std::iter::from_fn(claim).take(1000));
+        assert_eq!(budget.used(), 5 * MIB + MAX_SMALL_CLAIM);
     }
 
     #[test]

@@ -108,7 +108,8 @@ impl Answers {
 
     pub fn hold_others_up(&self, at: Instant) -> bool {
         let (in_flight, sending) = (self.in_flight.borrow(), self.sending.borrow());
-        let waiting = in_flight.iter().map(|request| &request.held);
+        let waiting =
+            (in_flight.iter()).flat_map(|each| each.produced.lists.iter().chain([&each.held]));
         (waiting.chain(sending.iter().map(|(_, held)| held)))
             .any(|held| held.queue().is_pressing(at))
     }

@@ -78,6 +78,8 @@ pub struct Memory {
     pub decoded: Budget,
     /// Likewise what Produce requests take until they are answered.
     pub results: Budget,
+    /// The entries of replies that are being built. Past a limit, further ones are refused.
+    pub unfinished_replies: Meter,
     /// For fetch sessions.
     pub sessions: usize,
     /// How many connections the whole node has files for, and its memory for them.
@@ -126,6 +128,7 @@ impl Memory {
             replies: Budget::new(sixteenth),
             decoded: Budget::for_claims_of(request.decoded),
             results: Budget::for_claims_of(request.results),
+            unfinished_replies: Meter::default(),
             sessions: sixteenth / 4,
             max_connections: files.connections(),
             connection_bytes: 2 * sixteenth * cores,

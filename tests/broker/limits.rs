@@ -49,7 +49,7 @@ fn deep_pipelines_of_every_size_are_answered_in_order_within_little_memory() {
                 let mut rng = fastrand::Rng::with_seed(index as u64);
                 let size = |id| {
                     if id == 50 {
-                        6_000_000
+                        3_000_000
                     } else {
                         rng.usize(1..1 << rng.clone().u32(2..19))
                     }

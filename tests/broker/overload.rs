@@ -210,6 +210,23 @@ fn replies_that_nobody_reads_stay_within_the_budget() {
 }
 
 #[test]
+fn long_topic_names_in_unread_replies_stay_within_the_budget() {
+    play(MEMORY, |scene| {
+        let topic = |letter: char| produce_request(&letter.to_string().repeat(30_000), 0, vec![]);
+        let mut request = topic('a');
+        (request.topic_data).extend(('b'..='t').flat_map(|letter| topic(letter).topic_data));
+        let requests = frame(&request, BY_NAME, 1).repeat(80);
+        thread::scope(|scope| {
+            for _ in 0..4 {
+                // The write fails when the connection is evicted.
+                scope.spawn(|| drop(scene.connect().write_all(&requests)));
+            }
+            scene.see_evictions();
+        });
+    });
+}
+
+#[test]
 fn a_producer_that_waits_behind_its_own_refusals_gives_them_up() {
     play(MEMORY, |scene| {
         let mut request = produce_to_all("missing", 5500, idempotent_batch(0, b"a"));

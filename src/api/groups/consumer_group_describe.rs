@@ -1,5 +1,6 @@
 //! ConsumerGroupDescribe, v0 and v1.
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::consumer_group_describe_response::DescribedGroup;
 use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse};
 
@@ -17,14 +18,16 @@ pub async fn handle(
     request: ConsumerGroupDescribeRequest,
     _version: i16,
 ) -> ConsumerGroupDescribeResponse {
-    let (mut groups, mut size) = (Vec::new(), ReplySize::new(&shard.config));
+    let (mut groups, mut size) = (Vec::new(), ReplySize::new(shard));
     for id in request.group_ids {
         let described = async {
             access.require(Operation::Describe, Resource::Group(&id))?;
-            size.check()?;
-            let group =
-                shard.coordinate(named(&id)?, |all, world| all.describe_consumer(world, &id));
-            let mut group = size.admit(group.await??)?;
+            size.check().map_err(ResponseError::from)?;
+            let group = shard.coordinate(named(&id)?, |all, world| {
+                let group = size.admit(all.describe_consumer(world, &id)?);
+                group.map_err(|full| Refusal::from(ResponseError::from(full)))
+            });
+            let mut group = group.await??;
             check_topics(access, &group)?;
             if request.include_authorized_operations {
                 group.authorized_operations = access.operations(Resource::Group(&id));

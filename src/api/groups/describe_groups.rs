@@ -20,13 +20,16 @@ pub async fn handle(
     request: DescribeGroupsRequest,
     version: i16,
 ) -> DescribeGroupsResponse {
-    let (mut groups, mut size) = (Vec::new(), ReplySize::new(&shard.config));
+    let (mut groups, mut size) = (Vec::new(), ReplySize::new(shard));
     for id in request.groups {
         let described = async {
             access.require(Operation::Describe, Resource::Group(&id))?;
-            size.check()?;
-            let group = shard.coordinate(&id, |all, _| all.describe_classic(&id));
-            Ok(size.admit(group.await??)?)
+            size.check().map_err(ResponseError::from)?;
+            let group = shard.coordinate(&id, |all, _| {
+                let group = size.admit(all.describe_classic(&id)?);
+                group.map_err(|full| Refusal::from(ResponseError::from(full)))
+            });
+            group.await?
         };
         let mut group = described.await.unwrap_or_else(|r| refused(r, version));
         if request.include_authorized_operations && group.error_code == 0 {

@@ -15,19 +15,14 @@ pub mod offset_fetch;
 pub mod sync_group;
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::protocol::{Encodable, Message};
 use uuid::Uuid;
 
 use super::access::Access;
-use crate::config::Config;
+use super::reply_size::ReplySize;
 use crate::group::FIRST_OFFSETS_VERSION_WITH_IDS;
 use crate::model::TopicId;
 use crate::protocol::TopicRef;
 use crate::security::acl::{Operation, Resource};
-
-/// A short request can ask for the same large group again and again. The groups that would take a
-/// reply past this size get `INVALID_REQUEST`.
-const MAX_REPLY_BYTES: usize = 128 << 20;
 
 /// Offsets may be stored under the empty id, but nothing can join it.
 fn named(group: &str) -> Result<&str, ResponseError> {
@@ -66,30 +61,4 @@ fn withhold<T, A>(
 
 fn code(result: Result<(), ResponseError>) -> i16 {
     result.err().map_or(0, |error| error.code())
-}
-
-/// Counts a reply's entries towards [`MAX_REPLY_BYTES`].
-pub(super) struct ReplySize {
-    bytes: usize,
-    most: usize,
-}
-
-impl ReplySize {
-    /// An entry takes several times its encoded size until the reply is built.
-    pub fn new(config: &Config) -> Self {
-        let most = MAX_REPLY_BYTES.min(config.request_memory().decoded / 2);
-        Self { bytes: 0, most }
-    }
-
-    pub fn check(&self) -> Result<(), ResponseError> {
-        (self.bytes <= self.most)
-            .then_some(())
-            .ok_or(ResponseError::InvalidRequest)
-    }
-
-    pub fn admit<E: Encodable + Message>(&mut self, entry: E) -> Result<E, ResponseError> {
-        let size = entry.compute_size(E::VERSIONS.max);
-        self.bytes += size.expect("the latest version has every field that is set");
-        self.check().map(|()| entry)
-    }
 }

@@ -1,5 +1,6 @@
 //! OffsetFetch, v1 to v10.
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::offset_fetch_request::{
     OffsetFetchRequestGroup, OffsetFetchRequestTopics,
 };
@@ -24,7 +25,7 @@ pub async fn handle(
     request: OffsetFetchRequest,
     version: i16,
 ) -> OffsetFetchResponse {
-    let (mut size, stable) = (ReplySize::new(&shard.config), request.require_stable);
+    let (mut size, stable) = (ReplySize::new(shard), request.require_stable);
     if version < FIRST_BATCHED_VERSION {
         let asked = batched(request);
         return unbatched(
@@ -58,17 +59,18 @@ async fn fetch(
             access.require_topic(Operation::Describe, &shard.image(), topic)
         };
         let withheld = (asked.topics.as_mut()).map(|topics| withhold(topics, check, refused));
-        let topics = shard.coordinate(&asked.group_id, |all, world| {
-            all.fetch(world, &asked, version, require_stable)
+        let is_visible = |name: &str| access.allows(Operation::Describe, Resource::Topic(name));
+        let fetched = shard.coordinate(&asked.group_id, |all, world| {
+            let mut topics = all.fetch(world, &asked, version, require_stable)?;
+            match withheld {
+                Some(withheld) => topics.extend(withheld),
+                None => topics.retain(|topic| is_visible(&topic.name)),
+            }
+            Ok(size.admit(group().with_topics(topics))?)
         });
-        let mut topics = topics.await??;
-        match withheld {
-            Some(withheld) => topics.extend(withheld),
-            None => topics.retain(|t| access.allows(Operation::Describe, Resource::Topic(&t.name))),
-        }
-        size.admit(group().with_topics(topics))
+        fetched.await?
     };
-    let fetched = fetched.await;
+    let fetched: Result<_, ResponseError> = fetched.await;
     (fetched.unwrap_or_else(|error| group().with_error_code(error.code())))
         .with_group_id(asked.group_id)
 }

@@ -50,7 +50,7 @@ pub struct Produced {
     pub flushed: Option<Instant>,
     pub throttle_ms: i32,
     /// What the refusals' lists of bad records take.
-    lists: Vec<Reservation>,
+    pub lists: Vec<Reservation>,
 }
 
 impl Appends {

@@ -5,7 +5,7 @@ use kafka_protocol::messages::{DescribeTransactionsRequest, DescribeTransactions
 
 use crate::api::Context;
 use crate::api::access::Access;
-use crate::api::groups::ReplySize;
+use crate::api::reply_size::ReplySize;
 use crate::runtime::yield_if_due;
 use crate::security::acl::{Operation, Resource};
 
@@ -15,13 +15,13 @@ pub async fn handle(
     request: DescribeTransactionsRequest,
     _version: i16,
 ) -> DescribeTransactionsResponse {
-    let (mut states, mut size) = (Vec::new(), ReplySize::new(&context.shard.config));
+    let (mut states, mut size) = (Vec::new(), ReplySize::new(&context.shard));
     for id in request.transactional_ids {
         let described = async {
             access.require(Operation::Describe, Resource::TransactionalId(&id))?;
             let inspected = context.shard.inspect_transaction(&id, |all| {
                 size.check()?;
-                size.admit(all.describe(&id)?)
+                Ok(size.admit(all.describe(&id)?)?)
             });
             inspected.await
         };

@@ -101,7 +101,7 @@ pub const NODE: &[Setting] = &[
         "The default of the topic setting.")
         .dynamic(),
     Setting::active("socket.request.max.bytes", Int(1, MAX), Value("104857600"),
-        "A larger request closes its connection, as does one above a quarter of a core's memory."),
+        "A larger request closes its connection, as does one above 3/32 of a core's memory."),
     Setting::active("socket.listen.backlog.size", Int(1, MAX), Value("1024"),
         "Connections that the kernel queues on each port until they are accepted. \
          Kafka's default is 50."),

@@ -161,7 +161,12 @@ impl Shard {
                     });
                 }
                 frames.make_room().await?;
-                let filled = runtime::timeout(idle, frames.fill(socket)).await;
+                // Replication may be waiting for that memory.
+                let patience = match frames.holds_memory() {
+                    true => self.config.broker_session_timeout,
+                    false => idle,
+                };
+                let filled = runtime::timeout(patience, frames.fill(socket)).await;
                 if !filled.ok_or(Broken::Silent)?? {
                     return Err(Broken::Closed);
                 }

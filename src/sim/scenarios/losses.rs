@@ -101,7 +101,7 @@ fn a_follower_whose_clients_hold_all_their_memory_still_replicates() {
         let stage = Stage::new(cluster).await;
         let client = net::connect(&stage.node(B).host.to_string(), CLIENT_PORT).await;
         let client = client.unwrap();
-        client.write(&(15_i32 << 20).to_be_bytes()).await.unwrap();
+        client.write(&(5_i32 << 20).to_be_bytes()).await.unwrap();
         pass(50).await;
         let (cluster, leader) = (&stage.cluster, BrokerId(A.into()));
         let written = producer::write(
