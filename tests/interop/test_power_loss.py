@@ -107,13 +107,17 @@ def cut_power_under_load(broker, disk, rng, ledger):
 
 def missing_or_altered(address, ledger):
     wire.wait_until_served(address, TOPIC)
-    count = sum(wire.end_offsets(address, TOPIC).values())
+    # A cut can empty one of Kafka's segments and spare the next. A consumer would then wait for
+    # ever for as many records as the end offsets promise.
+    count = sum(map(len, wire.stored_entries(address, TOPIC).values()))
     records = Librdkafka(address).consume([(TOPIC, index) for index in range(PARTITIONS)])
     stored = {
         (record.partition, record.offset): fingerprint(record.value)
         for record in islice(records, count)
     }
-    return [place for place, sent in ledger if stored.get(place) != sent]
+    losses = [place for place, sent in ledger if stored.get(place) != sent]
+    assert losses or count == sum(wire.end_offsets(address, TOPIC).values()), "offsets have gaps"
+    return losses
 
 
 def losses_after_power_cuts(broker, disk, rounds):
