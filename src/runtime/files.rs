@@ -10,7 +10,9 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use rustix::fs::{Advice, CWD, FallocateFlags, RenameFlags, fadvise, fallocate, renameat_with};
+use rustix::fs::{
+    Advice, CWD, FallocateFlags, RenameFlags, fadvise, fallocate, major, minor, renameat_with,
+};
 
 use super::sharing::{cached_bytes, is_only_opener};
 
@@ -20,6 +22,12 @@ const MIN_CHECKED_BYTES: u64 = 512 << 10;
 /// Pages are evicted in the order of their reading, and read ahead by less than this. So a range
 /// with this much cached on both sides is neither about to go, nor still on its way in.
 const CACHED_MARGIN: u64 = 16 << 20;
+
+/// Linux's default. Even with a lower setting, it reads ahead by as much as one call asks for.
+const MIN_READ_AHEAD: u64 = 128 << 10;
+
+/// For a file system that is not on one block device.
+const ASSUMED_READ_AHEAD: u64 = 4 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -58,6 +66,8 @@ pub trait FileSystem: Send + Sync {
     /// Flushes every file and directory of the file system.
     fn flush_all(&self) -> io::Result<()>;
     fn space(&self) -> io::Result<Space>;
+    /// The device's read-ahead, in bytes.
+    fn read_ahead(&self) -> u64;
 }
 
 pub trait File: std::any::Any + Send + Sync {
@@ -89,14 +99,23 @@ pub struct RealFileSystem {
     anchor: fs::File,
     /// `syncfs` reports an error once, and the data that was lost may be another caller's.
     flush_failed: Mutex<bool>,
+    /// Its device's `read_ahead_kb`, which an operator may change at any time.
+    read_ahead: Option<fs::File>,
 }
 
 impl RealFileSystem {
     /// `anchor` is a regular file of that file system.
     pub fn new(anchor: &Path) -> io::Result<Self> {
         let anchor = fs::File::open(anchor)?;
+        let number = anchor.metadata()?.dev();
+        let device = format!("/sys/dev/block/{}:{}", major(number), minor(number));
+        // A partition has its disk's.
+        let read_ahead = ["bdi", "../bdi"]
+            .iter()
+            .find_map(|dir| fs::File::open(format!("{device}/{dir}/read_ahead_kb")).ok());
         Ok(Self {
             anchor,
+            read_ahead,
             flush_failed: Mutex::new(false),
         })
     }
@@ -176,6 +195,16 @@ impl FileSystem for RealFileSystem {
             free: stats.f_bavail * stats.f_frsize,
         })
     }
+
+    fn read_ahead(&self) -> u64 {
+        let kibibytes = self.read_ahead.as_ref().and_then(|setting| {
+            let mut text = [0; 16];
+            let length = FileExt::read_at(setting, &mut text, 0).ok()?;
+            let text = str::from_utf8(&text[..length]).ok()?;
+            text.trim().parse::<u64>().ok()
+        });
+        kibibytes.map_or(ASSUMED_READ_AHEAD, |each| MIN_READ_AHEAD.max(each << 10))
+    }
 }
 
 impl File for fs::File {
@@ -225,8 +254,8 @@ impl File for fs::File {
     }
 
     fn prefetch(&self, range: Range<u64>) {
-        // One call reads no more than the device's read-ahead, which is 128 KiB by default.
-        const STEP: u64 = 128 << 10;
+        // One call reads no more than the device's read-ahead.
+        const STEP: u64 = MIN_READ_AHEAD;
         if is_long_cached(self, range.clone()) {
             return;
         }
@@ -312,6 +341,43 @@ mod tests {
         assert_ne!(is_whole(), Some(true));
         file.load(range.clone()).unwrap();
         assert_ne!(is_whole(), Some(false));
+    }
+
+    /// Of sixteen times the device's read-ahead.
+    fn sparse_file() -> (tempfile::NamedTempFile, RealFileSystem) {
+        let beside_tests = std::env::current_exe().unwrap();
+        let named = tempfile::NamedTempFile::new_in(beside_tests.parent().unwrap()).unwrap();
+        let files = RealFileSystem::new(named.path()).unwrap();
+        named.as_file().set_len(16 * files.read_ahead()).unwrap();
+        (named, files)
+    }
+
+    #[test]
+    fn the_kernel_reads_ahead_by_at_most_four_times_the_setting() {
+        let (named, files) = sparse_file();
+        let setting = files.read_ahead();
+        let file = files.open(named.path(), Access::ReadOnwards).unwrap();
+        for start in (0..8 * setting).step_by(100_000) {
+            let end = start + 100_000;
+            file.load(start..end).unwrap();
+            let beyond = (end + 4 * setting).next_multiple_of(64 << 10)..16 * setting;
+            assert_eq!(cached_bytes(named.as_file(), beyond).unwrap_or(0), 0);
+        }
+    }
+
+    #[test]
+    fn read_ahead_does_not_go_on_from_exact_reads_that_are_prefetched_by_the_setting() {
+        let (named, files) = sparse_file();
+        let (setting, step) = (files.read_ahead(), 16 << 10);
+        let onwards = files.open(named.path(), Access::ReadOnwards).unwrap();
+        onwards.load(0..step).unwrap();
+        let exact = files.open(named.path(), Access::ReadExactly).unwrap();
+        for end in (2 * step..=8 * setting).step_by(step as usize) {
+            exact.prefetch(end - step..end + setting);
+            exact.load(end - step..end).unwrap();
+            let beyond = end + setting..16 * setting;
+            assert_eq!(cached_bytes(named.as_file(), beyond).unwrap_or(0), 0);
+        }
     }
 
     #[test]

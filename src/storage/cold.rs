@@ -29,8 +29,9 @@ const MAX_AHEAD: u64 = 8 << 20;
 /// be evicting the core's own code as well.
 const CACHED_FOR: Duration = Duration::from_millis(50);
 
-/// The kernel's own read-ahead is faster than ours, but is kept this far from blocks that may change.
-const READ_AHEAD_MARGIN: u64 = 16 << 20;
+/// The kernel's own read-ahead takes a fifth of the CPU time of ours, because it uses larger pages.
+/// It stays away from blocks that may change by this many times its setting, and reaches four.
+const READ_AHEAD_MARGIN: u64 = 6;
 
 /// A read for a helper thread.
 pub(super) struct ColdRead {
@@ -62,7 +63,8 @@ pub(super) struct ColdBatches {
 pub(super) struct Window {
     /// Stays open from window to window, because the kernel's read-ahead grows with it.
     file: Arc<dyn File>,
-    access: Access,
+    /// With the device's read-ahead of that time, which the file keeps.
+    opened: (Access, u64),
     path: PathBuf,
     index: Index,
     range: Range<u64>,
@@ -93,21 +95,20 @@ impl ColdRead {
                 .last_batch(|offset, _| offset <= self.want.offset)
                 .map_or(0, |(_, position)| position)
         });
-        let reach = first + self.want.max_bytes as u64 + ahead + READ_AHEAD_MARGIN;
-        let access = if self.finished || reach < self.stable {
-            Access::ReadOnwards
-        } else {
-            Access::ReadExactly
+        let read_ahead = if self.finished { 0 } else { fs.read_ahead() };
+        let onwards_end = (self.stable).saturating_sub(READ_AHEAD_MARGIN * read_ahead);
+        let open = |access| match &previous {
+            Some(window) if window.opened == (access, read_ahead) => Ok(window.file.clone()),
+            _ => fs.open(&path, access).to("open", &path),
         };
-        let file = match previous.filter(|window| window.access == access) {
-            Some(window) => Some(window.file),
-            // Until its first block is written, a segment has no file.
-            None => (self.stable > 0)
-                .then(|| fs.open(&path, access).to("open", &path))
-                .transpose()?,
-        };
-        let segment = SegmentFile {
-            file,
+        // Until its first block is written, a segment has no file.
+        let exact = (onwards_end < self.stable).then(|| open(Access::ReadExactly));
+        let onwards = (first < onwards_end || exact.is_none() && self.stable > 0)
+            .then(|| open(Access::ReadOnwards));
+        let (exact, onwards) = (exact.transpose()?, onwards.transpose()?);
+        let mut segment = SegmentFile {
+            // A search may look anywhere.
+            file: exact.clone().or(onwards.clone()),
             index: self.index.offsets(fs, &self.dir, base),
             path: &path,
             stable: self.stable,
@@ -117,15 +118,21 @@ impl ColdRead {
             },
             excerpt: (0, Vec::new()),
         };
-        let load = |range: Range<u64>| match &segment.file {
-            Some(file) if range.start < self.stable => {
-                let range = range.start..range.end.min(self.stable);
-                if access == Access::ReadExactly {
-                    file.prefetch(range.clone());
-                }
-                file.load(range).to("read", &path)
+        let load = |Range { start, end }: Range<u64>| {
+            let (early, late) = (
+                start..end.min(onwards_end),
+                start.max(onwards_end)..end.min(self.stable),
+            );
+            if let Some(file) = onwards.as_ref().filter(|_| !early.is_empty()) {
+                file.load(early).to("read", &path)?;
             }
-            _ => Ok(()),
+            if let Some(file) = exact.as_ref().filter(|_| !late.is_empty()) {
+                // Earlier read-ahead has marked a page at which it goes on, whoever reads that,
+                // unless the pages that follow are there already.
+                file.prefetch(late.start..self.stable.min(late.end + read_ahead));
+                file.load(late).to("read", &path)?;
+            }
+            Ok::<_, StorageError>(())
         };
         // Loading in order, before the search looks at the far end, keeps read-ahead going.
         let loaded = first + self.want.max_bytes as u64 + ahead;
@@ -137,6 +144,10 @@ impl ColdRead {
         }
 
         let range = selection.bytes.start..end.min(self.stable);
+        let mut access = Access::ReadExactly;
+        if range.end <= onwards_end {
+            (segment.file, access) = (onwards, Access::ReadOnwards);
+        }
         let cached_until = self.now + CACHED_FOR;
         let batches = segment.batches(selection, base, self.want.files, cached_until)?;
         let index = (!range.is_empty())
@@ -144,7 +155,7 @@ impl ColdRead {
             .flatten();
         let window = segment.file.zip(index).map(|(file, index)| Window {
             file,
-            access,
+            opened: (access, read_ahead),
             path,
             index,
             range,

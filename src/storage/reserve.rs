@@ -230,6 +230,10 @@ impl FileSystem for Reserve {
     fn space(&self) -> io::Result<Space> {
         self.0.fs.space()
     }
+
+    fn read_ahead(&self) -> u64 {
+        self.0.fs.read_ahead()
+    }
 }
 
 /// A file whose writes may draw on the reserve.

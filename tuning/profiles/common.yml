@@ -48,7 +48,7 @@ sysctl:
 disk:
   read_ahead_kb:
     at_most: 4096
-    reason: Bobbin reads ahead by itself, and the kernel must stay clear of blocks that are still being written.
+    reason: Within six times this of a log's end, Bobbin must do without read-ahead, which costs CPU time.
 
 # Below /sys/devices/system/cpu/cpuN/cpufreq, for the CPUs in `cores`.
 cpu:

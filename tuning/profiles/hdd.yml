@@ -6,7 +6,7 @@ disk:
     reason: It sorts requests to save seeks, and bounds the wait of each.
   read_ahead_kb:
     equal: 4096
-    reason: A seek takes as long as reading a megabyte. More would reach blocks that are still being written.
+    reason: A seek takes as long as reading a megabyte. More would leave too much of a log's end without read-ahead.
 
 measured:
   flush_p99_microseconds:

@@ -8,6 +8,9 @@ use super::content::Stamp;
 use super::fs::FakeFs;
 use crate::runtime::{Access, BLOCK, File};
 
+/// Small, like the segments of tests.
+pub const READ_AHEAD: usize = BLOCK / 2;
+
 pub struct FakeFile {
     pub fs: FakeFs,
     pub file: usize,
@@ -63,8 +66,10 @@ impl File for FakeFile {
         match self.access {
             Access::ReadDirect | Access::WriteDirect => assert_aligned(buffer, position),
             Access::ReadExactly => content.cache(start..end),
-            // The kernel reads ahead as far as it likes.
-            Access::Read | Access::ReadOnwards | Access::Write => content.cache(start..usize::MAX),
+            // A read at the start of one doubled stretch of read-ahead brings in the next.
+            Access::ReadOnwards => content.cache(start..end + 4 * READ_AHEAD),
+            // Nothing may count on how far the kernel reads here.
+            Access::Read | Access::Write => content.cache(start..usize::MAX),
         }
         buffer[..end - start].copy_from_slice(&content.visible[start..end]);
         Ok(end - start)

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use fastrand::Rng;
 
 use super::content::{Content, Stamp};
-use super::file::FakeFile;
+use super::file::{FakeFile, READ_AHEAD};
 use super::names::{Inode, Names};
 use crate::runtime::{Access, BLOCK, File, FileSystem, Space};
 
@@ -328,5 +328,9 @@ impl FileSystem for FakeFs {
             total: state.capacity,
             free: state.free(),
         })
+    }
+
+    fn read_ahead(&self) -> u64 {
+        READ_AHEAD as u64
     }
 }
