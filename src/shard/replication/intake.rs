@@ -1,6 +1,7 @@
 //! Following one partition: a stream from its leader, and another whenever that ends.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::task::Context;
 use std::time::Duration;
@@ -29,6 +30,10 @@ pub(super) struct Intake {
     /// Known once the leader has taken the stream.
     leaders_start: Cell<Option<Offset>>,
     told: Cell<Option<Progress>>,
+    /// How far this log and the leader's high watermark had got when the first records came.
+    outset: Cell<Option<(Offset, Offset)>>,
+    /// Credit that goes back once the log is durable up to its offset.
+    held: RefCell<VecDeque<(Offset, usize)>>,
     /// The link will look for progress to report.
     is_due: Cell<bool>,
     has_ended: Cell<bool>,
@@ -115,6 +120,8 @@ impl Shard {
             start: Cell::new(partition.log().start_offset()),
             leaders_start: Cell::new(None),
             told: Cell::new(None),
+            outset: Cell::new(None),
+            held: RefCell::default(),
             is_due: Cell::new(false),
             has_ended: Cell::new(false),
             outcome: Cell::new(None),
@@ -165,6 +172,7 @@ impl Intake {
             return;
         }
         self.link.remove(self.id);
+        self.release_credit(Offset::MAX);
         if !matches!(outcome, Outcome::Stopped(..)) {
             self.link.say(ToLeader::Leave(self.id));
         }
@@ -195,6 +203,25 @@ impl Intake {
         }
     }
 
+    /// Whether the records just appended are old ones, and it is well on its way to the newest.
+    pub fn is_gaining(&self, marks: Marks) -> bool {
+        let (end, goal) = (self.partition.log().end_offset(), marks.high_watermark);
+        let (first_end, first_goal) = self.outset.get().unwrap_or((end, goal));
+        self.outset.set(Some((first_end, first_goal)));
+        !self.has_ended.get() && end < goal && end.0 - first_end.0 >= 2 * (goal.0 - first_goal.0)
+    }
+
+    pub fn hold_credit(&self, bytes: usize) {
+        let end = self.partition.log().end_offset();
+        self.held.borrow_mut().push_back((end, bytes));
+    }
+
+    fn release_credit(&self, durable: Offset) {
+        let mut held = self.held.borrow_mut();
+        let flushed = held.partition_point(|&(end, _)| end <= durable);
+        (self.link).release(held.drain(..flushed).map(|(_, bytes)| bytes).sum());
+    }
+
     fn progress(&self) -> Progress {
         let log = self.partition.log();
         Progress {
@@ -217,9 +244,13 @@ impl Intake {
             report(ToLeader::Report(self.id, progress));
         }
         let log = self.partition.log();
-        let last = log.ticket_for(Offset(log.end_offset().0 - 1));
-        self.is_due.set(log.poll_commit(last, task).is_pending());
-        self.is_due.get()
+        // With `write.behind`, the last append may be committed before one that needs a flush.
+        let next = log.acknowledged_offset();
+        let is_due =
+            next < log.end_offset() && log.poll_commit(log.ticket_for(next), task).is_pending();
+        self.release_credit(if is_due { next } else { Offset::MAX });
+        self.is_due.set(is_due);
+        is_due
     }
 }
 

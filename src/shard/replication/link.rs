@@ -32,7 +32,10 @@ pub(super) struct Link {
     watched: RefCell<Vec<Rc<Intake>>>,
     /// Bytes that are in the logs, and whose credit the leader has not got back.
     owed: Cell<usize>,
-    /// Likewise for throttled streams, with the last one's partition.
+    /// Credit that streams which catch up keep until they have flushed, so that the live ones'
+    /// commits do not queue behind long writes. Half of all credit stops the leader's cold lane.
+    held: Cell<usize>,
+    /// Like `owed` for throttled streams, with the last one's partition.
     owed_throttled: Cell<Option<(usize, PartitionId)>>,
     is_answered: Cell<bool>,
     /// The socket is not being read, so the leader cannot be heard.
@@ -102,6 +105,11 @@ impl Link {
         self.work.notify();
     }
 
+    pub fn release(&self, bytes: usize) {
+        self.held.update(|held| held - bytes);
+        self.owed.update(|owed| owed + bytes);
+    }
+
     pub fn say(&self, message: ToLeader) {
         peer::encode(&mut self.out.borrow_mut(), &message, 0);
         self.work.notify();
@@ -160,21 +168,29 @@ impl Link {
             }
             ToFollower::Ping => {}
             ToFollower::Records(id, marks, pace) => {
-                let mut partition = None;
-                if let Some(intake) = intake(id) {
-                    partition = Some(intake.partition.id);
+                let intake = intake(id);
+                if let Some(intake) = intake.clone() {
                     intake.receive(marks, batches, now).await;
                 }
+                #[cfg(test)]
+                crate::sim::observer::count("copied frames");
                 shard.metrics.replication_bytes_in.add(batches.len() as u64);
-                match (pace, partition) {
+                match (pace, intake) {
+                    (Pace::Free, Some(intake)) if intake.is_gaining(marks) => {
+                        let room = shard.memory.stream_credit as usize / 2 - self.held.get();
+                        let kept = room.min(batches.len());
+                        intake.hold_credit(kept);
+                        self.held.update(|held| held + kept);
+                        self.owed.update(|owed| owed + batches.len() - kept);
+                    }
                     (Pace::Free, _) => self.owed.update(|owed| owed + batches.len()),
                     (Pace::Throttled, None) => {
                         self.say(ToLeader::Credit(pace, batches.len() as u32))
                     }
-                    (Pace::Throttled, Some(partition)) => {
+                    (Pace::Throttled, Some(intake)) => {
                         let owed = self.owed_throttled.get().map_or(0, |(owed, _)| owed);
                         self.owed_throttled
-                            .set(Some((owed + batches.len(), partition)));
+                            .set(Some((owed + batches.len(), intake.partition.id)));
                     }
                 }
                 self.work.notify();

@@ -27,6 +27,8 @@ type Lane = RefCell<VecDeque<Rc<Outflow>>>;
 #[derive(Default)]
 pub(super) struct Lanes {
     live: Lane,
+    /// Cold streams that producers wait for.
+    awaited: Lane,
     cold: Lane,
     throttled: Lane,
     /// The last batch may overdraw either.
@@ -66,7 +68,7 @@ impl Lanes {
     }
 
     pub fn clear(&self) {
-        for lane in [&self.live, &self.cold, &self.throttled] {
+        for lane in [&self.live, &self.awaited, &self.cold, &self.throttled] {
             lane.take();
         }
     }
@@ -88,22 +90,25 @@ impl Outlet {
                 lanes.throttled.borrow_mut().push_back(stream);
             } else if let Some(found) = stream.partition.read_recent(stream.want(), &mut pieces) {
                 stream.send_records(found, &mut pieces, Pace::Free);
+            } else if stream.partition.awaits(self.caller.node) {
+                lanes.awaited.borrow_mut().push_back(stream);
             } else {
                 lanes.cold.borrow_mut().push_back(stream);
             }
         }
     }
 
-    /// Serves the other two lanes. It is polled after the live one, and so needs no wake.
+    /// Serves the other lanes. It is polled after the live one, and so needs no wake.
     pub async fn read_behind<T>(&self) -> T {
-        or(self.read_cold(), self.read_throttled()).await
+        let (lanes, credit) = (&self.lanes, &self.lanes.free_credit);
+        let awaited = self.read_cold(&lanes.awaited, || credit.get() > 0);
+        let cold = self.read_cold(&lanes.cold, || 2 * credit.get() > lanes.window.get());
+        or(awaited, or(cold, self.read_throttled())).await
     }
 
-    async fn read_cold<T>(&self) -> T {
-        let lanes = &self.lanes;
+    async fn read_cold<T>(&self, lane: &Lane, has_credit: impl Fn() -> bool) -> T {
         loop {
-            let has_credit = || 2 * lanes.free_credit.get() > lanes.window.get();
-            let stream = self.next_in(&lanes.cold, has_credit).await;
+            let stream = self.next_in(lane, &has_credit).await;
             stream.read(Pace::Free).await;
         }
     }

@@ -1,8 +1,9 @@
-//! Scripts for the known ways to lose data. Each runs twice: the broker as it is must pass the
+//! Scripted runs. Those for the known ways to lose data run twice: the broker as it is must pass the
 //! audit, and without the [`Guard`] in question the audit must find the harm.
 
 mod logs;
 mod losses;
+mod pacing;
 mod peers;
 mod quorum;
 mod retries;
