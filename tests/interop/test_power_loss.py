@@ -41,6 +41,7 @@ class Load:
         self.ledger = ledger
         self.small_bytes_acknowledged = 0
         self.large_acknowledged = 0
+        self.is_light = False
         common = {"bootstrap.servers": address, "enable.idempotence": True, "linger.ms": 0}
         # The errors that follow a power cut are expected.
         common["log_level"] = 0
@@ -53,9 +54,16 @@ class Load:
             assert time.monotonic() < deadline, "the broker acknowledges too little"
             self.small.poll(0.001)
             self.large.poll(0)
-            if max(len(self.large), len(self.small) / SMALL_PER_LARGE) < MAX_UNANSWERED_LARGE:
+            if self.is_light:
+                if not len(self.small):
+                    self._offer(self.small, PARTITIONS, SMALL_BYTES, 1)
+            elif max(len(self.large), len(self.small) / SMALL_PER_LARGE) < MAX_UNANSWERED_LARGE:
                 self._offer(self.large, PARTITIONS_WITH_LARGE, LARGE_BYTES, 1)
                 self._offer(self.small, PARTITIONS, SMALL_BYTES, SMALL_PER_LARGE)
+
+    def keep_up_for(self, seconds):
+        end = time.monotonic() + seconds
+        self.keep_up(lambda: time.monotonic() > end)
 
     def close(self):
         """Takes the acknowledgements still on their way, and drops the rest."""
@@ -86,20 +94,24 @@ def fingerprint(value):
     return len(value), zlib.crc32(value)
 
 
-def cut_power_under_load(broker, disk, rng, ledger):
+def cut_power_under_load(broker, disk, rng, ledger, is_light):
     # Enough that each core's journal wraps.
     enough = rng.uniform(2.2, 3) * JOURNAL_BYTES
     load = Load(broker.address, rng, ledger)
     try:
         load.keep_up(lambda: load.small_bytes_acknowledged > enough and load.large_acknowledged)
+        if is_light:
+            # Under the full load a flush is nearly always under way, for a new segment or a
+            # checkpoint. It takes all of the disk's cache along, and so hides a missing one.
+            load.is_light = True
+            load.keep_up_for(0.5)
         broker.check_running()
         with ThreadPoolExecutor() as beside:
             cut = beside.submit(disk.cut_power)
             load.keep_up(cut.done)
             cut.result()
         # The broker outlives its disk for a moment, and must not acknowledge a failed write.
-        end = time.monotonic() + 0.3
-        load.keep_up(lambda: time.monotonic() > end)
+        load.keep_up_for(0.3)
     finally:
         broker.kill()
         load.close()
@@ -134,7 +146,7 @@ def losses_after_power_cuts(broker, disk, rounds):
                 if losses:
                     return losses
             if cuts < rounds:
-                cut_power_under_load(broker, disk, rng, ledger)
+                cut_power_under_load(broker, disk, rng, ledger, is_light=cuts % 2 == 0)
             else:
                 segments = list((broker.data_dir / f"{TOPIC}-{PARTITIONS - 1}").glob("*.log"))
                 assert len(segments) > 1, "the load is too small to roll a segment"
