@@ -141,25 +141,33 @@ impl Cluster {
 }
 
 impl Client {
-    /// What a consumer keeps of one fetch, and whether the last stable offset is behind.
+    /// What a consumer keeps of the log, and whether the last stable offset is behind.
     fn read_committed(&mut self, index: i32) -> Option<(Vec<String>, bool)> {
-        let fetched = self.fetch(&fetch_request("t", index, 0).with_isolation_level(1));
-        outcome(fetched.error_code).ok()?;
-        let (mut values, mut aborting) = (Vec::new(), BTreeSet::new());
-        let mut aborts = fetched.aborted_transactions.unwrap();
-        for stored in batch::split(&fetched.records.unwrap()) {
-            let (header, bytes) = stored.unwrap();
-            let begun = aborts.extract_if(.., |abort| abort.first_offset <= header.base_offset().0);
-            aborting.extend(begun.map(|abort| abort.producer_id.0));
-            if header.is_control() {
-                aborting.remove(&header.producer_id().0);
-            } else if !aborting.contains(&header.producer_id().0) {
-                let text = |value: &[u8]| String::from_utf8(value.into()).unwrap();
-                batch::for_each_record(bytes, |record| values.extend(record.value.map(text)))
-                    .unwrap();
+        let (mut values, mut next) = (Vec::new(), 0);
+        loop {
+            let fetched = self.fetch(&fetch_request("t", index, next).with_isolation_level(1));
+            outcome(fetched.error_code).ok()?;
+            let records = fetched.records.unwrap();
+            if records.is_empty() {
+                return Some((values, fetched.last_stable_offset < fetched.high_watermark));
+            }
+            let (mut aborts, mut aborting) =
+                (fetched.aborted_transactions.unwrap(), BTreeSet::new());
+            for stored in batch::split(&records) {
+                let (header, bytes) = stored.unwrap();
+                let begun =
+                    aborts.extract_if(.., |abort| abort.first_offset <= header.base_offset().0);
+                aborting.extend(begun.map(|abort| abort.producer_id.0));
+                if header.is_control() {
+                    aborting.remove(&header.producer_id().0);
+                } else if !aborting.contains(&header.producer_id().0) {
+                    let text = |value: &[u8]| String::from_utf8(value.into()).unwrap();
+                    batch::for_each_record(bytes, |record| values.extend(record.value.map(text)))
+                        .unwrap();
+                }
+                next = header.last_offset().next().0;
             }
         }
-        Some((values, fetched.last_stable_offset < fetched.high_watermark))
     }
 }
 

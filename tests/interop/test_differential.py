@@ -17,7 +17,8 @@ def test_replies_to_raw_requests_equal_kafkas(brokers):
     addresses = {}
     for name, broker in (("BOBBIN_ADDR", bobbin), ("KAFKA_ADDR", kafka)):
         addresses |= {name: broker.address, f"SASL_{name}": add_sasl_listener(broker)}
-    compare(bobbin, kafka, addresses)
+    # Most of its time goes to waiting for the brokers' timers.
+    compare(bobbin, kafka, addresses, "--test-threads", "4")
 
 
 @pytest.mark.timeout(900)
@@ -30,10 +31,10 @@ def test_with_an_authorizer_each_api_takes_kafkas_rights(brokers):
     compare(bobbin, kafka, addresses, "--ignored", "authorization::")
 
 
-def compare(bobbin, kafka, addresses, *selection):
+def compare(bobbin, kafka, addresses, *options):
     with bobbin, kafka:
         done = subprocess.run(
-            ["cargo", "test", "--locked", "--test", "differential", "--", *selection],
+            ["cargo", "test", "--locked", "--test", "differential", "--", *options],
             env=os.environ | addresses,
             cwd=REPOSITORY,
             stdout=subprocess.PIPE,
