@@ -222,7 +222,10 @@ impl Load {
         if let Some((sent, partition)) = transit.and_then(|transit| transit.borrow().oldest())
             && now - sent >= timeout
         {
-            bail!("a batch sent to partition {partition} was not fetched within {timeout:?}");
+            bail!(
+                "a batch sent to partition {partition} was not fetched within {timeout:?}; \
+                 it is held up or lost, or retention or compaction has removed it"
+            );
         }
         Ok(())
     }
